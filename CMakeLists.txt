@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.25)
+project(patchsweep VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PATCHSWEEP_ANALYSIS_ONLY "Build only patchsweep-analyze, which needs neither libtorch nor MPI" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_library(project_options INTERFACE)
+target_include_directories(project_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(project_options INTERFACE PATCHSWEEP_VERSION="${PROJECT_VERSION}")
+# Options structs are filled by name, so fields left out are meant to keep their defaults.
+target_compile_options(project_options INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
+                                                 -Wno-missing-field-initializers)
+
+# A library from the sources in a folder. USES lists what its headers show, HIDES what only its sources need.
+function(add_part name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 part "" "" "USES;HIDES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC project_options ${part_USES} PRIVATE ${part_HIDES})
+endfunction()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(inja REQUIRED)
+find_package(HighFive REQUIRED)
+find_package(HDF5 REQUIRED COMPONENTS C HL)
+find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+
+add_part(base src/base USES fmt::fmt Threads::Threads HIDES spdlog::spdlog PkgConfig::xxhash)
+add_part(io src/io USES base nlohmann_json::nlohmann_json HIDES ZLIB::ZLIB Iconv::Iconv PkgConfig::pcre2)
+add_part(measure src/measure USES io)
+add_part(study src/study USES measure HIDES tomlplusplus::tomlplusplus)
+add_part(store src/store USES io HIDES HighFive::HighFive hdf5::hdf5_hl)
+#PARTS1
+
+if(NOT PATCHSWEEP_ANALYSIS_ONLY)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  find_package(Torch REQUIRED)
+  find_package(cereal REQUIRED)
+  find_package(cpr REQUIRED)
+  find_package(CURL REQUIRED)
+  find_package(OpenSSL REQUIRED)
+  pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+
+  add_part(remote src/remote USES io HIDES cpr::cpr CURL::libcurl OpenSSL::Crypto)
+  add_part(text src/text USES io HIDES PkgConfig::utf8proc)
+  add_part(arch src/arch USES io)
+  add_part(model src/model USES arch HIDES torch)
+  add_part(engine src/engine USES model HIDES torch)
+#PARTS2
+endif()

@@ -1,0 +1,23 @@
+# References, peers and linters. Tests and benchmarks use them; the product does not.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.10.0=cpu_mkl*
+  - transformers=5.17
+  - tokenizers=0.23
+  - jinja2=3.1
+  - scipy=1.18
+  - statsmodels=0.15
+  - h5py=3.16
+  - xarray=2026.9
+  - h5netcdf=1.8
+  - psutil=7
+  - pytest=9.1
+  - ruff=0.16
+  - mypy=1.20
+  - shellcheck=0.11
+  - clang-format=21.1.8
+  - clang-tools=21.1.8
+  - clang=21.1.8

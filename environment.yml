@@ -1,0 +1,31 @@
+# What patchsweep is built with and runs on. `./run` installs it.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pkg-config=0.29
+  - libtorch=2.10.0=cpu_mkl*
+  - openmpi=5.0.11
+  - hdf5=2.2=nompi*
+  - highfive=3.3
+  - spdlog=1.17
+  - fmt=12.1
+  - cli11=2.7
+  - tomlplusplus=3.3
+  - nlohmann_json=3.12
+  - cereal=1.3
+  - pcre2=10.47
+  - libutf8proc=2.11
+  - cpr=1.14
+  - zlib=1.3
+  - libiconv=1.18
+  - xxhash=0.8
+  - openssl=3.6
+  - inja=3.5
+  - gtest=1.17
+  - gmock=1.17

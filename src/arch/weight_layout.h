@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "src/arch/shard.h"
+
+namespace patchsweep {
+
+// A model's weights, as the forward pass uses them. `Tensor` is a real tensor, or a note of where to find one.
+template <class Tensor>
+struct ModelWeights {
+  // Matrices are [out, in]. A member that the family lacks is empty.
+  struct Affine {
+    Tensor weight;
+    Tensor bias;
+  };
+
+  struct Branch {
+    Affine norm_before;
+    Affine in;  // q, k and v, or gate and up, as one matrix
+    Affine out;
+    Affine norm_after;
+  };
+
+  struct Layer {
+    Branch attention;
+    Affine query_norm;
+    Affine key_norm;
+    Branch mlp;
+  };
+
+  Tensor embedding;
+  Tensor positions;
+  std::vector<Layer> layers;
+  Affine final_norm;
+  Tensor head;  // empty if tied to the embedding
+
+  // The same weights with every tensor converted. `convert` is told which are a layer's matrices.
+  template <class Other>
+  ModelWeights<Other> map(const std::function<Other(const Tensor&, bool is_projection)>& convert) const {
+    using Result = ModelWeights<Other>;
+    const auto affine = [&](const Affine& from, bool is_projection = false) {
+      return typename Result::Affine{convert(from.weight, is_projection), convert(from.bias, false)};
+    };
+    const auto branch = [&](const Branch& from) {
+      return typename Result::Branch{affine(from.norm_before), affine(from.in, true), affine(from.out, true), affine(from.norm_after)};
+    };
+    Result result{.embedding = convert(embedding, false),
+                  .positions = convert(positions, false),
+                  .final_norm = affine(final_norm),
+                  .head = convert(head, false)};
+    for (const Layer& layer : layers) {
+      result.layers.push_back({branch(layer.attention), affine(layer.query_norm), affine(layer.key_norm), branch(layer.mlp)});
+    }
+    return result;
+  }
+};
+
+// A block of a stored tensor. A vector counts as one row.
+struct StoredBlock {
+  std::string name;
+  std::vector<int64_t> shape;  // of the whole tensor
+  Range rows;
+  Range columns;
+  bool transposed = false;  // stored as [in, out]
+};
+
+// Blocks that are joined along their outputs.
+using WeightSource = std::vector<StoredBlock>;
+
+// Where one rank finds each of its weights.
+ModelWeights<WeightSource> weight_layout(const Architecture& model, const Shard& shard);
+
+std::vector<StoredBlock> all_blocks(const ModelWeights<WeightSource>& layout);
+
+}  // namespace patchsweep

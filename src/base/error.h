@@ -1,0 +1,45 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace patchsweep {
+
+enum class ExitStatus { finished = 0, failed = 1, bad_input = 2, work_left = 75 };
+
+// A failure of the machine or the program.
+class Error : public std::runtime_error {
+ public:
+  template <class... Args>
+  explicit Error(fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+// A failure that the user can mend. Its message names the place, the cause and the mend.
+class InputError : public Error {
+ public:
+  using Error::Error;
+};
+
+// Runs `body`, and puts `place` before the message of any InputError that it throws.
+template <class Body>
+auto at_place(std::string_view place, const Body& body) {
+  try {
+    return body();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
+  }
+}
+
+// The mend for a name that is not among `known`: "did you mean 'x'?", or else the choices.
+std::string suggest(std::string_view name, const std::vector<std::string>& known);
+
+// Runs a program's body, and turns what it throws into one logged message and an exit status.
+ExitStatus report_errors(const std::function<ExitStatus()>& body) noexcept;
+
+}  // namespace patchsweep

@@ -1,0 +1,26 @@
+#include "src/base/random.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+
+namespace patchsweep {
+
+double uniform(const Digest& stream, int64_t sample, int64_t step) {
+  const std::array counter{stream.high, stream.low, static_cast<uint64_t>(sample), static_cast<uint64_t>(step)};
+  // A double holds 53 bits.
+  return static_cast<double>(XXH3_64bits(counter.data(), sizeof counter) >> 11U) * 0x1p-53;
+}
+
+std::vector<int64_t> random_subset(const Digest& stream, int64_t size, int64_t count) {
+  std::vector<std::pair<double, int64_t>> order(size);
+  for (int64_t i = 0; i < size; ++i) order[i] = {uniform(stream, i, 0), i};
+  std::ranges::sort(order);
+  std::vector<int64_t> chosen(std::min(size, count));
+  for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = order[i].second;
+  std::ranges::sort(chosen);
+  return chosen;
+}
+
+}  // namespace patchsweep

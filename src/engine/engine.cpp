@@ -1,0 +1,87 @@
+#include "src/engine/engine.h"
+
+#include <ATen/ops/empty.h>
+#include <c10/core/InferenceMode.h>
+
+#include <cmath>
+
+#include "src/base/random.h"
+#include "src/engine/capture.h"
+#include "src/engine/generation.h"
+#include "src/engine/scoring.h"
+
+namespace patchsweep {
+namespace {
+
+std::unique_ptr<Transformer> make_model(const Architecture& architecture, const BlockReader& read, const EngineOptions& options, Collective& group) {
+  const c10::InferenceMode no_gradients;
+  const at::Device device = options.gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*options.gpu)) : at::Device(at::kCPU);
+  return std::make_unique<Transformer>(architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device), group);
+}
+
+// Matrices keep a unit variance from layer to layer, and vectors lie near one, so that every weight matters.
+Tensor random_block(const StoredBlock& block) {
+  const Tensor numbers = at::empty({block.rows.size, block.columns.size}, at::kFloat);
+  const Digest stream = hash_bytes(block.name);
+  const bool is_vector = block.shape.size() == 1;
+  const double spread = is_vector ? 1 : std::sqrt(12.0 / static_cast<double>(block.shape[block.transposed ? 0 : 1]));
+  float* next = numbers.mutable_data_ptr<float>();
+  for (int64_t row = block.rows.begin; row < block.rows.end(); ++row) {
+    for (int64_t column = block.columns.begin; column < block.columns.end(); ++column) {
+      *next++ = static_cast<float>((is_vector ? 1 : 0) + (uniform(stream, row, column) - 0.5) * spread);
+    }
+  }
+  return numbers;
+}
+
+}  // namespace
+
+Engine Engine::load(const fs::path& folder, const EngineOptions& options, Collective& group) {
+  try {
+    return {make_model(read_architecture(folder), checkpoint_reader(folder), options, group), options.cache_bytes};
+  } catch (const c10::OutOfMemoryError&) {
+    throw InputError("the weights do not fit on this device; raise --tp ('patchsweep plan' shows the memory per rank)");
+  }
+}
+
+Engine Engine::with_random_weights(const Architecture& architecture, const EngineOptions& options, Collective& group) {
+  return {make_model(architecture, random_block, options, group), options.cache_bytes};
+}
+
+Engine::Engine(std::unique_ptr<Transformer> model, int64_t cache_bytes)
+    : model_(std::move(model)), reader_(std::make_unique<Reader>(*model_, cache_bytes)) {}
+
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+template <class Body>
+auto Engine::guarded(const Body& body) {
+  const c10::InferenceMode no_gradients;
+  try {
+    return body();
+  } catch (const c10::Error& error) {
+    const std::string_view message = error.what_without_backtrace();
+    const bool is_memory = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+                           message.find("can't allocate memory") != std::string_view::npos;
+    if (!is_memory) throw Error("libtorch failed: {}", message);
+    reader_->forget();
+    throw OutOfMemory("the device ran out of memory");
+  }
+}
+
+Scores Engine::score(const ScoreTask& task) {
+  return guarded([&] { return score_answers(*reader_, task); });
+}
+
+std::vector<Sample> Engine::generate(std::span<const GenerateTask> tasks, const GenerateOptions& options) {
+  return guarded([&] { return generate_samples(*reader_, tasks, options); });
+}
+
+std::vector<float> Engine::capture(const CaptureTask& task) {
+  return guarded([&] { return capture_activations(*reader_, task); });
+}
+
+int64_t Engine::work_done() const { return model_->work_done(); }
+
+}  // namespace patchsweep

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "src/arch/architecture.h"
+#include "src/engine/tasks.h"
+#include "src/model/collective.h"
+
+namespace patchsweep {
+
+class Reader;
+class Transformer;
+
+struct EngineOptions {
+  Dtype dtype = Dtype::float32;
+  std::optional<int> gpu;  // unset: the CPU
+  int64_t cache_bytes = int64_t{1} << 28;
+};
+
+// The device had no room. The engine is still usable, for a smaller batch.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+// A loaded model, and all that can be asked of it. Each result depends on the arguments alone, never on what is
+// cached from earlier calls. This header is free of libtorch, which is slow to compile.
+class Engine {
+ public:
+  static Engine load(const fs::path& folder, const EngineOptions& options, Collective& group);
+
+  // Seeded random weights, the same however they are split.
+  static Engine with_random_weights(const Architecture& architecture, const EngineOptions& options, Collective& group);
+
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  Scores score(const ScoreTask& task);
+
+  // All tasks run as one batch. Samples come in the order of the tasks.
+  std::vector<Sample> generate(std::span<const GenerateTask> tasks, const GenerateOptions& options);
+
+  // [probes, hidden], row by row.
+  std::vector<float> capture(const CaptureTask& task);
+
+  // Tokens that have gone through a stage, summed over stages: the work done, whatever the machine's speed.
+  int64_t work_done() const;
+
+ private:
+  Engine(std::unique_ptr<Transformer> model, int64_t cache_bytes);
+
+  template <class Body>
+  auto guarded(const Body& body);
+
+  std::unique_ptr<Transformer> model_;
+  std::unique_ptr<Reader> reader_;
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "src/base/hash.h"
+#include "src/base/patch.h"
+
+namespace patchsweep {
+
+// Score one prompt's answers under each of several patches.
+struct ScoreTask {
+  Prompt prompt;
+  std::vector<Tokens> answers;
+  std::vector<Patch> patches;
+  // No patch of this prompt, in this task or another, starts earlier. Tasks that agree on it share their clean run.
+  int first_patched = 0;
+
+  void serialize(auto& archive) { archive(prompt, answers, patches, first_patched); }
+};
+
+// A log-probability for each answer.
+struct Scores {
+  std::vector<double> clean;
+  std::vector<std::vector<double>> patched;
+};
+
+struct GenerateTask {
+  Prompt prompt;
+  std::optional<Patch> patch;
+  Digest stream;
+  int64_t first_sample = 0;
+  int64_t samples = 1;
+
+  void serialize(auto& archive) { archive(prompt, patch, stream, first_sample, samples); }
+};
+
+struct GenerateOptions {
+  Sampling sampling;
+  int max_tokens = 1;
+  Tokens end_tokens;
+  // May be empty. Asked after each token.
+  std::function<bool(const Tokens& reply)> stops;
+};
+
+enum class Finish { eos, length, stop };
+inline constexpr Names<Finish, 3> finish_names{"way to finish", {"eos", "length", "stop"}};
+
+struct Sample {
+  Tokens tokens;  // without an end token
+  Finish finish = Finish::length;
+};
+
+struct Probe {
+  Site site = Site::resid;
+  int layer = 0;
+  int position = 0;
+
+  void serialize(auto& archive) { archive(site, layer, position); }
+};
+
+struct CaptureTask {
+  Prompt prompt;
+  std::optional<Patch> patch;
+  std::vector<Probe> probes;
+
+  void serialize(auto& archive) { archive(prompt, patch, probes); }
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,131 @@
+#include "src/io/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <system_error>
+
+#include "src/base/error.h"
+#include "src/base/strings.h"
+
+namespace patchsweep {
+namespace {
+
+constexpr int64_t largest_text_file = int64_t{16} << 30;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw Error("cannot open {}: {}", path_.string(), last_error());
+}
+
+File::~File() { ::close(descriptor_); }
+
+void File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) throw Error("cannot write {}: {}", path_.string(), last_error());
+    if (written > 0) bytes.remove_prefix(written);
+  }
+}
+
+void File::read_at(int64_t offset, char* into, int64_t count) const {
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = ::pread(descriptor_, into + done, count - done, offset + done);
+    if (got == 0) throw Error("cannot read {}: it ends at byte {}", path_.string(), offset + done);
+    if (got < 0 && errno != EINTR) throw Error("cannot read {}: {}", path_.string(), last_error());
+    if (got > 0) done += got;
+  }
+}
+
+void File::truncate() const {
+  if (::ftruncate(descriptor_, 0) != 0) throw Error("cannot empty {}: {}", path_.string(), last_error());
+}
+
+void File::sync() const {
+  // Some file systems cannot sync a folder, and say so with EINVAL.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) {
+    throw Error("cannot save {}: {}", path_.string(), last_error());
+  }
+}
+
+int64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) throw Error("cannot measure {}: {}", path_.string(), last_error());
+  return status.st_size;
+}
+
+File::Lock File::try_lock() const {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return Lock::taken;
+  return errno == EWOULDBLOCK ? Lock::held_by_another : Lock::unsupported;
+}
+
+std::string read_file(const fs::path& path) {
+  if (fs::is_directory(path)) throw InputError("{} is a folder; name a file", path.string());
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw InputError("cannot read {}: {}", path.string(), last_error());
+  std::string bytes;
+  std::array<char, 1 << 16> chunk{};
+  for (int got = 0; (got = gzread(file.get(), chunk.data(), chunk.size())) > 0;) {
+    bytes.append(chunk.data(), got);
+    if (std::ssize(bytes) > largest_text_file) {
+      throw InputError("{} holds more than {}; split it", path.string(), format_bytes(largest_text_file));
+    }
+  }
+  int status = Z_OK;
+  const char* reason = gzerror(file.get(), &status);
+  if (status != Z_OK) throw InputError("cannot read {}; copy or download it again", reason);
+  return bytes;
+}
+
+void Disk::publish(const fs::path& from, const fs::path& to) {
+  sync(from);
+  rename(from, to);
+  sync(fs::absolute(to).parent_path());
+}
+
+void Disk::replace(const fs::path& path, std::string_view bytes) {
+  const fs::path partial = fmt::format("{}.{}.partial", path.string(), ::getpid());
+  File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
+  publish(partial, path);
+}
+
+void Disk::sync(const fs::path& path) { File(path, O_RDONLY).sync(); }
+void Disk::rename(const fs::path& from, const fs::path& to) { fs::rename(from, to); }
+void Disk::remove(const fs::path& path) { fs::remove(path); }
+
+Disk& real_disk() {
+  static Disk disk;
+  return disk;
+}
+
+bool stays_inside(const fs::path& relative) {
+  return !relative.empty() && relative.is_relative() && std::ranges::find(relative, "..") == relative.end();
+}
+
+fs::path user_cache_folder() {
+  if (const auto cache = environment_variable("XDG_CACHE_HOME")) return *cache;
+  return fs::path(environment_variable("HOME").value_or(".")) / ".cache";
+}
+
+fs::path patchsweep_home() {
+  if (const auto home = environment_variable("PATCHSWEEP_HOME")) return *home;
+  return user_cache_folder() / "patchsweep";
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+}  // namespace patchsweep

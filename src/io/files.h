@@ -1,0 +1,62 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace patchsweep {
+
+namespace fs = std::filesystem;
+
+// An open file, closed with its owner. Closing releases its lock.
+class File {
+ public:
+  // `flags` are those of open(2). A file that it creates is readable as the umask allows.
+  File(fs::path path, int flags);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  void write(std::string_view bytes) const;
+  void read_at(int64_t offset, char* into, int64_t count) const;
+  void truncate() const;
+  void sync() const;
+  int64_t size() const;
+
+  enum class Lock { taken, held_by_another, unsupported };
+  Lock try_lock() const;
+
+ private:
+  fs::path path_;
+  int descriptor_;
+};
+
+// Unpacks a gzipped file, whatever its name.
+std::string read_file(const fs::path& path);
+
+// The steps by which a file becomes durable. Tests fail them by overriding.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+
+  // Gives a closed file its final name. After a crash, `to` is either whole or as it was before.
+  void publish(const fs::path& from, const fs::path& to);
+  void replace(const fs::path& path, std::string_view bytes);
+
+  virtual void sync(const fs::path& path);
+  virtual void rename(const fs::path& from, const fs::path& to);
+  virtual void remove(const fs::path& path);
+};
+
+Disk& real_disk();
+
+// True for a relative path that cannot leave the folder it is joined to.
+bool stays_inside(const fs::path& relative);
+
+// The folder of patchsweep's own caches.
+fs::path patchsweep_home();
+fs::path user_cache_folder();
+
+std::string host_name();
+
+}  // namespace patchsweep

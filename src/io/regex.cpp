@@ -1,0 +1,57 @@
+#include "src/io/regex.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <array>
+#include <string>
+
+#include "src/base/error.h"
+
+namespace patchsweep {
+namespace {
+
+PCRE2_SPTR as_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(std::to_address(text.begin())); }
+
+std::string describe(int code) {
+  std::array<PCRE2_UCHAR, 200> message{};
+  const int length = pcre2_get_error_message(code, message.data(), message.size());
+  return {message.begin(), message.begin() + std::max(length, 0)};
+}
+
+}  // namespace
+
+struct Regex::Compiled {
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code;
+};
+
+Regex::Regex(std::string_view pattern) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(as_units(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr);
+  if (code == nullptr) throw InputError("the pattern {} is wrong at byte {}: {}", pattern, offset, describe(error));
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+  compiled_ = std::make_shared<Compiled>(Compiled{{code, pcre2_code_free}});
+}
+
+std::vector<std::string_view> Regex::find_all(std::string_view text) const {
+  thread_local const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  std::vector<std::string_view> found;
+  for (size_t at = 0; at < text.size();) {
+    const auto search = [&](uint32_t options) {
+      return pcre2_match(compiled_->code.get(), as_units(text), text.size(), at,
+                         options | PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    };
+    int result = search(0);
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = search(PCRE2_NO_JIT);
+    if (result == PCRE2_ERROR_NOMATCH) break;
+    if (result < 0) throw InputError("cannot match a pattern at byte {} of the text: {}", at, describe(result));
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+    found.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
+    at = bounds[1];
+  }
+  return found;
+}
+
+}  // namespace patchsweep

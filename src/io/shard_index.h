@@ -1,0 +1,13 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "src/io/files.h"
+
+namespace patchsweep {
+
+// The files that a model.safetensors.index.json lists. Each is sure to lie inside the model's folder.
+std::set<std::string> read_shard_names(const fs::path& index);
+
+}  // namespace patchsweep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace patchsweep {
+
+struct HttpRequest {
+  std::string url;
+  std::string bearer_token;  // never follows a redirect to another host
+  int64_t from_byte = 0;
+};
+
+struct HttpResponse {
+  long status = 0;                             // 0 when no answer came
+  std::map<std::string, std::string> headers;  // names in lower case
+  std::string failure;                         // why the exchange broke off, if it did
+
+  std::string header(const std::string& name) const;
+  bool worth_retrying() const;
+};
+
+// Follows no redirect, since the Hub describes a file in the redirect itself.
+HttpResponse http_head(const HttpRequest& request);
+
+// Passes the body of a successful answer on in pieces, each with its offset in the whole resource.
+HttpResponse http_get(const HttpRequest& request, const std::function<void(int64_t, std::string_view)>& receive);
+
+std::string url_encode(std::string_view text);
+
+}  // namespace patchsweep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "src/io/files.h"
+#include "src/remote/http.h"
+
+namespace patchsweep {
+
+// What huggingface_hub reads from the environment, with the same precedence.
+struct HubSettings {
+  std::string endpoint;
+  fs::path cache;
+  std::string token;
+  bool offline = false;
+
+  static HubSettings from_environment();
+};
+
+// One revision of a model on the Hub, in the cache layout that huggingface_hub uses.
+class HubModel {
+ public:
+  HubModel(HubSettings settings, std::string id, std::string revision);
+
+  // The folder of the revision's files; unset while the revision's commit is unknown.
+  std::optional<fs::path> snapshot() const;
+
+  // True if an earlier request found that the model has no such file.
+  bool known_to_lack(const std::string& file) const;
+
+  // Asks the Hub which commit the revision means now.
+  void refresh();
+
+  // Brings a file into the snapshot unless it is there. False if the model has no such file.
+  bool fetch(const std::string& file);
+
+  // Makes later launches take the revision to mean this snapshot.
+  void remember_revision() const;
+
+ private:
+  struct RemoteFile {
+    std::string commit;
+    std::string hash;
+    int64_t size;
+  };
+
+  HttpRequest request_for(const std::string& file) const;
+  std::optional<RemoteFile> describe(const std::string& file) const;
+  void download(const std::string& file, const RemoteFile& remote, const fs::path& blob) const;
+  [[noreturn]] void explain(const std::string& file, const HttpResponse& response) const;
+
+  HubSettings settings_;
+  std::string id_;
+  std::string revision_;
+  fs::path folder_;
+  std::string commit_;
+};
+
+}  // namespace patchsweep

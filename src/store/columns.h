@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "src/base/span.h"
+
+namespace patchsweep {
+
+struct Vectors {
+  int64_t width = 0;
+  std::vector<float> values;  // row by row
+
+  void serialize(auto& archive) { archive(width, values); }
+};
+
+struct Column {
+  // 32 bits wherever they will do, since R has no larger integers.
+  using Values = std::variant<std::vector<int32_t>, std::vector<int64_t>, std::vector<double>, std::vector<std::string>, Vectors>;
+
+  std::string name;
+  Values values;
+
+  int64_t rows() const;
+  void resize(int64_t rows);
+  void copy_row(int64_t to, const Column& other, int64_t from);
+
+  // With all the digits that tell a float from its neighbours. NaN is empty.
+  std::string text(int64_t row) const;
+
+  void serialize(auto& archive) { archive(name, values); }
+};
+
+// Columns of one length.
+struct Columns {
+  std::vector<Column> all;
+
+  int64_t rows() const { return all.empty() ? 0 : all.front().rows(); }
+  int64_t bytes() const;
+  int64_t checksum() const;
+
+  const Column* find(std::string_view name) const;
+  const Column& at(std::string_view name) const;
+
+  template <class Value>
+  const std::vector<Value>& get(std::string_view name) const {
+    return std::get<std::vector<Value>>(at(name).values);
+  }
+
+  // Appends to a column, which it adds if there is none.
+  template <class Value>
+  void push(std::string_view name, Value value) {
+    auto column = all.begin();
+    while (column != all.end() && column->name != name) ++column;
+    if (column == all.end()) column = all.insert(column, {std::string(name), std::vector<Value>()});
+    std::get<std::vector<Value>>(column->values).push_back(std::move(value));
+  }
+
+  void serialize(auto& archive) { archive(all); }
+};
+
+// Some rows of a table: what is saved, checked and resumed as a whole.
+struct Block {
+  std::string table;
+  Span span;
+  Columns columns;
+};
+
+}  // namespace patchsweep

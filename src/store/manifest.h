@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace patchsweep {
+
+inline constexpr int run_format_version = 1;
+
+// How much one batch may hold. It decides the units and so the last digits, which is why a run keeps its first.
+struct BatchBudget {
+  int64_t samples = 0;
+  int64_t tokens = 0;
+  int64_t bytes = 0;
+
+  bool operator==(const BatchBudget&) const = default;
+};
+
+struct ModelRecord {
+  std::string name;
+  std::string commit;  // empty for a local folder
+  std::string family;
+  std::string dtype;
+  int layers = 0;
+  std::map<std::string, std::string> sha256;  // by file
+};
+
+// What { best = ... } chose.
+struct ChoiceRecord {
+  int patch = 0;
+  int selector = 0;  // which of the patch's `tokens`
+  std::string key;   // layers, scales or windows
+  std::map<std::string, std::string> by;
+  std::string from;  // the job
+  std::string at;    // the token, as the study names it
+  std::vector<int> layers;
+  double scale = 1;
+  int window = 0;
+  double score = 0;
+
+  std::string describe() const;
+};
+
+struct AxisRecord {
+  std::string name;
+  bool is_table = false;
+};
+
+// A job that has results.
+struct JobRecord {
+  std::string name;
+  std::string kind;
+  ModelRecord model;
+  std::vector<std::string> prompts;
+  std::vector<std::string> answers;
+  std::vector<AxisRecord> axes;
+  int64_t items = 0;
+  int patches = 0;
+  std::map<std::string, std::string> fingerprint;  // a hash for each thing that decides the results
+  std::vector<ChoiceRecord> choices;
+};
+
+struct LaunchRecord {
+  std::string started;
+  int ranks = 1;
+  int tp = 1;
+  std::vector<int> threads;          // each count that a rank used
+  std::vector<std::string> devices;  // likewise
+  std::vector<std::string> hosts;
+  BatchBudget budget;
+  std::map<std::string, std::string> versions;
+  std::vector<std::string> notes;  // whatever made this launch's floats differ from a plain run's
+};
+
+// All that a run knows beside its rows. Every file of the run holds one; the highest sequence number is the truth.
+struct Manifest {
+  int64_t sequence = 0;
+  std::string study_file;
+  std::string study_text;
+  std::vector<std::string> overrides;
+  int64_t seed = 0;
+  std::vector<JobRecord> jobs;
+  std::vector<LaunchRecord> launches;
+
+  const JobRecord* find_job(std::string_view name) const;
+
+  std::string to_json() const;
+  static Manifest from_json(std::string_view text);
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/io/files.h"
+
+namespace patchsweep {
+
+struct JobStatus {
+  std::string name;
+  std::string noun;  // what is counted: cell, sample or activation
+  int64_t done = 0;
+  int64_t failed = 0;
+  int64_t total = 0;
+  bool total_is_exact = true;
+  double per_second = 0;  // 0 if not known
+  double seconds_left = 0;
+
+  std::string describe() const;
+};
+
+// How far a run has come, for people. A run rewrites it every few seconds, and never resumes from it.
+struct RunStatus {
+  std::string state;  // running, finished, stopped or failed
+  std::vector<JobStatus> jobs;
+  std::vector<std::string> errors;
+
+  void write(const fs::path& run_folder) const;
+  static std::optional<RunStatus> read(const fs::path& run_folder);
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,93 @@
+#include "src/store/schema.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "src/base/strings.h"
+
+namespace patchsweep {
+namespace {
+
+// A number for those who plot, and the whole set as text where there is more than one.
+void push_set(Columns& columns, std::string_view name, std::string_view set_name, const std::vector<int>& numbers) {
+  columns.push<int32_t>(name, numbers.empty() ? -1 : numbers.front());
+  columns.push(set_name, numbers.size() > 1 ? format_set(numbers) : std::string());
+}
+
+}  // namespace
+
+void push_label(Columns& columns, const RowLabel& label) {
+  columns.push<int32_t>("item", label.address.item);
+  columns.push<int32_t>("item_row", label.address.row);
+  columns.push<int32_t>("origin_item", label.origin.item);
+  columns.push<int32_t>("origin_row", label.origin.row);
+  columns.push<int32_t>("prompt_index", label.prompt_index);
+  columns.push<int64_t>("cell", label.cell);
+  columns.push<int32_t>("patch", label.patch.value_or(-1));
+  columns.push("site", label.place.site);
+  push_set(columns, "layer", "layer_set", label.place.layers);
+  push_set(columns, "token", "token_set", label.place.tokens);
+  columns.push("token_text", label.place.token_text);
+  columns.push("token_role", label.place.token_role);
+  columns.push("scale", label.patch ? label.scale : std::numeric_limits<double>::quiet_NaN());
+  columns.push<int32_t>("window", label.patch ? label.window : -1);
+}
+
+bool is_outcome(std::string_view column) {
+  constexpr std::array outcomes{"logprob", "rewrite_score", "text", "n_tokens", "finish", "norm", "activation"};
+  return std::ranges::find(outcomes, column) != outcomes.end();
+}
+
+std::vector<std::string> result_columns(std::string_view kind, int patches) {
+  std::vector<std::string> names{"site", "layer", "token", "token_text", "token_role", "scale", "window"};
+  if (kind == "score") names.insert(names.end(), {"answer", "logprob", "rewrite_score"});
+  if (kind == "generate") names.insert(names.end(), {"sample", "text", "n_tokens", "finish"});
+  if (kind == "capture") {
+    names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role", "norm", "row"});
+  }
+  if (patches > 1) names.emplace_back("patch");
+  return names;
+}
+
+std::vector<std::string> reserved_names(std::string_view kind, int patches) {
+  std::vector<std::string> names = result_columns(kind, patches);
+  names.insert(names.end(), {"item", "prompt_index"});
+  return names;
+}
+
+std::string axis_table_name(const std::string& job, const std::string& axis) { return job + "/vars/" + axis; }
+
+Block block_of_axis(const std::string& job, const std::string& axis, const Table& table) {
+  Block block{.table = axis_table_name(job, axis), .span = {{0, 0}, {1, 0}}};
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    std::vector<std::string> values;
+    values.reserve(table.rows.size());
+    for (const Row& row : table.rows) values.push_back(row[column]);
+    block.columns.all.push_back({table.columns[column], std::move(values)});
+  }
+  return block;
+}
+
+Table table_of_axis(const Columns& columns) {
+  Table table{.rows = std::vector<Row>(columns.rows())};
+  for (const Column& column : columns.all) {
+    table.columns.push_back(column.name);
+    for (int64_t row = 0; row < columns.rows(); ++row) table.rows[row].push_back(column.text(row));
+  }
+  return table;
+}
+
+std::string format_set(const std::vector<int>& numbers) { return fmt::format("{}", fmt::join(numbers, "+")); }
+
+std::vector<int> parse_set(std::string_view text) {
+  std::vector<int> numbers;
+  for (const std::string_view part : split(text, '+')) {
+    if (const auto number = parse_integer(part)) numbers.push_back(static_cast<int>(*number));
+  }
+  return numbers;
+}
+
+}  // namespace patchsweep

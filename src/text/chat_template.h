@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "src/io/files.h"
+#include "src/text/jinja/template.h"
+
+namespace patchsweep {
+
+// A model's chat template, rendered as transformers' apply_chat_template does.
+class ChatTemplate {
+ public:
+  // Unset if the model has none. `arguments` is a JSON object of further template variables.
+  static std::optional<ChatTemplate> load(const fs::path& folder, const std::string& arguments);
+
+  // One user turn, and the start of the reply.
+  TracedText render(const std::optional<TracedText>& system, const TracedText& user) const;
+
+  // False if the template refuses a system message or drops it. `render` then puts it before the user's text.
+  bool keeps_system_message() const { return keeps_system_message_; }
+
+ private:
+  ChatTemplate(std::string place, std::string_view source, jinja::Dict variables);
+  TracedText render_messages(jinja::List messages) const;
+
+  std::string place_;
+  jinja::Template template_;
+  jinja::Dict variables_;
+  bool keeps_system_message_ = true;
+};
+
+// The named tokens of a model's tokenizer, such as bos_token, and their texts.
+std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::path& folder);
+
+}  // namespace patchsweep
