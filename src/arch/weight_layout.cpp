@@ -1,5 +1,7 @@
 #include "src/arch/weight_layout.h"
 
+#include <algorithm>
+
 namespace patchsweep {
 namespace {
 

@@ -26,6 +26,18 @@ class InputError : public Error {
   using Error::Error;
 };
 
+// The device had no room. A smaller batch may still fit.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+// The work was told to break off.
+class Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
 // Runs `body`, and puts `place` before the message of any InputError that it throws.
 template <class Body>
 auto at_place(std::string_view place, const Body& body) {

@@ -48,8 +48,8 @@ int64_t Context::length() const {
 }
 
 Tensor empty_run(const Transformer& model, int64_t tokens, at::IntArrayRef leading) {
-  at::DimVector shape(leading);
-  shape.append({model.architecture().layers, 2, model.shard().kv_heads.size, tokens, model.architecture().head_dim});
+  std::vector<int64_t> shape = leading.vec();
+  shape.insert(shape.end(), {model.architecture().layers, 2, model.shard().kv_heads.size, tokens, model.architecture().head_dim});
   return at::empty(shape, model.options());
 }
 

@@ -82,6 +82,8 @@ std::vector<float> Engine::capture(const CaptureTask& task) {
   return guarded([&] { return capture_activations(*reader_, task); });
 }
 
+void Engine::forget() { reader_->forget(); }
+
 int64_t Engine::work_done() const { return model_->work_done(); }
 
 }  // namespace patchsweep

@@ -18,12 +18,6 @@ struct EngineOptions {
   int64_t cache_bytes = int64_t{1} << 28;
 };
 
-// The device had no room. The engine is still usable, for a smaller batch.
-class OutOfMemory : public Error {
- public:
-  using Error::Error;
-};
-
 // A loaded model, and all that can be asked of it. Each result depends on the arguments alone, never on what is
 // cached from earlier calls. This header is free of libtorch, which is slow to compile.
 class Engine {
@@ -44,6 +38,9 @@ class Engine {
 
   // [probes, hidden], row by row.
   std::vector<float> capture(const CaptureTask& task);
+
+  // Empties the cache.
+  void forget();
 
   // Tokens that have gone through a stage, summed over stages: the work done, whatever the machine's speed.
   int64_t work_done() const;

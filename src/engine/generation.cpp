@@ -79,7 +79,7 @@ class ReplySet {
 
  private:
   std::optional<Finish> extend(Tokens& reply, TokenId token) const {
-    if (token < 0) throw Error("the model's output is not a number; if a patch's scale is huge, lower it");
+    if (token < 0) throw not_a_number();
     if (std::ranges::find(options_.end_tokens, token) != options_.end_tokens.end()) return Finish::eos;
     reply.push_back(token);
     if (options_.stops && options_.stops(reply)) return Finish::stop;
@@ -149,6 +149,7 @@ Tensor read_last_tokens(const Transformer& model, const std::list<ReplySet>& set
 }  // namespace
 
 std::vector<Sample> generate_samples(Reader& reader, std::span<const GenerateTask> tasks, const GenerateOptions& options) {
+  if (tasks.empty()) return {};
   int64_t count = 0;
   for (const GenerateTask& task : tasks) count += task.samples;
   std::vector<Sample> samples(count);

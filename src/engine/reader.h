@@ -54,7 +54,10 @@ class Reader {
   const Transformer& model() const { return model_; }
   const Footprint& footprint() const { return footprint_; }
   TensorCache& cache() { return cache_; }
-  void forget() { cache_.clear(); }
+  void forget() {
+ cache_.clear();
+ sources_.clear();
+}
 
   // The prompt up to its last cut at or before `position`.
   Context shared_start(const Prompt& prompt, int position);

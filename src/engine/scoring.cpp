@@ -143,9 +143,8 @@ class Scorer {
 
   // streams: [rows, tokens from first_read on, hidden]. Returns [rows, targets].
   Tensor read_out(const Tensor& streams) const {
-    constexpr int64_t logit_rows_at_once = 128;
     std::vector<Tensor> parts;
-    for (const Tensor& part : streams.split(std::max<int64_t>(1, logit_rows_at_once / streams.size(1)))) {
+    for (const Tensor& part : streams.split(std::max<int64_t>(1, scored_rows_at_once / streams.size(1)))) {
       parts.push_back(model_.logits(part.flatten(0, 1)).log_softmax(-1).view({part.size(0), -1}).index_select(1, targets_));
     }
     return at::cat(parts);

@@ -20,6 +20,11 @@ struct ScoreTask {
   void serialize(auto& archive) { archive(prompt, answers, patches, first_patched); }
 };
 
+// Logits are large, so scoring makes those of only so many tokens at a time.
+inline constexpr int64_t scored_rows_at_once = 128;
+
+inline Error not_a_number() { return Error("the model's output is not a number; if a patch's scale is huge, lower it"); }
+
 // A log-probability for each answer.
 struct Scores {
   std::vector<double> clean;

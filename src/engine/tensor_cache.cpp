@@ -7,7 +7,7 @@ TensorCache::Entry TensorCache::get(const Digest& key, int64_t cost, const std::
     newest_first_.splice(newest_first_.begin(), newest_first_, found->second);
     return found->second->entry;
   }
-  while (!newest_first_.empty() && used_ + cost > capacity_) {
+  while (newest_first_.size() > 1 && used_ + cost > capacity_) {
     used_ -= newest_first_.back().cost;
     index_.erase(newest_first_.back().key);
     newest_first_.pop_back();

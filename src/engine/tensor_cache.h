@@ -9,15 +9,15 @@
 
 namespace patchsweep {
 
-// Keeps the tensors used most recently, up to a number of entries' worth of cost.
+// Keeps the tensors used most recently, up to a total cost.
 class TensorCache {
  public:
   using Entry = std::vector<Tensor>;
 
   explicit TensorCache(int64_t capacity) : capacity_(capacity) {}
 
-  // Ranks of a group must hit and miss together, so `cost` may not depend on the rank. The newest entry is kept
-  // even if it alone is over the capacity. `compute` may use the cache.
+  // Ranks of a group must hit and miss together, so `cost` may not depend on the rank. The two newest entries are
+  // kept whatever they cost, since they are often a prompt and its shared start.
   Entry get(const Digest& key, int64_t cost, const std::function<Entry()>& compute);
   void clear();
 

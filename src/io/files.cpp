@@ -38,6 +38,11 @@ void File::write(std::string_view bytes) const {
   }
 }
 
+void File::write_at(int64_t offset, std::string_view bytes) const {
+  ::lseek(descriptor_, offset, SEEK_SET);
+  write(bytes);
+}
+
 void File::read_at(int64_t offset, char* into, int64_t count) const {
   for (int64_t done = 0; done < count;) {
     const ssize_t got = ::pread(descriptor_, into + done, count - done, offset + done);

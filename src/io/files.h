@@ -18,6 +18,7 @@ class File {
   ~File();
 
   void write(std::string_view bytes) const;
+  void write_at(int64_t offset, std::string_view bytes) const;
   void read_at(int64_t offset, char* into, int64_t count) const;
   void truncate() const;
   void sync() const;

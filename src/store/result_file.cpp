@@ -125,6 +125,8 @@ void ResultFile::write(const fs::path& path) const {
   }
 }
 
+std::string hdf5_version() { return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE); }
+
 void put_in_order(Contents& contents) {
   for (auto& [name, blocks] : contents) {
     std::ranges::stable_sort(blocks, {}, &BlockSource::span);

@@ -33,6 +33,8 @@ struct ResultFile {
   void write(const fs::path& path) const;
 };
 
+std::string hdf5_version();
+
 // Puts the blocks in order. Of two that hold the same rows, as after a crash in a merge, one is dropped.
 void put_in_order(Contents& contents);
 

@@ -33,6 +33,9 @@ struct RowLabel {
 
 void push_label(Columns& columns, const RowLabel& label);
 
+// HDF5 ends a string at a zero byte, so one that a model writes becomes U+FFFD.
+std::string storable(std::string_view text);
+
 // The columns that workers compute.
 bool is_outcome(std::string_view column);
 

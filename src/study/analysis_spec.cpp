@@ -24,6 +24,17 @@ AnalysisSpec parse_analysis(const Setting& setting) {
 
 }  // namespace
 
+void AnalysisSpec::check_job_kind(const std::string& job, const std::string& job_kind) const {
+  const char* needed = kind == AnalysisKind::heatmap ? "score" : "generate";
+  if (job_kind != needed) throw InputError("{}: '{}' is a {} job; a {} needs a {} job", place, job, job_kind, analysis_kinds.of(kind), needed);
+}
+
+std::optional<size_t> AnalysisSpec::find_column(const Table& exported, const std::string& column, const std::string& job) const {
+  const std::optional<size_t> found = exported.find_loosely(column);
+  if (found || column == "job" || column == "patch") return found;
+  throw InputError("{}: the job '{}' has no column '{}'; {}", place, job, column, suggest(column, exported.columns));
+}
+
 std::vector<AnalysisSpec> parse_analyses(const Setting& study) {
   std::vector<AnalysisSpec> analyses;
   if (const Setting* sections = study.find("analysis")) {

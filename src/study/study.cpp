@@ -109,7 +109,9 @@ Study parse_study(StudySource source, const std::optional<std::string>& model) {
   if (study.jobs.empty()) root.fail("the study has no jobs; add one under [jobs.NAME]");
   check_references(study);
   for (const AnalysisSpec& analysis : study.analyses) {
-    for (const std::string& name : analysis.jobs) job_named(study, name, analysis.place);
+    for (const std::string& name : analysis.jobs) {
+ analysis.check_job_kind(name, job_kinds.of(job_named(study, name, analysis.place).kind_name()));
+}
   }
   order_jobs(study.jobs);
   return study;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace patchsweep {
+
+struct HeatFigure {
+  struct Token {
+    std::string label;
+    bool is_focus = false;
+  };
+
+  std::string title;
+  std::string measure;
+  std::vector<std::string> layers;
+  std::vector<Token> tokens;
+  std::vector<std::vector<std::optional<double>>> values;  // [token][layer]; a cell with none is grey
+
+  // Tokens run down the page, so that long prompts stay readable.
+  std::string draw() const;
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,45 @@
+#include <iostream>
+
+#include "analysis/commands.h"
+#include "src/io/command_line.h"
+
+namespace patchsweep {
+namespace {
+
+ExitStatus dispatch(int count, char** arguments) {
+  CLI::App app("Turns a patchsweep run into tables, figures and a report.", "patchsweep-analyze");
+  std::string path;
+  std::string name;
+  std::optional<std::string> study;
+  bool raw = false;
+  const char* raw_help = "Put no apostrophe before text that a spreadsheet would take for a formula";
+
+  CLI::App* report = app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
+  report->add_option("DIR", path, "The run folder")->required();
+  report->add_option("--study", study, "Take the [analysis] sections from this study")->type_name("FILE");
+
+  CLI::App* rows = app.add_subcommand("export", "Print a job's rows as CSV");
+  rows->add_option("DIR", path, "The run folder")->required();
+  rows->add_option("JOB", name, "The job")->required();
+  rows->add_flag("--raw", raw, raw_help);
+
+  CLI::App* label = app.add_subcommand("label", "Print a file of texts with a label added to each");
+  label->add_option("KIND", name, "What to read: gender")->required();
+  label->add_option("FILE", path, "JSON Lines with a \"text\" key, or CSV with a text column")->required();
+  label->add_flag("--raw", raw, raw_help);
+
+  if (const auto ended = parse_command_line(app, count, arguments)) return *ended;
+  const Formulas formulas = raw ? Formulas::untouched : Formulas::defused;
+  if (report->parsed()) write_report(path, study);
+  if (rows->parsed()) export_job(path, name, formulas);
+  if (label->parsed()) label_file(name, path, formulas);
+  if (!std::cout.flush()) throw Error("cannot write the output; is the disk full?");
+  return ExitStatus::finished;
+}
+
+}  // namespace
+}  // namespace patchsweep
+
+int main(int count, char** arguments) {
+  return static_cast<int>(patchsweep::report_errors([&] { return patchsweep::dispatch(count, arguments); }));
+}

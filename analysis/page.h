@@ -1,0 +1,21 @@
+#pragma once
+
+#include "analysis/section.h"
+
+namespace patchsweep {
+
+struct Report {
+  Manifest manifest;
+  std::vector<std::string> gaps;  // what an unfinished run lacks
+  std::vector<Section> sections;
+
+  std::vector<std::string> findings() const;
+};
+
+std::string figure_file(const Section& section, size_t index);
+std::string numbers_file(const Section& section);
+
+// One HTML file that needs no other, and runs no script.
+std::string render_page(const Report& report);
+
+}  // namespace patchsweep

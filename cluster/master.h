@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "cluster/transport.h"
+#include "sharding/placement.h"
+
+namespace patchsweep {
+
+struct MasterOptions {
+  double hang_seconds = 60;    // a busy rank that is silent for this long is lost
+  bool survives_loss = false;  // of any group but its own
+  std::function<bool()> wants_stop = [] { return false; };
+};
+
+// Hands units to groups as they come free. Every rank of a group gets the unit and answers for itself.
+class Master {
+ public:
+  Master(Transport& transport, const RankGroups& groups, MasterOptions options);
+
+  // True if the work ran out, false if a stop was asked for. Throws if it loses a rank that it cannot do without.
+  bool run(Coordinator& coordinator);
+
+  // Tells all ranks to quit. False if some were lost or do not answer, so that the job cannot end in order.
+  bool dismiss();
+
+ private:
+  struct Group {
+    std::vector<int> ranks;
+    std::set<int> awaited;
+    std::string result;
+    std::optional<Message> failure;
+    double failed_at = 0;
+    bool broke_off = false;
+    bool is_lost = false;
+  };
+
+  void hand_out(Coordinator& coordinator);
+  void receive(Envelope envelope, Coordinator& coordinator);
+  void settle(int index, Coordinator& coordinator);
+  void look_for_hangs(Coordinator& coordinator);
+  void lose(int rank, std::string_view how, Coordinator& coordinator);
+  void tell(const Group& group, const Message& message);
+
+  Transport& transport_;
+  MasterOptions options_;
+  std::vector<Group> groups_;
+  std::vector<int> group_of_;      // by rank
+  std::vector<double> last_heard_;  // by rank
+  std::set<int> idle_;
+  std::set<int> lost_ranks_;
+  int busy_ = 0;
+  bool stop_requested_ = false;
+  ListeningClock clock_;
+};
+
+}  // namespace patchsweep

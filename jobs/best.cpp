@@ -1,0 +1,108 @@
+#include "jobs/best.h"
+
+#include <algorithm>
+
+#include "jobs/survey.h"
+#include "src/base/strings.h"
+#include "src/measure/ranking.h"
+#include "src/store/job_rows.h"
+
+namespace patchsweep {
+namespace {
+
+using ByValues = std::map<std::string, std::string>;
+
+// The ranking for one rule at one of its patch's target tokens.
+class Contest {
+ public:
+  Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector)
+      : other_(other), rule_(rule), selector_(selector), site_(patch.site),
+        has_same_site_(std::ranges::count(other.spec().patches, site_, &PatchSpec::site) > 0) {}
+
+  const std::map<ByValues, Ranking>& rankings() const { return rankings_; }
+
+  void enter_planned_cells() {
+    for (const int64_t item : items_to_check(other_.items())) {
+      for (const Cell& cell : other_.planner().plan(item).cells) {
+        if (cell.patch && takes_part(item, *cell.patch, cell.target)) rankings_[by_][{.layers = {0}}].add(0);
+      }
+    }
+  }
+
+  void enter_results(const Results& results) {
+    const JobRows rows(results, other_.spec().name);
+    const std::vector<std::string> columns{"item", JobRows::patch_index, "token", "layer", "scale", "window", JobRows::cell_identity,
+                                           rule_.label ? "sample" : JobRows::item_row, rule_.label ? "text" : "rewrite_score"};
+    CountedOnce counted;
+    rows.scan(columns, [&](const Row& row) {
+      const auto integer = [&](size_t column) { return static_cast<int>(*parse_integer(row[column])); };
+      if (row[1].empty() || !takes_part(integer(0), integer(1), parse_set(row[2]))) return;
+      if (!rule_.label && (integer(7) % std::ssize(rows.record().answers) != 0 || row[8].empty())) return;
+      GridPoint point{.layers = parse_set(row[3]), .scale = *parse_number(row[4]), .window = integer(5), .patch = integer(1)};
+      if (selector_.kind == TokenSelector::Kind::all) point.tokens = parse_set(row[2]);
+      Mean& mean = rankings_[by_][point];
+      if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row[6], rule_.label ? row[7] : "", wanted_label_)) return;
+      mean.add(rule_.label ? (read_label(*rule_.label, row[8]) == wanted_label_ ? 1 : 0) : *parse_number(row[8]));
+    });
+  }
+
+ private:
+  bool takes_part(int64_t item, int patch, const Target& target) {
+    if (item != item_) move_to(item);
+    return (!has_same_site_ || other_.spec().patches[patch].site == site_) && std::ranges::binary_search(targets_, target);
+  }
+
+  // The two jobs' prompts differ, so the target token is found again in the other job's.
+  void move_to(int64_t item) {
+    const Items& items = other_.items();
+    item_ = item;
+    at_place(fmt::format("{}: in '{}', {}", rule_.place, rule_.job, items.describe(item)), [&] {
+      targets_ = other_.planner().prompt_of(item).resolve(selector_, other_.setting().seed);
+      for (const std::string& name : rule_.by) by_[name] = items.value(item, items.variable(name));
+      if (rule_.label) wanted_label_ = parse_label(*rule_.label, items.fill(*rule_.target, item));
+    });
+  }
+
+  const Job& other_;
+  const BestRule& rule_;
+  const TokenSelector& selector_;
+  Site site_;
+  bool has_same_site_;
+  std::map<ByValues, Ranking> rankings_;
+
+  int64_t item_ = -1;
+  std::vector<Target> targets_;
+  ByValues by_;
+  std::string wanted_label_;
+};
+
+std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const std::function<void(Contest&)>& enter) {
+  std::vector<ChoiceRecord> choices;
+  for (int index = 0; index < std::ssize(job.spec().patches); ++index) {
+    const PatchSpec& patch = job.spec().patches[index];
+    for (const auto& [key, rule] : {std::pair("layers", &patch.layers.best), {"scales", &patch.scales.best}, {"windows", &patch.windows.best}}) {
+      for (int selector = 0; *rule && selector < std::ssize(patch.tokens); ++selector) {
+        Contest contest(find_job((*rule)->job), **rule, patch, patch.tokens[selector]);
+        enter(contest);
+        for (const auto& [by, ranking] : contest.rankings()) {
+          const auto& [point, mean] = *top_of(ranking);
+          choices.push_back({.patch = index, .selector = selector, .key = key, .by = by, .from = (*rule)->job, .at = patch.tokens[selector].describe(),
+                             .layers = point.layers, .scale = point.scale, .window = point.window, .score = mean.value()});
+        }
+      }
+    }
+  }
+  return choices;
+}
+
+}  // namespace
+
+std::vector<ChoiceRecord> choose_best(const Job& job, const FindJob& find_job, const Results& results) {
+  return choose(job, find_job, [&](Contest& contest) { contest.enter_results(results); });
+}
+
+std::vector<ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job) {
+  return choose(job, find_job, [](Contest& contest) { contest.enter_planned_cells(); });
+}
+
+}  // namespace patchsweep

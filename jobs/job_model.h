@@ -1,0 +1,43 @@
+#pragma once
+
+#include "src/arch/memory.h"
+#include "src/base/hash.h"
+#include "src/remote/model_files.h"
+#include "src/store/manifest.h"
+#include "src/study/study.h"
+#include "src/text/prompt_encoder.h"
+
+namespace patchsweep {
+
+// Where the work will run.
+struct Hardware {
+  bool is_gpu = false;
+  int64_t memory_bytes = 0;  // a GPU's free memory, or all of the host's
+  int tp = 1;
+};
+
+// A model as the master knows it: all but the weights' values.
+struct JobModel {
+  ModelLocation location;
+  Architecture architecture;
+  PromptEncoder encoder;
+  Dtype dtype;
+  Footprint footprint;
+  ModelRecord record;
+  Digest identity;       // of all that turns tokens into results
+  Digest chat_identity;  // of all that turns messages into text
+
+  // With weights, checks that every one of them is there and whole.
+  static JobModel open(const ModelSpec& spec, const Hardware& hardware, bool with_weights);
+};
+
+ModelRequest request_for(const ModelSpec& spec);
+
+// Depends on neither the number of ranks nor the host's free memory, so that every launch cuts the same units.
+BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware);
+BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides);
+
+// The room for work that later units may reuse.
+inline int64_t cache_bytes_of(const BatchBudget& budget) { return budget.bytes / 4; }
+
+}  // namespace patchsweep

@@ -1,0 +1,94 @@
+#include "jobs/job_record.h"
+
+#include <fmt/ranges.h>
+
+namespace patchsweep {
+namespace {
+
+template <class Value>
+void add_sweep(Hasher& hasher, const Sweep<Value>& sweep) {
+  hasher.add(sweep.values, sweep.best.has_value());
+  if (sweep.best) hasher.add(sweep.best->job, sweep.best->by, sweep.best->label ? label_kinds.of(*sweep.best->label) : "", sweep.best->target ? sweep.best->target->source : "");
+}
+
+Digest hash_patches(const std::vector<PatchSpec>& patches) {
+  Hasher hasher;
+  for (const PatchSpec& patch : patches) {
+    const SourceSpec& source = patch.source;
+    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.chat.has_value(), source.chat.value_or(false), source.layer.value_or(-1), patch.tokens.size());
+    for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
+    add_sweep(hasher, patch.layers);
+    add_sweep(hasher, patch.scales);
+    add_sweep(hasher, patch.windows);
+  }
+  return hasher.digest();
+}
+
+Digest hash_axes(const std::vector<Axis>& axes) {
+  Digest chain;
+  for (const Axis& axis : axes) {
+    chain = Hasher().add(chain, axis.name, axis.table.columns, axis.table.rows.size()).digest();
+    for (const auto& [column, text] : axis.missing) chain = Hasher().add(chain, column, text).digest();
+    for (const Row& row : axis.table.rows) chain = Hasher().add(chain, row).digest();
+  }
+  return chain;
+}
+
+std::vector<std::string> sources_of(const std::vector<TextTemplate>& texts) {
+  std::vector<std::string> sources(texts.size());
+  std::ranges::transform(texts, sources.begin(), &TextTemplate::source);
+  return sources;
+}
+
+std::map<std::string, std::string> fingerprint_of(const Job& job) {
+  const auto& [spec, model, items, seed] = job.setting();
+  const auto source_of = [](const std::optional<TextTemplate>& text) { return text ? std::vector{text->source} : std::vector<std::string>(); };
+  const bool chat = spec.chat.value_or(model.encoder.chat_template().has_value());
+  std::map<std::string, Digest> parts = job.kind().fingerprint();
+  parts.insert({{"kind", Hasher().add(spec.kind_name()).digest()},
+                {"seed", Hasher().add(seed).digest()},
+                {"model or dtype", model.identity},
+                {"chat template", model.chat_identity},
+                {"prompts", Hasher().add(sources_of(spec.prompts), source_of(spec.system), spec.prefill.source, source_of(spec.focus), chat).digest()},
+                {"variables or tables", hash_axes(items.axes())},
+                {"patch", hash_patches(spec.patches)}});
+  std::map<std::string, std::string> fingerprint;
+  for (const auto& [name, digest] : parts) fingerprint[name] = digest.hex();
+  return fingerprint;
+}
+
+}  // namespace
+
+JobRecord record_of(const Job& job) {
+  const JobSpec& spec = job.spec();
+  JobRecord record{.name = spec.name,
+                   .kind = job_kinds.of(spec.kind_name()),
+                   .model = job.setting().model.record,
+                   .prompts = sources_of(spec.prompts),
+                   .items = job.items().size(),
+                   .patches = static_cast<int>(spec.patches.size()),
+                   .fingerprint = fingerprint_of(job),
+                   .choices = job.choices()};
+  if (const auto* score = std::get_if<ScoreSpec>(&spec.kind)) record.answers = sources_of(score->answers);
+  for (const Axis& axis : job.items().axes()) record.axes.push_back({axis.name, axis.is_table});
+  return record;
+}
+
+std::vector<Block> axis_blocks_of(const Job& job) {
+  std::vector<Block> blocks;
+  for (const Axis& axis : job.items().axes()) blocks.push_back(block_of_axis(job.spec().name, axis.name, axis.table));
+  return blocks;
+}
+
+void check_unchanged(const Job& job, const JobRecord& saved) {
+  std::vector<std::string> changed;
+  for (const auto& [name, hash] : fingerprint_of(job)) {
+    const auto before = saved.fingerprint.find(name);
+    if (before != saved.fingerprint.end() && before->second != hash) changed.push_back(name);
+  }
+  if (changed.empty()) return;
+  throw InputError("{}: the run folder holds results of this job from before a change to its {}. They are untouched; undo the change, give the job a new name, or choose another --out",
+                   job.spec().place, fmt::join(changed, " and its "));
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "src/engine/tasks.h"
+
+namespace patchsweep {
+
+struct ScoreRequest {
+  struct Item {
+    ScoreTask task;
+    bool wants_baseline = false;
+
+    void serialize(auto& archive) { archive(task, wants_baseline); }
+  };
+  std::vector<Item> items;
+
+  void serialize(auto& archive) { archive(items); }
+};
+
+struct GenerateRequest {
+  struct Opening {
+    std::string prefill;
+    bool starts_turn = false;  // nothing of the reply's own text comes before its first token
+
+    void serialize(auto& archive) { archive(prefill, starts_turn); }
+  };
+  std::vector<GenerateTask> tasks;
+  std::vector<Opening> openings;  // one for each task
+  Sampling sampling;
+  int max_tokens = 1;
+  Tokens end_tokens;
+  std::vector<std::string> stop;
+
+  void serialize(auto& archive) { archive(tasks, openings, sampling, max_tokens, end_tokens, stop); }
+};
+
+struct CaptureRequest {
+  std::vector<CaptureTask> tasks;
+
+  void serialize(auto& archive) { archive(tasks); }
+};
+
+// A unit as a worker gets it. It stands alone: workers read neither the study nor its tables.
+struct Request {
+  struct Model {
+    std::string folder;
+    Dtype dtype = Dtype::float32;
+    int64_t cache_bytes = 0;
+
+    bool operator==(const Model&) const = default;
+    void serialize(auto& archive) { archive(folder, dtype, cache_bytes); }
+  };
+  using Work = std::variant<ScoreRequest, GenerateRequest, CaptureRequest>;
+
+  Model model;
+  Work work;
+
+  void serialize(auto& archive) { archive(model, work); }
+};
+
+}  // namespace patchsweep

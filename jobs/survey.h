@@ -1,0 +1,29 @@
+#pragma once
+
+#include "jobs/job.h"
+
+namespace patchsweep {
+
+// What planning a job's items has found.
+struct Survey {
+  bool is_exact = false;  // otherwise the counts are scaled up from some of the items
+  int64_t cells = 0;
+  int64_t copies = 0;  // cells that repeat others
+  int64_t rows = 0;
+  int64_t work_left = 0;  // in the measure of Load::count
+  int shortest_prompt = 0;
+  int longest_prompt = 0;
+  Demand peak;
+  Demand cached_per_item;
+};
+
+// All items if they are few. Otherwise every prompt, every value of every axis, and the longest combination.
+std::vector<int64_t> items_to_check(const Items& items);
+
+// Throws the first fault that it finds.
+Survey survey(const Job& job, const SpanSet& done);
+
+// What a rank needs for the job beside the weights.
+int64_t working_bytes(const Survey& survey, int64_t items, const Footprint& footprint, int64_t cache_bytes);
+
+}  // namespace patchsweep

@@ -1,0 +1,137 @@
+#include "jobs/workload.h"
+
+#include <algorithm>
+
+#include "jobs/best.h"
+#include "jobs/job_record.h"
+#include "src/base/log.h"
+#include "src/store/job_rows.h"
+
+namespace patchsweep {
+namespace {
+
+// Another job's rows bring columns such as `layer`, which this job exports too. Those that were not renamed go.
+void check_names(Axis& axis, const std::vector<std::string>& reserved, bool drops_reserved) {
+  for (const std::string& name : reserved) {
+    const std::optional<size_t> column = axis.table.find(name);
+    if (!column) continue;
+    if (!drops_reserved) {
+      throw InputError("{0}: '{1}' is the name of an exported column, so no variable can have it; {2}", axis.place, name,
+                       axis.is_table ? fmt::format("add rename.{0} = \"my_{0}\"", name) : "rename it");
+    }
+    axis.table.columns.erase(axis.table.columns.begin() + *column);
+    for (Row& row : axis.table.rows) row.erase(row.begin() + *column);
+  }
+  if (axis.table.columns.empty()) throw InputError("{}: no column is left as a variable; rename those that you need", axis.place);
+}
+
+std::vector<std::string> reserved_names_of(const JobSpec& spec) {
+  return reserved_names(job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()));
+}
+
+bool takes_rows(const JobSpec& spec) {
+  return std::ranges::any_of(spec.axes, [](const AxisSpec& axis) { return axis.job().has_value(); });
+}
+
+}  // namespace
+
+Workload::Workload(const Study& study, const JobModel& model, const BatchBudget& budget, const Results* saved)
+    : study_(study), model_(model), budget_(budget) {
+  const auto is_complete = [&](const JobSpec::Dependency& needed) {
+    const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(needed.job);
+    return record != nullptr && saved->is_complete(*record);
+  };
+  for (const JobSpec& spec : study.jobs) {
+    Entry& entry = entries_.emplace_back();
+    if (std::ranges::all_of(spec.dependencies(), is_complete)) {
+      make_ready(entries_.size() - 1, saved);
+      continue;
+    }
+    entry.job = bind(spec, nullptr);
+    entry.awaits_rows = takes_rows(spec);
+    const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(spec.name);
+    if (record != nullptr && !entry.awaits_rows) check_unchanged(*entry.job, *record);
+    check_ahead(entry);
+  }
+  for (const AnalysisSpec& analysis : study.analyses) check_columns(analysis);
+  const auto& chat_template = model.encoder.chat_template();
+  const auto folds_system = [](const JobSpec& spec) { return spec.system && spec.chat.value_or(true); };
+  if (chat_template && !chat_template->keeps_system_message() && std::ranges::any_of(study.jobs, folds_system)) {
+    log_warning("this model's chat template refuses or drops a system message, so `system` is put at the start of the user's turn");
+  }
+}
+
+size_t Workload::index_of(const std::string& job) const { return study_.find_job(job) - study_.jobs.data(); }
+
+void Workload::check_ahead(Entry& entry) const {
+  if (entry.awaits_rows) return;
+  const auto is_unknown = [&](const JobSpec::Dependency& needed) { return entries_[index_of(needed.job)].awaits_rows; };
+  if (std::ranges::none_of(entry.job->spec().dependencies(), is_unknown)) {
+    entry.job->set_choices(foresee_best(*entry.job, std::bind_front(&Workload::job_named, this)));
+  }
+  entry.survey = survey(*entry.job, {});
+}
+
+void Workload::check_columns(const AnalysisSpec& analysis) const {
+  std::vector<std::string> used = analysis.by.value_or(std::vector<std::string>());
+  if (analysis.target) std::ranges::copy(analysis.target->variables(), std::back_inserter(used));
+  for (const std::string& name : analysis.jobs) {
+    const Job& job = job_named(name);
+    Table known{.columns = reserved_names_of(job.spec())};
+    for (const Axis& axis : job.items().axes()) std::ranges::copy(axis.table.columns, std::back_inserter(known.columns));
+    for (const std::string& column : used) analysis.find_column(known, column, name);
+  }
+}
+
+void Workload::make_ready(size_t index, const Results* results) {
+  Entry& entry = entries_[index];
+  const JobSpec& spec = study_.jobs[index];
+  if (!entry.job || entry.awaits_rows) entry.job = bind(spec, results);
+  const JobRecord* record = results == nullptr ? nullptr : results->manifest().find_job(spec.name);
+  if (record != nullptr) {
+    check_unchanged(*entry.job, *record);
+    entry.job->set_choices(record->choices);
+  } else if (results != nullptr) {
+    entry.job->set_choices(choose_best(*entry.job, std::bind_front(&Workload::job_named, this), *results));
+  }
+  if (record != nullptr && results->is_complete(*record)) {
+    entry.survey = {.is_exact = true, .rows = results->saved_rows(spec.name)};
+  } else {
+    entry.survey = survey(*entry.job, results == nullptr ? SpanSet() : results->saved_spans(spec.name));
+  }
+  entry.is_ready = true;
+  entry.awaits_rows = false;
+}
+
+// Without results, the right columns and one empty row.
+Table Workload::rows_of(const std::string& source, const Results* results) const {
+  const Job& job = job_named(source);
+  Table table{.columns = {"item", "prompt_index"}};
+  for (const Axis& axis : job.items().axes()) {
+    // A hidden column stays out of every prompt, also of a later job's.
+    std::ranges::copy_if(axis.table.columns, std::back_inserter(table.columns), [&](const std::string& name) { return !axis.hidden.contains(name); });
+  }
+  std::ranges::copy(result_columns(job_kinds.of(job.spec().kind_name()), static_cast<int>(job.spec().patches.size())), std::back_inserter(table.columns));
+  if (results == nullptr) {
+    table.rows.emplace_back(table.columns.size());
+  } else {
+    JobRows(*results, source).scan(table.columns, [&](const Row& row) { table.rows.push_back(row); });
+  }
+  return table;
+}
+
+std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results) const {
+  std::vector<Axis> axes;
+  for (const AxisSpec& axis : spec.axes) {
+    if (!axis.job()) {
+      axes.push_back(axis.load(study_.seed));
+    } else {
+      Table rows = rows_of(*axis.job(), results);
+      axes.push_back(results == nullptr ? axis.shape_columns(std::move(rows)) : axis.shape(std::move(rows), study_.seed));
+    }
+    check_names(axes.back(), reserved_names_of(spec), axis.job().has_value());
+  }
+  return std::make_unique<Job>(spec, model_, Items(std::ssize(spec.prompts), std::move(axes)), study_.seed, budget_);
+}
+
+}  // namespace patchsweep

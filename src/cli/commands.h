@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/base/error.h"
+
+namespace patchsweep {
+
+struct StudyOptions {
+  std::string file;
+  std::optional<std::string> model;
+  std::vector<std::string> overrides;
+};
+
+struct DeviceOptions {
+  std::string device = "auto";
+  int tp = 1;
+  std::optional<int> threads;
+};
+
+struct RunOptions {
+  StudyOptions study;
+  DeviceOptions device;
+  std::string out;
+  std::optional<double> time_limit_seconds;
+  double hang_seconds = 60;
+  bool retry_crashed = false;
+};
+
+struct TokensOptions {
+  std::string model;
+  std::string text;
+  bool chat = false;
+  bool json = false;
+};
+
+ExitStatus run_command(const RunOptions& options);
+ExitStatus plan_command(const RunOptions& options);
+ExitStatus fetch_command(const StudyOptions& options, bool refresh);
+ExitStatus status_command(const std::string& folder);
+ExitStatus tokens_command(const TokensOptions& options);
+
+// "90", "90s", "30m", "12h", "2d", or Slurm's [days-]hours:minutes:seconds.
+double parse_duration(const std::string& text);
+
+}  // namespace patchsweep

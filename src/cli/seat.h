@@ -1,0 +1,38 @@
+#pragma once
+
+#include "cluster/group.h"
+#include "cluster/world.h"
+#include "jobs/job_model.h"
+#include "src/cli/commands.h"
+
+namespace patchsweep {
+
+// What one rank works with.
+struct Seat {
+  std::string host;
+  int threads = 1;
+  std::optional<int> gpu;
+  std::string device;
+  int64_t memory_bytes = 0;
+
+  void serialize(auto& archive) { archive(host, threads, gpu, device, memory_bytes); }
+};
+
+struct Seating {
+  std::vector<Seat> seats;  // by rank
+  RankGroups groups;
+  std::unique_ptr<Group> group;  // this rank's
+
+  Hardware hardware() const;
+};
+
+// All ranks call this together, and all throw the same InputError or none does.
+Seating take_seats(const World& world, const DeviceOptions& options);
+
+// Runs a command's body on all ranks. What every rank throws alike is printed by rank 0 alone.
+ExitStatus with_world(const std::function<ExitStatus(const World&)>& body);
+
+int64_t host_memory_bytes();
+std::map<std::string, std::string> library_versions();
+
+}  // namespace patchsweep

@@ -1,0 +1,48 @@
+#include <algorithm>
+
+#include "src/cli/commands.h"
+#include "src/store/lease.h"
+#include "src/store/results.h"
+#include "src/store/run_status.h"
+
+namespace patchsweep {
+namespace {
+
+// The status file may be ahead of what a killed run had saved, or missing, so the results have the last word.
+void count_saved(RunStatus& status, const Results& results) {
+  bool all_complete = true;
+  for (const JobRecord& record : results.manifest().jobs) {
+    auto job = std::ranges::find(status.jobs, record.name, &JobStatus::name);
+    if (job == status.jobs.end()) job = status.jobs.insert(job, {.name = record.name, .noun = "row", .total_is_exact = false});
+    job->done = results.saved_rows(record.name) / (job->noun == "cell" ? std::ssize(record.answers) : 1);
+    job->total = results.is_complete(record) ? job->done : std::max(job->total, job->done);
+    job->total_is_exact = job->total_is_exact || results.is_complete(record);
+    all_complete = all_complete && results.is_complete(record);
+  }
+  if (status.state.empty()) status.state = all_complete ? "finished" : "stopped";
+}
+
+}  // namespace
+
+ExitStatus status_command(const std::string& folder) {
+  const std::optional<std::string> holder = Lease::holder_of(folder);
+  const std::optional<RunStatus> written = RunStatus::read(folder);
+  RunStatus status = written.value_or(RunStatus());
+  for (JobStatus& job : status.jobs) {
+    job.done = 0;
+    if (!holder) job.seconds_left = 0;
+  }
+  if ((!written && !holder) || !result_files_of(folder).empty()) count_saved(status, Results(folder));
+
+  const std::string state = status.state == "running" ? "interrupted" : status.state;
+  if (holder) {
+    fmt::print("running, as {}\n", *holder);
+  } else {
+    fmt::print("{}{}\n", state, state == "finished" ? "" : "; the same 'patchsweep run' goes on from here");
+  }
+  for (const JobStatus& job : status.jobs) fmt::print("{}\n", job.describe());
+  for (const std::string& error : status.errors) fmt::print("set aside: {}\n", error);
+  return ExitStatus::finished;
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,51 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError
+
+from tests.harness import DEMO_MODEL
+from tests.reference.small_models import save_small_model
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """A function from a family to the folder of its small model."""
+    return functools.cache(lambda family: save_small_model(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def llama(small_model):
+    return small_model("llama")
+
+
+@pytest.fixture(scope="session")
+def slow_model(tmp_path_factory):
+    """Large enough for threads and batch shapes to matter, and for a run to last a few seconds."""
+    shape = {"hidden_size": 192, "intermediate_size": 512, "num_hidden_layers": 6}
+    return save_small_model("mistral", tmp_path_factory.mktemp("slow"), sliding_window=None, **shape)
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """A function from a Hub id to its folder."""
+
+    @functools.cache
+    def download(name):
+        try:
+            return Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"))
+        except HfHubHTTPError as error:
+            if name != DEMO_MODEL:
+                raise
+            pytest.skip(f"the Hub does not serve {name}: {error}")
+
+    return download
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    if not os.environ.get("PATCHSWEEP_TEST_DATA"):
+        pytest.skip("PATCHSWEEP_TEST_DATA is not set")
+    return Path(os.environ["PATCHSWEEP_TEST_DATA"])

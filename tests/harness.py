@@ -1,0 +1,121 @@
+"""Runs the two programs as a user would."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(os.environ.get("PATCHSWEEP_BIN", ROOT / "build" / "bin"))
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Shared memory only, so that no test touches a network.
+MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
+
+Finished = subprocess.CompletedProcess[str]
+
+
+def toml_value(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{json.dumps(key)} = {toml_value(inner)}" for key, inner in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml_value, value)) + "]"
+    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
+
+
+def write_study(path: Path, model: Path | str, jobs: dict[str, dict[str, Any]], **top: Any) -> Path:
+    lines = [f"{key} = {toml_value(value)}" for key, value in {"model": {"name": model}, **top}.items()]
+    for name, job in jobs.items():
+        lines += [f"[jobs.{name}]", *(f"{key} = {toml_value(value)}" for key, value in job.items())]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def command(program: str, *arguments: object, ranks: int | None = None, launcher: Sequence[str] = ()) -> list[str]:
+    prefix = [] if ranks is None else [*MPIRUN, *launcher, "-n", str(ranks)]
+    return [*prefix, str(BIN / program), *map(str, arguments)]
+
+
+def call(program: str, *arguments: object, ranks: int | None = None, status: int = 0, env: dict[str, str] | None = None, stdin: str = "") -> Finished:
+    done = subprocess.run(command(program, *arguments, ranks=ranks), input=stdin.encode(), capture_output=True, timeout=900, env={**os.environ, **(env or {})})
+    # Decoded here, since text mode would change the line ends inside generated texts.
+    result = subprocess.CompletedProcess(done.args, done.returncode, done.stdout.decode(), done.stderr.decode())
+    assert result.returncode == status, f"exit status {result.returncode}\n{result.stderr}"
+    return result
+
+
+def run(study: Path, out: Path, *arguments: object, threads: int = 1, **options: Any) -> Finished:
+    return call("patchsweep", "run", study, "--out", out, "--threads", threads, *arguments, **options)
+
+
+def export_text(out: Path, job: str) -> str:
+    return call("patchsweep-analyze", "export", out, job, "--raw").stdout
+
+
+def parse_csv(text: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def export(out: Path, job: str) -> list[dict[str, str]]:
+    return parse_csv(export_text(out, job))
+
+
+def errors_in(result: Finished) -> list[str]:
+    return [line.split("error: ", 1)[1] for line in result.stderr.splitlines() if "error: " in line]
+
+
+def wait_for(condition: Callable[[], object], seconds: float = 120) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the wait ran out"
+        time.sleep(0.02)
+
+
+class LiveRun:
+    """A run in the background. Leaving the block ends whatever is left of it."""
+
+    def __init__(self, study: Path, out: Path, *arguments: object, ranks: int | None = None, launcher: Sequence[str] = ()) -> None:
+        self.out = out
+        self.log_file = out.with_name(out.name + ".log")
+        words = command("patchsweep", "run", study, "--out", out, "--threads", 1, *arguments, ranks=ranks, launcher=launcher)
+        with self.log_file.open("w") as log:
+            self.process = psutil.Popen(words, stdin=subprocess.DEVNULL, stderr=log, env={**os.environ, "SPDLOG_LEVEL": "debug"})
+        self.seen = {self.process}
+
+    def __enter__(self) -> "LiveRun":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def log(self) -> str:
+        return self.log_file.read_text()
+
+    def processes(self) -> set[psutil.Process]:
+        if self.process.poll() is None:
+            self.seen.update(self.process.children(recursive=True))
+        return {process for process in self.seen if process.is_running() and process.status() != psutil.STATUS_ZOMBIE}
+
+    def rank(self, number: int) -> psutil.Process:
+        return next(each for each in self.processes() if each.environ().get("OMPI_COMM_WORLD_RANK") == str(number))
+
+    def wait_for_log(self, text: str, times: int = 1) -> None:
+        wait_for(lambda: self.log().count(text) >= times or self.process.poll() is not None)
+        assert self.process.poll() is None, f"the run ended too early\n{self.log()}"
+
+    def kill(self) -> None:
+        for process in self.processes():
+            try:
+                process.kill()
+            except psutil.NoSuchProcess:
+                continue
+        self.process.wait()
+
+    def status(self) -> int:
+        return self.process.wait(timeout=180)

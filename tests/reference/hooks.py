@@ -1,0 +1,113 @@
+"""Activation patching the plain way: transformers, eager attention, forward hooks, nothing shared."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+SITES = ["attn", "attn_added", "mlp", "mlp_added", "resid"]
+
+
+@dataclass(frozen=True)
+class Patch:
+    site: str
+    layers: Sequence[int]
+    positions: Sequence[int]
+    source: Sequence[int]
+    source_position: int
+    scale: float = 1
+    window: int = 0
+    source_layer: int | None = None
+
+
+class Reference:
+    def __init__(self, folder: Path, attention: str = "eager") -> None:
+        self.model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation=attention)
+        self.model.eval().requires_grad_(False)
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.chat = AutoTokenizer.from_pretrained(folder)
+        base = self.model.base_model
+        self.blocks = base.h if hasattr(base, "h") else base.layers
+
+    def render(self, prompt: str, system: str | None = None) -> str:
+        if self.chat.chat_template is None:
+            return prompt
+        messages = [{"role": "system", "content": system}] if system else []
+        messages.append({"role": "user", "content": prompt})
+        return self.chat.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=self.chat.chat_template is None).ids
+
+    def last_token_of(self, text: str, span: str) -> int:
+        return len(self.encode(text[: text.index(span) + len(span)])) - 1
+
+    def module(self, site: str, layer: int) -> Any:
+        block = self.blocks[layer]
+        norms_after = hasattr(block, "post_feedforward_layernorm")
+        if site == "resid":
+            return block
+        if site.startswith("mlp"):
+            return block.post_feedforward_layernorm if norms_after and site == "mlp_added" else block.mlp
+        if norms_after and site == "attn_added":
+            return block.post_attention_layernorm
+        return block.attn if hasattr(block, "attn") else block.self_attn
+
+    @contextmanager
+    def hooked(self, site: str, use: Callable[[int, torch.Tensor], object]) -> Iterator[None]:
+        """Calls `use` with each layer and its activation, [rows, tokens, hidden], which it may change."""
+        with ExitStack() as hooks:
+            for layer in range(len(self.blocks)):
+
+                def hook(_module: Any, _inputs: Any, output: Any, layer: int = layer) -> None:
+                    use(layer, output[0] if isinstance(output, tuple) else output)
+
+                hooks.enter_context(self.module(site, layer).register_forward_hook(hook))
+            yield
+
+    def activations(self, ids: Sequence[int], site: str) -> torch.Tensor:
+        """[layers, tokens, hidden]"""
+        seen: list[torch.Tensor] = []
+        with self.hooked(site, lambda _, activation: seen.append(activation[0].clone())):
+            self.model(torch.tensor([ids]), logits_to_keep=1)
+        return torch.stack(seen)
+
+    @contextmanager
+    def patched(self, patch: Patch | None) -> Iterator[None]:
+        """Patches the first forward pass, which reads the prompt."""
+        if patch is None:
+            yield
+            return
+        source = self.activations(patch.source, patch.site)[:, patch.source_position]
+        waiting = {layer + offset for layer in patch.layers for offset in range(-patch.window, patch.window + 1)}
+
+        def replace(layer: int, activation: torch.Tensor) -> None:
+            if layer in waiting:
+                waiting.remove(layer)
+                read_at = layer if patch.source_layer is None else patch.source_layer
+                activation[:, list(patch.positions)] = patch.scale * source[read_at]
+
+        with self.hooked(patch.site, replace):
+            yield
+
+    def log_probabilities(self, ids: Sequence[int], patch: Patch | None = None, last: int = 1) -> torch.Tensor:
+        """[last, vocabulary]: of the token after each of the last ones."""
+        with self.patched(patch):
+            return self.model(torch.tensor([ids]), logits_to_keep=last).logits[0].double().log_softmax(-1)
+
+    def score(self, ids: Sequence[int], answer: Sequence[int], patch: Patch | None = None) -> float:
+        table = self.log_probabilities([*ids, *answer[:-1]], patch, last=len(answer))
+        return table[range(len(answer)), list(answer)].sum().item()
+
+    def greedy(self, ids: Sequence[int], max_tokens: int, patch: Patch | None = None) -> list[int]:
+        """Without the end token."""
+        with self.patched(patch):
+            prompt = torch.tensor([ids])
+            whole = self.model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=max_tokens, pad_token_id=0)
+        reply = whole[0, len(ids) :].tolist()
+        return reply[:-1] if reply[-1] == self.model.generation_config.eos_token_id else reply
