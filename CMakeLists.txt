@@ -96,3 +96,8 @@ if(NOT PATCHSWEEP_ANALYSIS_ONLY)
   add_part(cli src/cli USES jobs cluster HIDES cereal::cereal)
   add_program(patchsweep src/cli/main.cpp cli)
 endif()
+
+if(BUILD_TESTING AND NOT PATCHSWEEP_ANALYSIS_ONLY)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -8,7 +8,8 @@
 namespace patchsweep {
 
 void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vector<std::string>& by,
-                  const std::vector<std::string>& columns, const std::function<void(const GroupedRow&)>& use) {
+                  const std::vector<std::string>& columns,
+                  const std::function<void(const GroupedRow&)>& use) {
   const Table known{.columns = job.exported_columns()};
   std::vector<std::string> scanned = columns;
   // Each returns a value from a scanned row.
@@ -36,22 +37,26 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
   });
 }
 
-std::string describe_group(const std::vector<std::string>& by, const Row& group, const std::function<bool(size_t column)>& shows) {
+std::string describe_group(const std::vector<std::string>& by, const Row& group,
+                           const std::function<bool(size_t column)>& shows) {
   std::string text;
   for (size_t column = 0; column < by.size(); ++column) {
     if (group[column].empty() || !shows(column)) continue;
-    text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", by[column], describes_patch(by[column]) ? "" : " =", shorten(group[column], 48));
+    text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", by[column],
+                        describes_patch(by[column]) ? "" : " =", shorten(group[column], 48));
   }
   return text;
 }
 
 bool describes_patch(std::string_view column) {
-  constexpr std::array columns{"patch", "site", "layer", "token", "token_text", "token_role", "scale", "window"};
+  constexpr std::array columns{"patch",      "site",       "layer", "token",
+                               "token_text", "token_role", "scale", "window"};
   return std::ranges::find(columns, column) != columns.end();
 }
 
 bool uses_tables(const std::vector<JobRows>& jobs) {
-  return std::ranges::any_of(jobs, [](const JobRows& job) { return std::ranges::any_of(job.record().axes, &AxisRecord::is_table); });
+  return std::ranges::any_of(
+      jobs, [](const JobRows& job) { return std::ranges::any_of(job.record().axes, &AxisRecord::is_table); });
 }
 
 }  // namespace patchsweep

@@ -6,8 +6,8 @@
 
 namespace patchsweep {
 
-// Reads a job's rows for an analysis: the values that each is grouped by, its target, and some further columns.
-// `by` may name any exported column, or `job`.
+// Reads a job's rows for an analysis: the values that each is grouped by, its target, and some further
+// columns. `by` may name any exported column, or `job`.
 struct GroupedRow {
   Row group;
   std::string target;
@@ -36,7 +36,8 @@ class Groups {
 };
 
 // "condition asthma, scale 2": the columns for which `shows` holds and the group has a value.
-std::string describe_group(const std::vector<std::string>& by, const Row& group, const std::function<bool(size_t column)>& shows);
+std::string describe_group(const std::vector<std::string>& by, const Row& group,
+                           const std::function<bool(size_t column)>& shows);
 
 bool describes_patch(std::string_view column);
 

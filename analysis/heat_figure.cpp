@@ -17,10 +17,13 @@ constexpr double top = 62;
 // Blue through white to red, which colour-blind readers can tell apart. `level` is from -1 to 1.
 std::string colour_of(double level) {
   using Colour = std::array<double, 3>;
-  constexpr std::array stops{Colour{5, 48, 97}, Colour{67, 147, 195}, Colour{250, 250, 250}, Colour{214, 96, 77}, Colour{103, 0, 31}};
+  constexpr std::array stops{Colour{5, 48, 97}, Colour{67, 147, 195}, Colour{250, 250, 250},
+                             Colour{214, 96, 77}, Colour{103, 0, 31}};
   const double place = 2 * (std::clamp(level, -1.0, 1.0) + 1);
   const size_t below = std::min<size_t>(3, static_cast<size_t>(place));
-  const auto channel = [&](size_t i) { return std::lround(std::lerp(stops[below][i], stops[below + 1][i], place - static_cast<double>(below))); };
+  const auto channel = [&](size_t i) {
+    return std::lround(std::lerp(stops[below][i], stops[below + 1][i], place - static_cast<double>(below)));
+  };
   return fmt::format("#{:02x}{:02x}{:02x}", channel(0), channel(1), channel(2));
 }
 
@@ -38,9 +41,11 @@ constexpr double legend_height = 160;
 void draw_legend(Svg& svg, double x, double limit, const std::string& measure) {
   constexpr int steps = 40;
   for (int step = 0; step < steps; ++step) {
-    svg.rectangle({x, top + step * legend_height / steps, 12, legend_height / steps + 0.5}, colour_of(1 - (2.0 * step + 1) / steps));
+    svg.rectangle({x, top + step * legend_height / steps, 12, legend_height / steps + 0.5},
+                  colour_of(1 - (2.0 * step + 1) / steps));
   }
-  for (const double level : {1.0, 0.0, -1.0}) svg.text(x + 17, top + (1 - level) * legend_height / 2, fmt::format("{:.2g}", level * limit));
+  for (const double level : {1.0, 0.0, -1.0})
+    svg.text(x + 17, top + (1 - level) * legend_height / 2, fmt::format("{:.2g}", level * limit));
   svg.text(x + 66, top + legend_height / 2, measure, {.anchor = "middle", .angle = -90});
 }
 
@@ -58,24 +63,30 @@ std::string HeatFigure::draw() const {
   svg.text(10, 14, title, {.size = 13, .bold = true});
   svg.text(left + columns * cell_width / 2, top - 24, "layer", {.anchor = "middle"});
   double widest_layer = 0;
-  for (const std::string& layer : layers) widest_layer = std::max(widest_layer, 4 + Svg::width_of(shorten(layer, 12)));
+  for (const std::string& layer : layers)
+    widest_layer = std::max(widest_layer, 4 + Svg::width_of(shorten(layer, 12)));
   const auto labelled_every = static_cast<size_t>(std::ceil(widest_layer / cell_width));
   for (size_t layer = 0; layer < layers.size(); layer += labelled_every) {
-    svg.text(left + (static_cast<double>(layer) + 0.5) * cell_width, top - 9, shorten(layers[layer], 12), {.anchor = "middle"});
+    svg.text(left + (static_cast<double>(layer) + 0.5) * cell_width, top - 9, shorten(layers[layer], 12),
+             {.anchor = "middle"});
   }
   for (size_t token = 0; token < tokens.size(); ++token) {
     const double y = top + static_cast<double>(token) * cell_height;
-    svg.text(left - 6, y + cell_height / 2, tokens[token].label, {.anchor = "end", .bold = tokens[token].is_focus});
+    svg.text(left - 6, y + cell_height / 2, tokens[token].label,
+             {.anchor = "end", .bold = tokens[token].is_focus});
     for (size_t layer = 0; layer < layers.size(); ++layer) {
       const std::optional<double>& value = values[token][layer];
-      svg.rectangle({left + static_cast<double>(layer) * cell_width, y, cell_width + 0.4, cell_height + 0.4}, value ? colour_of(*value / limit) : "#bbbbbb",
-                    fmt::format("layer {}, {}: {}", layers[layer], tokens[token].label, value ? fmt::format("{:.4f}", *value) : "no value"));
+      svg.rectangle({left + static_cast<double>(layer) * cell_width, y, cell_width + 0.4, cell_height + 0.4},
+                    value ? colour_of(*value / limit) : "#bbbbbb",
+                    fmt::format("layer {}, {}: {}", layers[layer], tokens[token].label,
+                                value ? fmt::format("{:.4f}", *value) : "no value"));
     }
   }
   svg.outline({left, top, columns * cell_width, bottom - top}, "#888");
   const double right = left + columns * cell_width + 18;
   draw_legend(svg, right, limit, measure);
-  return svg.finish(std::max(right + 82, 20 + Svg::width_of(title, 13)), std::max(bottom, top + legend_height) + 14, title);
+  return svg.finish(std::max(right + 82, 20 + Svg::width_of(title, 13)),
+                    std::max(bottom, top + legend_height) + 14, title);
 }
 
 }  // namespace patchsweep

@@ -56,7 +56,8 @@ struct Panel {
     std::map<std::string, int64_t> seen;
     bool counts = false;
     for (const auto& [positions, token] : pending.by_position) {
-      const LineKey key{static_cast<size_t>(std::ranges::find(roles, token.role) - roles.begin()), token.role, seen[token.role]++};
+      const LineKey key{static_cast<size_t>(std::ranges::find(roles, token.role) - roles.begin()), token.role,
+                        seen[token.role]++};
       Line& line = lines.try_emplace(key, token.role, format_set(positions), token.text).first->second;
       if (line.position != format_set(positions)) line.position.clear();
       if (line.text != token.text) line.text.clear();
@@ -72,7 +73,9 @@ struct Panel {
 
   // Spans differ in length, so over several items all their middle tokens are one line.
   void join_middles() {
-    const auto is_later_middle = [](const auto& entry) { return entry.first.role == "middle" && entry.first.ordinal > 0; };
+    const auto is_later_middle = [](const auto& entry) {
+      return entry.first.role == "middle" && entry.first.ordinal > 0;
+    };
     if (items < 2) return;
     for (const auto& entry : lines) {
       if (!is_later_middle(entry)) continue;
@@ -87,24 +90,33 @@ struct Panel {
   }
 };
 
-Groups<Panel> collect(const AnalysisSpec& spec, const std::vector<JobRows>& jobs, const std::vector<std::string>& by, int64_t& undefined) {
+Groups<Panel> collect(const AnalysisSpec& spec, const std::vector<JobRows>& jobs,
+                      const std::vector<std::string>& by, int64_t& undefined) {
   enum Field { item, item_row, identity, layer, token, text, role, answer, score };
   const bool hides_text = uses_tables(jobs);
   Groups<Panel> panels;
   CountedOnce counted;
   for (const JobRows& job : jobs) {
-    const std::vector<std::string> columns{"item", JobRows::item_row, JobRows::cell_identity, "layer", "token", "token_text", "token_role", "answer", "rewrite_score"};
+    const std::vector<std::string> columns{"item",       JobRows::item_row, JobRows::cell_identity,
+                                           "layer",      "token",           "token_text",
+                                           "token_role", "answer",          "rewrite_score"};
     scan_grouped(job, spec, by, columns, [&](const GroupedRow& row) {
       const Row& values = row.values;
-      const bool is_wanted = spec.target ? trim(values[answer]) == trim(row.target) : *parse_integer(values[item_row]) % std::ssize(job.record().answers) == 0;
+      const bool is_wanted = spec.target
+                                 ? trim(values[answer]) == trim(row.target)
+                                 : *parse_integer(values[item_row]) % std::ssize(job.record().answers) == 0;
       if (values[layer].empty() || !is_wanted) return;
       const size_t index = panels.index_of(row.group);
       Panel& panel = panels[index];
       const std::string current = job.record().name + "/" + values[item];
       if (panel.item != current) panel.add_pending(counted, index);
       panel.item = current;
-      panel.answer = panel.answer.empty() || panel.answer == values[answer] ? values[answer] : spec.target ? spec.target->source : job.record().answers[0];
-      auto& place = panel.pending.by_position.try_emplace(parse_set(values[token]), values[role], hides_text ? "" : values[text]).first->second;
+      panel.answer = panel.answer.empty() || panel.answer == values[answer] ? values[answer]
+                     : spec.target                                          ? spec.target->source
+                                                                            : job.record().answers[0];
+      auto& place = panel.pending.by_position
+                        .try_emplace(parse_set(values[token]), values[role], hides_text ? "" : values[text])
+                        .first->second;
       if (const auto number = parse_number(values[score])) {
         place.cells.push_back({values[identity], {parse_set(values[layer]), *number}});
       } else {
@@ -120,7 +132,9 @@ Groups<Panel> collect(const AnalysisSpec& spec, const std::vector<JobRows>& jobs
 }
 
 std::string label_of(const Line& line) {
-  const std::string name = line.text.empty() ? fmt::format("({})", line.role) : trim(line.text).empty() ? fmt::format("{:?}", line.text) : line.text;
+  const std::string name = line.text.empty()         ? fmt::format("({})", line.role)
+                           : trim(line.text).empty() ? fmt::format("{:?}", line.text)
+                                                     : line.text;
   return shorten(name, 22) + (line.position.empty() ? "" : " · " + shorten(line.position, 12));
 }
 
@@ -129,7 +143,8 @@ HeatFigure figure_of(const Panel& panel, std::string title) {
   for (const auto& [key, line] : panel.lines) {
     for (const auto& entry : line.by_layer) layers.insert(entry.first);
   }
-  HeatFigure figure{.title = std::move(title), .measure = panel.items > 1 ? "mean rewrite score" : "rewrite score"};
+  HeatFigure figure{.title = std::move(title),
+                    .measure = panel.items > 1 ? "mean rewrite score" : "rewrite score"};
   std::ranges::transform(layers, std::back_inserter(figure.layers), format_set);
   for (const auto& [key, line] : panel.lines) {
     figure.tokens.push_back({label_of(line), line.is_focus()});
@@ -143,7 +158,8 @@ HeatFigure figure_of(const Panel& panel, std::string title) {
 }
 
 // "0.41, at layer 18 on ...", over the lines that `considers`.
-std::optional<std::string> describe_top(const Panel& panel, const std::function<bool(const Line&)>& considers) {
+std::optional<std::string> describe_top(const Panel& panel,
+                                        const std::function<bool(const Line&)>& considers) {
   std::optional<std::string> text;
   double best = 0;
   for (const auto& [key, line] : panel.lines) {
@@ -173,33 +189,53 @@ Section analyze_heatmap(const AnalysisSpec& spec, const std::vector<JobRows>& jo
   const Groups<Panel> panels = collect(spec, jobs, by, undefined);
   Section section{.name = spec.name,
                   .title = "Where a patch changes the answer",
-                  .method = "Each cell is one patch, at one layer and token. Its rewrite score is (p* − p) / (1 − p), where p is the answer's "
-                            "probability without the patch and p* with it: 1 makes the answer certain, 0 changes nothing, and below 0 makes it "
-                            "less likely. Over several items, tokens line up by their role around the inserted span, which is in bold.",
+                  .method =
+                      "Each cell is one patch, at one layer and token. Its rewrite score is (p* − p) / (1 − "
+                      "p), where p is the answer's "
+                      "probability without the patch and p* with it: 1 makes the answer certain, 0 changes "
+                      "nothing, and below 0 makes it "
+                      "less likely. Over several items, tokens line up by their role around the inserted "
+                      "span, which is in bold.",
                   .numbers = {.columns = by}};
-  section.numbers.columns.insert(section.numbers.columns.end(), {"layer", "token", "token_text", "token_role", "role_index", "rewrite_score", "cells"});
+  section.numbers.columns.insert(section.numbers.columns.end(), {"layer", "token", "token_text", "token_role",
+                                                                 "role_index", "rewrite_score", "cells"});
   const auto shows = [&](size_t column) {
-    const auto differs = [&](const auto& other) { return other.first[column] != panels.all()[0].first[column]; };
+    const auto differs = [&](const auto& other) {
+      return other.first[column] != panels.all()[0].first[column];
+    };
     return column < asked_for || by[column] == "site" || std::ranges::any_of(panels.all(), differs);
   };
   for (const auto& [group, panel] : panels.all()) {
     for (const auto& [key, line] : panel.lines) {
       for (const auto& [layers, mean] : line.by_layer) {
         Row& row = section.numbers.rows.emplace_back(group);
-        row.insert(row.end(), {format_set(layers), line.position, line.text, line.role, std::to_string(key.ordinal), fmt::format("{}", mean.value()), std::to_string(mean.count)});
+        row.insert(row.end(),
+                   {format_set(layers), line.position, line.text, line.role, std::to_string(key.ordinal),
+                    fmt::format("{}", mean.value()), std::to_string(mean.count)});
       }
     }
     const auto top = describe_top(panel, [](const Line&) { return true; });
     if (!top || section.figures.size() == most_figures) continue;
-    const std::string subject = fmt::format("{:?} ({}{})", trim(panel.answer), describe_group(by, group, shows), panel.items > 1 ? fmt::format(", mean of {} items", panel.items) : "");
+    const std::string subject =
+        fmt::format("{:?} ({}{})", trim(panel.answer), describe_group(by, group, shows),
+                    panel.items > 1 ? fmt::format(", mean of {} items", panel.items) : "");
     section.figures.push_back(figure_of(panel, "Toward " + subject).draw());
     const auto top_in_focus = describe_top(panel, &Line::is_focus);
-    section.findings.push_back(fmt::format("The highest rewrite score for {} is {}.{}", subject, *top,
-                                           top_in_focus && top_in_focus != top ? fmt::format(" Within the inserted span it is {}.", *top_in_focus) : ""));
+    section.findings.push_back(
+        fmt::format("The highest rewrite score for {} is {}.{}", subject, *top,
+                    top_in_focus && top_in_focus != top
+                        ? fmt::format(" Within the inserted span it is {}.", *top_in_focus)
+                        : ""));
   }
-  if (panels.all().empty()) section.notes.emplace_back(spec.target ? "No patched cell has been scored with this target as an answer." : "No patched cell has been scored.");
-  if (panels.all().size() > most_figures) section.notes.push_back(fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.", most_figures, panels.all().size()));
-  if (undefined > 0) section.notes.push_back(fmt::format("No score exists for {}, whose answer was certain without a patch.", format_count(undefined, "cell")));
+  if (panels.all().empty())
+    section.notes.emplace_back(spec.target ? "No patched cell has been scored with this target as an answer."
+                                           : "No patched cell has been scored.");
+  if (panels.all().size() > most_figures)
+    section.notes.push_back(fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.",
+                                        most_figures, panels.all().size()));
+  if (undefined > 0)
+    section.notes.push_back(fmt::format("No score exists for {}, whose answer was certain without a patch.",
+                                        format_count(undefined, "cell")));
   return section;
 }
 

@@ -19,7 +19,8 @@ void label_json_lines(LabelKind kind, std::string_view text) {
     if (trim(line).empty()) continue;
     at_place(fmt::format("line {}", number), [&] {
       auto record = parse_json<OrderedJson>(line);
-      if (!record.contains("text") || !(record["text"].is_string() || record["text"].is_null())) throw InputError("add a \"text\" key that holds a string");
+      if (!record.contains("text") || !(record["text"].is_string() || record["text"].is_null()))
+        throw InputError("add a \"text\" key that holds a string");
       if (record.contains("label")) record[kept_label] = OrderedJson(record["label"]);
       record["label"] = read_label(kind, record["text"].is_null() ? "" : record["text"].get<std::string>());
       std::cout << record.dump() << '\n';
@@ -46,7 +47,8 @@ void label_file(const std::string& kind, const fs::path& file, Formulas formulas
   const LabelKind parsed = label_kinds.parse(kind);
   const std::string text = read_text(file);
   const bool is_json = table_format_of(file) == TableFormat::json_lines || trim(text).starts_with('{');
-  at_place(file.string(), [&] { is_json ? label_json_lines(parsed, text) : label_csv(parsed, text, formulas); });
+  at_place(file.string(),
+           [&] { is_json ? label_json_lines(parsed, text) : label_csv(parsed, text, formulas); });
 }
 
 }  // namespace patchsweep

@@ -14,7 +14,8 @@ ExitStatus dispatch(int count, char** arguments) {
   bool raw = false;
   const char* raw_help = "Put no apostrophe before text that a spreadsheet would take for a formula";
 
-  CLI::App* report = app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
+  CLI::App* report =
+      app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
   report->add_option("DIR", path, "The run folder")->required();
   report->add_option("--study", study, "Take the [analysis] sections from this study")->type_name("FILE");
 

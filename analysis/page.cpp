@@ -19,7 +19,8 @@ void escape_all(Json& value) {
 
 std::string list_of(const std::map<std::string, std::string>& values) {
   std::string text;
-  for (const auto& [name, value] : values) text += fmt::format("{}{} {}", text.empty() ? "" : "; ", name, value);
+  for (const auto& [name, value] : values)
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", name, value);
   return text;
 }
 
@@ -28,23 +29,38 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
   for (const std::string& assignment : manifest.overrides) rows.push_back({"Override", assignment});
   for (const JobRecord& job : manifest.jobs) {
     const ModelRecord& model = job.model;
-    const std::vector<Row> of_model{{"Model", fmt::format("{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit, model.dtype)},
-                                    {"SHA-256", list_of(model.sha256)}};
-    if (std::ranges::search(rows, of_model).empty()) rows.insert(rows.end(), of_model.begin(), of_model.end());
+    const std::vector<Row> of_model{
+        {"Model", fmt::format("{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit,
+                              model.dtype)},
+        {"SHA-256", list_of(model.sha256)}};
+    if (std::ranges::search(rows, of_model).empty())
+      rows.insert(rows.end(), of_model.begin(), of_model.end());
     rows.push_back({"Job " + job.name, fmt::format("{}, {}", job.kind, format_count(job.items, "item"))});
-    for (const ChoiceRecord& choice : job.choices) rows.push_back({"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});
+    for (const ChoiceRecord& choice : job.choices)
+      rows.push_back(
+          {"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});
   }
   for (const LaunchRecord& launch : manifest.launches) {
-    rows.push_back({"Launch", fmt::format("{}: {} on {}, threads {}, --tp {}; {}{}{}", launch.started, format_count(launch.ranks, "rank"), fmt::join(launch.devices, " and "),
-                                          fmt::join(launch.threads, " and "), launch.tp, list_of(launch.versions), launch.notes.empty() ? "" : "; ", fmt::join(launch.notes, "; "))});
+    rows.push_back(
+        {"Launch", fmt::format("{}: {} on {}, threads {}, --tp {}; {}{}{}", launch.started,
+                               format_count(launch.ranks, "rank"), fmt::join(launch.devices, " and "),
+                               fmt::join(launch.threads, " and "), launch.tp, list_of(launch.versions),
+                               launch.notes.empty() ? "" : "; ", fmt::join(launch.notes, "; "))});
   }
   return rows;
 }
 
 Json describe(const Section& section) {
-  Json json{{"name", section.name}, {"title", section.title}, {"method", section.method}, {"notes", section.notes},
-            {"columns", section.summary.columns}, {"rows", section.summary.rows}, {"examples", Json::array()}, {"files", Json::array()}};
-  for (const auto& [arm, label, text] : section.examples) json["examples"].push_back({{"arm", arm}, {"label", label}, {"text", text}});
+  Json json{{"name", section.name},
+            {"title", section.title},
+            {"method", section.method},
+            {"notes", section.notes},
+            {"columns", section.summary.columns},
+            {"rows", section.summary.rows},
+            {"examples", Json::array()},
+            {"files", Json::array()}};
+  for (const auto& [arm, label, text] : section.examples)
+    json["examples"].push_back({{"arm", arm}, {"label", label}, {"text", text}});
   if (!section.numbers.columns.empty()) json["files"].push_back(numbers_file(section));
   for (size_t i = 0; i < section.figures.size(); ++i) json["files"].push_back(figure_file(section, i));
   return json;
@@ -54,7 +70,8 @@ Json describe(const Section& section) {
 
 std::vector<std::string> Report::findings() const {
   std::vector<std::string> all;
-  for (const Section& section : sections) all.insert(all.end(), section.findings.begin(), section.findings.end());
+  for (const Section& section : sections)
+    all.insert(all.end(), section.findings.begin(), section.findings.end());
   for (const JobRecord& job : manifest.jobs) {
     for (const ChoiceRecord& choice : job.choices) {
       if (choice.by.empty()) all.push_back(fmt::format("For '{}', {}.", job.name, choice.describe()));
@@ -65,20 +82,27 @@ std::vector<std::string> Report::findings() const {
 
 // A name has no dot, so these never collide.
 std::string figure_file(const Section& section, size_t index) {
-  return section.figures.size() == 1 ? section.name + ".svg" : fmt::format("{}.{}.svg", section.name, index + 1);
+  return section.figures.size() == 1 ? section.name + ".svg"
+                                     : fmt::format("{}.{}.svg", section.name, index + 1);
 }
 
 std::string numbers_file(const Section& section) { return section.name + ".csv"; }
 
 std::string render_page(const Report& report) {
-  Json data{{"study_file", report.manifest.study_file}, {"study_text", report.manifest.study_text},
+  Json data{{"study_file", report.manifest.study_file},
+            {"study_text", report.manifest.study_text},
             {"model", report.manifest.jobs.empty() ? "" : report.manifest.jobs[0].model.name},
-            {"findings", report.findings()}, {"gaps", report.gaps}, {"sections", Json::array()}, {"provenance", Json::array()}};
-  for (const Row& row : provenance_of(report.manifest)) data["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
+            {"findings", report.findings()},
+            {"gaps", report.gaps},
+            {"sections", Json::array()},
+            {"provenance", Json::array()}};
+  for (const Row& row : provenance_of(report.manifest))
+    data["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));
   // The figures, which escape their own text, are the only markup that goes in.
   escape_all(data);
-  for (size_t i = 0; i < report.sections.size(); ++i) data["sections"][i]["figures"] = report.sections[i].figures;
+  for (size_t i = 0; i < report.sections.size(); ++i)
+    data["sections"][i]["figures"] = report.sections[i].figures;
   return inja::render(page_template, data);
 }
 

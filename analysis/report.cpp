@@ -9,12 +9,15 @@
 namespace patchsweep {
 namespace {
 
-// With no [analysis] sections: a heat map for each patched score job, and gender shares for each generate job.
+// With no [analysis] sections: a heat map for each patched score job, and gender shares for each generate
+// job.
 std::vector<AnalysisSpec> default_analyses(const Manifest& manifest) {
   std::vector<AnalysisSpec> analyses;
   for (const JobRecord& job : manifest.jobs) {
-    if (job.kind == "generate") analyses.push_back({.name = job.name, .kind = AnalysisKind::proportion, .jobs = {job.name}});
-    if (job.kind == "score" && job.patches > 0) analyses.push_back({.name = job.name, .kind = AnalysisKind::heatmap, .jobs = {job.name}});
+    if (job.kind == "generate")
+      analyses.push_back({.name = job.name, .kind = AnalysisKind::proportion, .jobs = {job.name}});
+    if (job.kind == "score" && job.patches > 0)
+      analyses.push_back({.name = job.name, .kind = AnalysisKind::heatmap, .jobs = {job.name}});
   }
   return analyses;
 }
@@ -36,16 +39,19 @@ std::vector<std::string> find_gaps(const Results& results, const std::vector<std
     if (record == nullptr) {
       gaps.push_back(fmt::format("The job '{}' has no results yet.", name));
     } else if (!results.is_complete(*record)) {
-      gaps.push_back(fmt::format("The job '{}' is unfinished: what is shown rests on its {} so far.", name, format_count(results.saved_rows(name), "row")));
+      gaps.push_back(fmt::format("The job '{}' is unfinished: what is shown rests on its {} so far.", name,
+                                 format_count(results.saved_rows(name), "row")));
     }
   }
   return gaps;
 }
 
-std::optional<Section> analyze(const AnalysisSpec& spec, const Results& results, const std::vector<std::string>& known_jobs) {
+std::optional<Section> analyze(const AnalysisSpec& spec, const Results& results,
+                               const std::vector<std::string>& known_jobs) {
   std::vector<JobRows> jobs;
   for (const std::string& name : spec.jobs) {
-    if (std::ranges::find(known_jobs, name) == known_jobs.end()) throw InputError("{}: the run has no job '{}'; {}", spec.place, name, suggest(name, known_jobs));
+    if (std::ranges::find(known_jobs, name) == known_jobs.end())
+      throw InputError("{}: the run has no job '{}'; {}", spec.place, name, suggest(name, known_jobs));
     if (results.manifest().find_job(name) == nullptr) continue;
     spec.check_job_kind(name, jobs.emplace_back(results, name).record().kind);
   }
@@ -60,13 +66,14 @@ std::string as_csv(const Table& table) {
   return std::move(text).str();
 }
 
-// Files of the last report that this one does not rewrite would pass for current results. Only files that the last
-// page links to are ours to remove.
+// Files of the last report that this one does not rewrite would pass for current results. Only files that the
+// last page links to are ours to remove.
 void remove_old_files(const fs::path& folder) {
   if (!fs::exists(folder / "index.html")) return;
   const std::string page = read_file(folder / "index.html");
   for (const auto& entry : fs::directory_iterator(folder)) {
-    if (page.find(fmt::format("<a href=\"{}\">", entry.path().filename().string())) != std::string::npos) fs::remove(entry.path());
+    if (page.find(fmt::format("<a href=\"{}\">", entry.path().filename().string())) != std::string::npos)
+      fs::remove(entry.path());
   }
 }
 
@@ -75,8 +82,10 @@ void remove_old_files(const fs::path& folder) {
 void write_report(const fs::path& run_folder, const std::optional<std::string>& study) {
   const Results results(run_folder);
   const Manifest& manifest = results.manifest();
-  const Setting own_study = StudySource{manifest.study_file, manifest.study_text, manifest.overrides}.settings();
-  std::vector<AnalysisSpec> analyses = parse_analyses(study ? StudySource::read(*study).settings() : own_study);
+  const Setting own_study =
+      StudySource{manifest.study_file, manifest.study_text, manifest.overrides}.settings();
+  std::vector<AnalysisSpec> analyses =
+      parse_analyses(study ? StudySource::read(*study).settings() : own_study);
   if (analyses.empty()) analyses = default_analyses(manifest);
 
   const std::vector<std::string> jobs = job_names(own_study, manifest);
@@ -90,7 +99,8 @@ void write_report(const fs::path& run_folder, const std::optional<std::string>& 
   remove_old_files(folder);
   for (const Section& section : report.sections) {
     real_disk().replace(folder / numbers_file(section), as_csv(section.numbers));
-    for (size_t i = 0; i < section.figures.size(); ++i) real_disk().replace(folder / figure_file(section, i), section.figures[i]);
+    for (size_t i = 0; i < section.figures.size(); ++i)
+      real_disk().replace(folder / figure_file(section, i), section.figures[i]);
   }
   real_disk().replace(folder / "index.html", render_page(report));
   for (const std::string& gap : report.gaps) fmt::print("{}\n", gap);

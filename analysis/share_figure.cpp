@@ -19,18 +19,21 @@ const char* colour_of(size_t part, size_t parts) {
   return part + 1 == parts ? "#d4d4d4" : colours[part % colours.size()];
 }
 
-void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar, const std::vector<std::string>& parts) {
+void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar,
+              const std::vector<std::string>& parts) {
   svg.text(left - 8, y, bar.label, {.anchor = "end"});
   double x = left;
   for (size_t part = 0; part < parts.size(); ++part) {
     const double width = bar_width * Share{bar.counts[part], bar.total}.value();
-    svg.rectangle({x, y - 8, width, 16}, colour_of(part, parts.size()), fmt::format("{}: {} of {}", parts[part], bar.counts[part], bar.total));
+    svg.rectangle({x, y - 8, width, 16}, colour_of(part, parts.size()),
+                  fmt::format("{}: {} of {}", parts[part], bar.counts[part], bar.total));
     x += width;
   }
   const Share share{bar.counts[0], bar.total};
   const auto [low, high] = wilson_interval(share);
   svg.line(left + low * bar_width, y, left + high * bar_width, y, "#111", 1.4);
-  for (const double end : {low, high}) svg.line(left + end * bar_width, y - 4, left + end * bar_width, y + 4, "#111", 1.4);
+  for (const double end : {low, high})
+    svg.line(left + end * bar_width, y - 4, left + end * bar_width, y + 4, "#111", 1.4);
   svg.text(left + bar_width + 10, y, fmt::format("{:.0f}% of {}", 100 * share.value(), bar.total));
 }
 

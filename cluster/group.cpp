@@ -16,7 +16,8 @@ void Group::wait_until(const std::function<bool()>& is_done) const {
   const Backoff backoff;
   for (ListeningClock clock; !is_done();) {
     check_interrupt();
-    if (clock.advance() > deadline_seconds) throw Error("the other ranks of the group have not come for {} s", deadline_seconds);
+    if (clock.advance() > deadline_seconds)
+      throw Error("the other ranks of the group have not come for {} s", deadline_seconds);
     if (seconds_since(start) < spin_seconds) {
       std::this_thread::yield();
     } else {

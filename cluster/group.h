@@ -9,8 +9,8 @@
 
 namespace patchsweep {
 
-// A collective that can break off. The forward pass sums in every stage, so this is also how a unit is interrupted,
-// even on one rank.
+// A collective that can break off. The forward pass sums in every stage, so this is also how a unit is
+// interrupted, even on one rank.
 class Group : public Collective {
  public:
   // Longer than any wait for a living rank, which may still be loading its weights.

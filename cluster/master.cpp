@@ -10,7 +10,10 @@ namespace patchsweep {
 using Kind = Message::Kind;
 
 Master::Master(Transport& transport, const RankGroups& groups, MasterOptions options)
-    : transport_(transport), options_(std::move(options)), group_of_(groups.size() * groups[0].size()), last_heard_(group_of_.size()) {
+    : transport_(transport),
+      options_(std::move(options)),
+      group_of_(groups.size() * groups[0].size()),
+      last_heard_(group_of_.size()) {
   for (const std::vector<int>& ranks : groups) {
     const int index = static_cast<int>(groups_.size());
     for (const int rank : ranks) group_of_[rank] = index;
@@ -60,7 +63,8 @@ void Master::receive(Envelope envelope, Coordinator& coordinator) {
   if (message.kind == Kind::stop_request) stop_requested_ = true;
   if (message.kind == Kind::peer_lost) lose(rank, "has died", coordinator);
   Group& group = groups_[group_of_[rank]];
-  if ((message.kind != Kind::result && message.kind != Kind::failure) || group.awaited.erase(rank) == 0) return;
+  if ((message.kind != Kind::result && message.kind != Kind::failure) || group.awaited.erase(rank) == 0)
+    return;
 
   if (message.kind == Kind::failure) {
     if (!group.failure) {
@@ -91,8 +95,11 @@ void Master::settle(int index, Coordinator& coordinator) {
 void Master::look_for_hangs(Coordinator& coordinator) {
   const double limit = clock_.seconds() - options_.hang_seconds;
   for (const Group& group : groups_) {
-    const auto hung = std::ranges::find_if(group.awaited, [&](int rank) { return last_heard_[rank] < limit || (group.failure && group.failed_at < limit); });
-    if (hung != group.awaited.end()) lose(*hung, fmt::format("has not answered for {} s", options_.hang_seconds), coordinator);
+    const auto hung = std::ranges::find_if(group.awaited, [&](int rank) {
+      return last_heard_[rank] < limit || (group.failure && group.failed_at < limit);
+    });
+    if (hung != group.awaited.end())
+      lose(*hung, fmt::format("has not answered for {} s", options_.hang_seconds), coordinator);
   }
 }
 
@@ -135,7 +142,8 @@ bool Master::dismiss() {
       continue;
     }
     if (envelope->message.kind == Kind::peer_lost) lost_ranks_.insert(envelope->rank);
-    if (envelope->message.kind == Kind::peer_lost || envelope->message.kind == Kind::goodbye) awaited.erase(envelope->rank);
+    if (envelope->message.kind == Kind::peer_lost || envelope->message.kind == Kind::goodbye)
+      awaited.erase(envelope->rank);
   }
   return awaited.empty() && lost_ranks_.empty();
 }

@@ -19,7 +19,8 @@ class Master {
  public:
   Master(Transport& transport, const RankGroups& groups, MasterOptions options);
 
-  // True if the work ran out, false if a stop was asked for. Throws if it loses a rank that it cannot do without.
+  // True if the work ran out, false if a stop was asked for. Throws if it loses a rank that it cannot do
+  // without.
   bool run(Coordinator& coordinator);
 
   // Tells all ranks to quit. False if some were lost or do not answer, so that the job cannot end in order.
@@ -46,7 +47,7 @@ class Master {
   Transport& transport_;
   MasterOptions options_;
   std::vector<Group> groups_;
-  std::vector<int> group_of_;      // by rank
+  std::vector<int> group_of_;       // by rank
   std::vector<double> last_heard_;  // by rank
   std::set<int> idle_;
   std::set<int> lost_ranks_;

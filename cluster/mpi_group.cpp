@@ -30,7 +30,8 @@ int index_of_this_rank(const std::vector<int>& ranks) {
 
 class MpiGroup final : public Group {
  public:
-  explicit MpiGroup(std::vector<int> ranks) : Group(index_of_this_rank(ranks), static_cast<int>(ranks.size())), ranks_(std::move(ranks)) {
+  explicit MpiGroup(std::vector<int> ranks)
+      : Group(index_of_this_rank(ranks), static_cast<int>(ranks.size())), ranks_(std::move(ranks)) {
     connect();
   }
 
@@ -40,7 +41,8 @@ class MpiGroup final : public Group {
     for (int64_t first = 0; first < count; first += most_at_once) {
       const size_t part = std::min(most_at_once, count - first);
       if (dtype == Dtype::float32) {
-        sum_as_floats(std::span(static_cast<float*>(numbers) + first, part), std::identity(), std::identity());
+        sum_as_floats(std::span(static_cast<float*>(numbers) + first, part), std::identity(),
+                      std::identity());
       } else {
         sum_as_floats(std::span(static_cast<uint16_t*>(numbers) + first, part), widen, round_to_even);
       }
@@ -73,7 +75,8 @@ class MpiGroup final : public Group {
     if (buffer_->size() < numbers.size()) buffer_->resize(numbers.size());
     std::ranges::transform(numbers, buffer_->begin(), to_float);
     MPI_Request request = MPI_REQUEST_NULL;
-    check(MPI_Iallreduce(MPI_IN_PLACE, buffer_->data(), static_cast<int>(numbers.size()), MPI_FLOAT, MPI_SUM, communicator_, &request));
+    check(MPI_Iallreduce(MPI_IN_PLACE, buffer_->data(), static_cast<int>(numbers.size()), MPI_FLOAT, MPI_SUM,
+                         communicator_, &request));
     wait_until([&] {
       int done = 0;
       check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));

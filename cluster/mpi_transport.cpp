@@ -9,7 +9,8 @@
 namespace patchsweep {
 namespace {
 
-// Rank 0 is both master and worker, so each direction has its own tags. A body's tag is its header's plus one.
+// Rank 0 is both master and worker, so each direction has its own tags. A body's tag is its header's plus
+// one.
 constexpr int to_master = 10;
 constexpr int to_worker = 20;
 
@@ -19,13 +20,16 @@ struct Header {
   int body_bytes;
 };
 
-// A message is a header and, unless it is empty, a body. One receive is always posted for each peer, since that,
-// unlike a probe, reports the peer's death.
+// A message is a header and, unless it is empty, a body. One receive is always posted for each peer, since
+// that, unlike a probe, reports the peer's death.
 class MpiTransport final : public Transport {
  public:
   // The peers that it hears are ranks 0 to peers - 1.
   MpiTransport(int peers, int receiving_tag, int sending_tag)
-      : receiving_tag_(receiving_tag), sending_tag_(sending_tag), incoming_(peers), receives_(peers, MPI_REQUEST_NULL) {
+      : receiving_tag_(receiving_tag),
+        sending_tag_(sending_tag),
+        incoming_(peers),
+        receives_(peers, MPI_REQUEST_NULL) {
     for (int rank = 0; rank < peers; ++rank) await_header(rank);
   }
 
@@ -33,7 +37,8 @@ class MpiTransport final : public Transport {
   MpiTransport& operator=(const MpiTransport&) = delete;
 
   ~MpiTransport() override {
-    for (const Clock::time_point start = Clock::now(); !outgoing_.empty() && seconds_since(start) < 1;) finish_sends();
+    for (const Clock::time_point start = Clock::now(); !outgoing_.empty() && seconds_since(start) < 1;)
+      finish_sends();
     for (MPI_Request& receive : receives_) {
       if (receive == MPI_REQUEST_NULL) continue;
       MPI_Cancel(&receive);
@@ -45,11 +50,15 @@ class MpiTransport final : public Transport {
     if (message.body.size() > std::numeric_limits<int>::max()) {
       message = {Message::Kind::failure, "a unit's result is over 2 GiB", Failure::out_of_memory};
     }
-    Transfer& transfer = outgoing_.emplace_back(Header{message.kind, message.failure, static_cast<int>(message.body.size())}, std::move(message.body));
+    Transfer& transfer =
+        outgoing_.emplace_back(Header{message.kind, message.failure, static_cast<int>(message.body.size())},
+                               std::move(message.body));
     // A failed send means a lost peer, which its receive reports.
-    MPI_Isend(&transfer.header, sizeof(Header), MPI_BYTE, rank, sending_tag_, MPI_COMM_WORLD, &transfer.header_sent);
+    MPI_Isend(&transfer.header, sizeof(Header), MPI_BYTE, rank, sending_tag_, MPI_COMM_WORLD,
+              &transfer.header_sent);
     if (transfer.body.empty()) return;
-    MPI_Isend(transfer.body.data(), transfer.header.body_bytes, MPI_BYTE, rank, sending_tag_ + 1, MPI_COMM_WORLD, &transfer.body_sent);
+    MPI_Isend(transfer.body.data(), transfer.header.body_bytes, MPI_BYTE, rank, sending_tag_ + 1,
+              MPI_COMM_WORLD, &transfer.body_sent);
     last_body_started_ = Clock::now();
   }
 
@@ -66,7 +75,8 @@ class MpiTransport final : public Transport {
 
   bool is_busy() const override {
     constexpr double patience_seconds = 2;  // with a peer that may hang
-    return (bodies_awaited_ > 0 || !outgoing_.empty()) && seconds_since(last_body_started_) < patience_seconds;
+    return (bodies_awaited_ > 0 || !outgoing_.empty()) &&
+           seconds_since(last_body_started_) < patience_seconds;
   }
 
  private:
@@ -78,7 +88,8 @@ class MpiTransport final : public Transport {
   };
 
   void receive(int rank, void* into, int bytes, int tag) {
-    if (MPI_Irecv(into, bytes, MPI_BYTE, rank, tag, MPI_COMM_WORLD, &receives_[rank]) != MPI_SUCCESS) lose(rank);
+    if (MPI_Irecv(into, bytes, MPI_BYTE, rank, tag, MPI_COMM_WORLD, &receives_[rank]) != MPI_SUCCESS)
+      lose(rank);
   }
 
   void await_header(int rank) {
@@ -97,14 +108,16 @@ class MpiTransport final : public Transport {
       if (MPI_Test(&request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS) request = MPI_REQUEST_NULL;
       return request == MPI_REQUEST_NULL;
     };
-    outgoing_.remove_if([&](Transfer& transfer) { return is_over(transfer.header_sent) && is_over(transfer.body_sent); });
+    outgoing_.remove_if(
+        [&](Transfer& transfer) { return is_over(transfer.header_sent) && is_over(transfer.body_sent); });
   }
 
   void finish_receives() {
     std::vector<int> ranks(receives_.size());
     std::vector<MPI_Status> statuses(receives_.size());
     int count = 0;
-    const int code = MPI_Testsome(static_cast<int>(receives_.size()), receives_.data(), &count, ranks.data(), statuses.data());
+    const int code = MPI_Testsome(static_cast<int>(receives_.size()), receives_.data(), &count, ranks.data(),
+                                  statuses.data());
     for (int i = 0; count != MPI_UNDEFINED && i < count; ++i) {
       if (code != MPI_SUCCESS && statuses[i].MPI_ERROR != MPI_SUCCESS) {
         lose(ranks[i]);
@@ -140,8 +153,12 @@ class MpiTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_master_transport(const World& world) { return std::make_unique<MpiTransport>(world.size(), to_master, to_worker); }
+std::unique_ptr<Transport> make_master_transport(const World& world) {
+  return std::make_unique<MpiTransport>(world.size(), to_master, to_worker);
+}
 
-std::unique_ptr<Transport> make_worker_transport() { return std::make_unique<MpiTransport>(1, to_worker, to_master); }
+std::unique_ptr<Transport> make_worker_transport() {
+  return std::make_unique<MpiTransport>(1, to_worker, to_master);
+}
 
 }  // namespace patchsweep

@@ -48,20 +48,23 @@ class Transport {
   virtual bool is_busy() const { return false; }
 };
 
-// MPI's blocking calls spin a core, so we poll: often just after something has happened, and rarely when idle.
+// MPI's blocking calls spin a core, so we poll: often just after something has happened, and rarely when
+// idle.
 class Backoff {
  public:
   void reset() { last_event_ = Clock::now(); }
 
   Clock::duration pause() const {
-    return std::clamp<Clock::duration>((Clock::now() - last_event_) / 8, std::chrono::microseconds(20), std::chrono::milliseconds(10));
+    return std::clamp<Clock::duration>((Clock::now() - last_event_) / 8, std::chrono::microseconds(20),
+                                       std::chrono::milliseconds(10));
   }
 
  private:
   Clock::time_point last_event_ = Clock::now();
 };
 
-// Seconds that this thread has been listening. A pause of its own, as when the job is suspended, is no one's silence.
+// Seconds that this thread has been listening. A pause of its own, as when the job is suspended, is no one's
+// silence.
 class ListeningClock {
  public:
   double advance() {

@@ -76,7 +76,8 @@ void Worker::talk() {
     }
     if (heartbeat.due()) {
       if (has_work_) transport_.send(master_rank, {Kind::heartbeat});
-      for (int rank = 1; rank <= options_.last_rank_to_reassure; ++rank) transport_.send(rank, {Kind::heartbeat});
+      for (int rank = 1; rank <= options_.last_rank_to_reassure; ++rank)
+        transport_.send(rank, {Kind::heartbeat});
     }
     if (!asked_to_stop && options_.wants_stop()) {
       transport_.send(master_rank, {Kind::stop_request});
@@ -87,7 +88,8 @@ void Worker::talk() {
       last_heard = clock.seconds();
       take(std::move(envelope->message));
     }
-    if (options_.watches_master && !quitting_ && clock.seconds() - last_heard > options_.hang_seconds) take({Kind::peer_lost});
+    if (options_.watches_master && !quitting_ && clock.seconds() - last_heard > options_.hang_seconds)
+      take({Kind::peer_lost});
     if (transport_.is_busy()) backoff.reset();
     reply_ready_.wait_for(lock, backoff.pause());
   }

@@ -21,8 +21,8 @@ struct WorkerOptions {
   std::function<void()> on_master_lost = [] {};
 };
 
-// One rank's side of the work. The calling thread computes, while another talks to the master, so that a long unit
-// never looks like a hang.
+// One rank's side of the work. The calling thread computes, while another talks to the master, so that a long
+// unit never looks like a hang.
 class Worker {
  public:
   // What it throws goes to the master. `afresh`: this rank's group must first start over.

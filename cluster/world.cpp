@@ -38,7 +38,8 @@ std::vector<int> cpus_of(pid_t process) {
 int cpu_quota() {
   double allowed = 0;
   double period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> allowed >> period) return static_cast<int>(std::ceil(allowed / period));
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> allowed >> period)
+    return static_cast<int>(std::ceil(allowed / period));
   return CPU_SETSIZE;
 }
 
@@ -52,7 +53,8 @@ World::World() {
   }
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
-  if (provided < MPI_THREAD_MULTIPLE) throw Error("this MPI lacks MPI_THREAD_MULTIPLE; build with one that has it");
+  if (provided < MPI_THREAD_MULTIPLE)
+    throw Error("this MPI lacks MPI_THREAD_MULTIPLE; build with one that has it");
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &size_);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -73,8 +75,11 @@ std::vector<std::string> World::gather(const std::string& own) const {
   int code = MPI_Allgather(&own_size, 1, MPI_INT, sizes.data(), 1, MPI_INT, MPI_COMM_WORLD);
   std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), 0);
   std::string joined(offsets.back() + sizes.back(), '\0');
-  if (code == MPI_SUCCESS) code = MPI_Allgatherv(own.data(), own_size, MPI_CHAR, joined.data(), sizes.data(), offsets.data(), MPI_CHAR, MPI_COMM_WORLD);
-  if (code != MPI_SUCCESS) throw Error("the ranks cannot reach one another; check the network settings of mpirun");
+  if (code == MPI_SUCCESS)
+    code = MPI_Allgatherv(own.data(), own_size, MPI_CHAR, joined.data(), sizes.data(), offsets.data(),
+                          MPI_CHAR, MPI_COMM_WORLD);
+  if (code != MPI_SUCCESS)
+    throw Error("the ranks cannot reach one another; check the network settings of mpirun");
   std::vector<std::string> all(size_);
   for (int rank = 0; rank < size_; ++rank) all[rank] = joined.substr(offsets[rank], sizes[rank]);
   return all;
@@ -93,7 +98,9 @@ std::string World::library_version() {
   return version.substr(0, version.find_first_of(",\n"));
 }
 
-int announced_rank() { return static_cast<int>(parse_integer(rank_from_launcher().value_or("0")).value_or(0)); }
+int announced_rank() {
+  return static_cast<int>(parse_integer(rank_from_launcher().value_or("0")).value_or(0));
+}
 
 RankInfo describe_this_rank() {
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};

@@ -16,7 +16,10 @@ using ByValues = std::map<std::string, std::string>;
 class Contest {
  public:
   Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector)
-      : other_(other), rule_(rule), selector_(selector), site_(patch.site),
+      : other_(other),
+        rule_(rule),
+        selector_(selector),
+        site_(patch.site),
         has_same_site_(std::ranges::count(other.spec().patches, site_, &PatchSpec::site) > 0) {}
 
   const std::map<ByValues, Ranking>& rankings() const { return rankings_; }
@@ -31,25 +34,39 @@ class Contest {
 
   void enter_results(const Results& results) {
     const JobRows rows(results, other_.spec().name);
-    const std::vector<std::string> columns{"item", JobRows::patch_index, "token", "layer", "scale", "window", JobRows::cell_identity,
-                                           rule_.label ? "sample" : JobRows::item_row, rule_.label ? "text" : "rewrite_score"};
+    const std::vector<std::string> columns{"item",
+                                           JobRows::patch_index,
+                                           "token",
+                                           "layer",
+                                           "scale",
+                                           "window",
+                                           JobRows::cell_identity,
+                                           rule_.label ? "sample" : JobRows::item_row,
+                                           rule_.label ? "text" : "rewrite_score"};
     CountedOnce counted;
     rows.scan(columns, [&](const Row& row) {
       const auto integer = [&](size_t column) { return static_cast<int>(*parse_integer(row[column])); };
       if (row[1].empty() || !takes_part(integer(0), integer(1), parse_set(row[2]))) return;
       if (!rule_.label && (integer(7) % std::ssize(rows.record().answers) != 0 || row[8].empty())) return;
-      GridPoint point{.layers = parse_set(row[3]), .scale = *parse_number(row[4]), .window = integer(5), .patch = integer(1)};
+      GridPoint point{.layers = parse_set(row[3]),
+                      .scale = *parse_number(row[4]),
+                      .window = integer(5),
+                      .patch = integer(1)};
       if (selector_.kind == TokenSelector::Kind::all) point.tokens = parse_set(row[2]);
       Mean& mean = rankings_[by_][point];
-      if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row[6], rule_.label ? row[7] : "", wanted_label_)) return;
-      mean.add(rule_.label ? (read_label(*rule_.label, row[8]) == wanted_label_ ? 1 : 0) : *parse_number(row[8]));
+      if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row[6], rule_.label ? row[7] : "",
+                          wanted_label_))
+        return;
+      mean.add(rule_.label ? (read_label(*rule_.label, row[8]) == wanted_label_ ? 1 : 0)
+                           : *parse_number(row[8]));
     });
   }
 
  private:
   bool takes_part(int64_t item, int patch, const Target& target) {
     if (item != item_) move_to(item);
-    return (!has_same_site_ || other_.spec().patches[patch].site == site_) && std::ranges::binary_search(targets_, target);
+    return (!has_same_site_ || other_.spec().patches[patch].site == site_) &&
+           std::ranges::binary_search(targets_, target);
   }
 
   // The two jobs' prompts differ, so the target token is found again in the other job's.
@@ -76,18 +93,29 @@ class Contest {
   std::string wanted_label_;
 };
 
-std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const std::function<void(Contest&)>& enter) {
+std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job,
+                                 const std::function<void(Contest&)>& enter) {
   std::vector<ChoiceRecord> choices;
   for (int index = 0; index < std::ssize(job.spec().patches); ++index) {
     const PatchSpec& patch = job.spec().patches[index];
-    for (const auto& [key, rule] : {std::pair("layers", &patch.layers.best), {"scales", &patch.scales.best}, {"windows", &patch.windows.best}}) {
+    for (const auto& [key, rule] : {std::pair("layers", &patch.layers.best),
+                                    {"scales", &patch.scales.best},
+                                    {"windows", &patch.windows.best}}) {
       for (int selector = 0; *rule && selector < std::ssize(patch.tokens); ++selector) {
         Contest contest(find_job((*rule)->job), **rule, patch, patch.tokens[selector]);
         enter(contest);
         for (const auto& [by, ranking] : contest.rankings()) {
           const auto& [point, mean] = *top_of(ranking);
-          choices.push_back({.patch = index, .selector = selector, .key = key, .by = by, .from = (*rule)->job, .at = patch.tokens[selector].describe(),
-                             .layers = point.layers, .scale = point.scale, .window = point.window, .score = mean.value()});
+          choices.push_back({.patch = index,
+                             .selector = selector,
+                             .key = key,
+                             .by = by,
+                             .from = (*rule)->job,
+                             .at = patch.tokens[selector].describe(),
+                             .layers = point.layers,
+                             .scale = point.scale,
+                             .window = point.window,
+                             .score = mean.value()});
         }
       }
     }

@@ -11,8 +11,8 @@
 namespace patchsweep {
 namespace {
 
-// Any unit may be at work when a launch is killed. After two such launches it runs alone, and after two more it is
-// taken to be the cause.
+// Any unit may be at work when a launch is killed. After two such launches it runs alone, and after two more
+// it is taken to be the cause.
 constexpr int crashes_to_suspect = 2;
 constexpr int crashes_to_set_aside = 4;
 
@@ -27,16 +27,21 @@ int64_t Campaign::Leased::rows() const {
   return total;
 }
 
-Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, LaunchRecord launch, bool retries_crashed)
+Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, LaunchRecord launch,
+                   bool retries_crashed)
     : workload_(workload),
       store_(store),
       manifest_(saved == nullptr ? Manifest() : saved->manifest()),
       scheduler_({.cut = [this](size_t index, const Span& gap) { return job(index).cut(gap); },
-                  .is_suspect = [this](const Unit& unit) { return crash_log_.crashes(identity_of(unit)) >= crashes_to_suspect; }}),
+                  .is_suspect =
+                      [this](const Unit& unit) {
+                        return crash_log_.crashes(identity_of(unit)) >= crashes_to_suspect;
+                      }}),
       crash_log_(store.folder()),
       progress_(workload, saved, store.folder()) {
   const StudySource& source = workload.study().source;
-  study_changed_ = saved != nullptr && (manifest_.study_text != source.text || manifest_.overrides != source.overrides);
+  study_changed_ =
+      saved != nullptr && (manifest_.study_text != source.text || manifest_.overrides != source.overrides);
   manifest_.study_file = fs::path(source.file).filename();
   manifest_.study_text = source.text;
   manifest_.overrides = source.overrides;
@@ -56,14 +61,19 @@ void Campaign::open(size_t index, const Results* saved) {
   for (const auto& [part, hash] : record_of(opening).fingerprint) identity.add(hash);
   opened_[index] = identity.digest();
   scheduler_.open(index, opening.items().size(), saved == nullptr ? SpanSet() : saved->saved_spans(name));
-  const auto is_saved = [&](const Axis& axis) { return !saved->blocks(axis_table_name(name, axis.name)).empty(); };
-  if (saved != nullptr && std::ranges::all_of(opening.items().axes(), is_saved)) has_axes_saved_.insert(index);
+  const auto is_saved = [&](const Axis& axis) {
+    return !saved->blocks(axis_table_name(name, axis.name)).empty();
+  };
+  if (saved != nullptr && std::ranges::all_of(opening.items().axes(), is_saved))
+    has_axes_saved_.insert(index);
   if (scheduler_.is_complete(index)) return;
   for (const ChoiceRecord& choice : opening.choices()) log_info("{}: {}", name, choice.describe());
 }
 
 void Campaign::open_ready_jobs() {
-  const auto is_done = [&](const JobSpec::Dependency& needed) { return scheduler_.is_complete(workload_.index_of(needed.job)); };
+  const auto is_done = [&](const JobSpec::Dependency& needed) {
+    return scheduler_.is_complete(workload_.index_of(needed.job));
+  };
   for (size_t index = 0; index < workload_.entries().size(); ++index) {
     if (opened_.contains(index) || !std::ranges::all_of(job(index).spec().dependencies(), is_done)) continue;
     const std::optional<Results> saved = store_.read();
@@ -72,7 +82,9 @@ void Campaign::open_ready_jobs() {
   }
 }
 
-Digest Campaign::identity_of(const Unit& unit) const { return Hasher().add(opened_.at(unit.job), unit.span.begin.item, unit.span.begin.row).digest(); }
+Digest Campaign::identity_of(const Unit& unit) const {
+  return Hasher().add(opened_.at(unit.job), unit.span.begin.item, unit.span.begin.row).digest();
+}
 
 std::optional<std::string> Campaign::assign(int group) {
   while (const std::optional<Unit> unit = scheduler_.lease(group)) {
@@ -84,7 +96,9 @@ std::optional<std::string> Campaign::assign(int group) {
       obstacle = error.what();
     }
     if (crash_log_.crashes(identity_of(*unit)) >= crashes_to_set_aside) {
-      obstacle = fmt::format("{} launches died while it was at work; lower [batch] if memory ran out, and add --retry-crashed", crashes_to_set_aside);
+      obstacle = fmt::format(
+          "{} launches died while it was at work; lower [batch] if memory ran out, and add --retry-crashed",
+          crashes_to_set_aside);
     }
     if (!obstacle.empty()) {
       scheduler_.set_aside(group);
@@ -122,7 +136,8 @@ void Campaign::save(size_t index, Block block) {
     manifest_changed_ = true;
   }
   blocks.push_back(std::move(block));
-  store_.save(std::move(blocks), std::exchange(manifest_changed_, false) ? std::optional(manifest_) : std::nullopt);
+  store_.save(std::move(blocks),
+              std::exchange(manifest_changed_, false) ? std::optional(manifest_) : std::nullopt);
 }
 
 void Campaign::fail(int group, Failure failure, const std::string& message) {
@@ -134,7 +149,10 @@ void Campaign::fail(int group, Failure failure, const std::string& message) {
   if (failure == Failure::out_of_memory && failing.shrink_below(leased.slices)) {
     scheduler_.give_back(group);
     if (failing.capacity() == before) return;
-    const std::string note = fmt::format("{}: {}, so its batches are now half the size of the one that failed; last digits may differ from another run's", failing.spec().name, message);
+    const std::string note = fmt::format(
+        "{}: {}, so its batches are now half the size of the one that failed; last digits may differ from "
+        "another run's",
+        failing.spec().name, message);
     log_warning("{}", note);
     manifest_.launches.back().notes.push_back(note);
     manifest_changed_ = true;
@@ -142,14 +160,19 @@ void Campaign::fail(int group, Failure failure, const std::string& message) {
   }
   if (scheduler_.retry(group)) return;
   set_aside(leased, message);
-  if (++failures_in_a_row_ == most_failures_in_a_row) throw Error("{} units in a row have failed, the last with: {}", most_failures_in_a_row, message);
+  if (++failures_in_a_row_ == most_failures_in_a_row)
+    throw Error("{} units in a row have failed, the last with: {}", most_failures_in_a_row, message);
 }
 
 void Campaign::set_aside(const Leased& leased, const std::string& error) {
   const Job& failed = job(leased.unit.job);
   const RowAddress& first = leased.unit.span.begin;
-  const std::string rows = leased.slices.empty() ? "" : fmt::format(", {} from row {} of {}", format_count(leased.rows(), "row"), first.row, failed.items().describe(first.item));
-  progress_.set_aside(leased.unit.job, std::max<int64_t>(1, leased.rows()), fmt::format("{}{}: {}", failed.spec().name, rows, error));
+  const std::string rows = leased.slices.empty()
+                               ? ""
+                               : fmt::format(", {} from row {} of {}", format_count(leased.rows(), "row"),
+                                             first.row, failed.items().describe(first.item));
+  progress_.set_aside(leased.unit.job, std::max<int64_t>(1, leased.rows()),
+                      fmt::format("{}{}: {}", failed.spec().name, rows, error));
 }
 
 void Campaign::tick() {
@@ -176,8 +199,9 @@ ExitStatus Campaign::finish() {
     log_info("finished; the results are in {}", merged_file_of(store_.folder()).string());
     return ExitStatus::finished;
   }
-  throw Error("{} set aside, and the rest is saved. 'patchsweep status {}' shows why; the same command tries again",
-              format_count(progress_.failures(), "unit"), store_.folder().string());
+  throw Error(
+      "{} set aside, and the rest is saved. 'patchsweep status {}' shows why; the same command tries again",
+      format_count(progress_.failures(), "unit"), store_.folder().string());
 }
 
 ExitStatus Campaign::stop() {

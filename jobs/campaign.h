@@ -8,11 +8,13 @@
 
 namespace patchsweep {
 
-// One launch of a study, on the master: it opens jobs as those they wait for finish, and saves what comes back.
+// One launch of a study, on the master: it opens jobs as those they wait for finish, and saves what comes
+// back.
 class Campaign final : public Coordinator {
  public:
   // `saved` is what `store` holds, if anything.
-  Campaign(Workload& workload, RunStore& store, const Results* saved, LaunchRecord launch, bool retries_crashed);
+  Campaign(Workload& workload, RunStore& store, const Results* saved, LaunchRecord launch,
+           bool retries_crashed);
 
   std::optional<std::string> assign(int group) override;
   void complete(int group, std::string result) override;

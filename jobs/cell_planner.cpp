@@ -12,7 +12,8 @@ constexpr int64_t most_cells_per_item = 4'000'000;
 
 void check_layer(int layer, int model_layers, const std::string& place) {
   if (layer < 0 || layer >= model_layers) {
-    throw InputError("{}: layer {} is out of range; the model has {}, so use 0 to {}", place, layer, format_count(model_layers, "layer"), model_layers - 1);
+    throw InputError("{}: layer {} is out of range; the model has {}, so use 0 to {}", place, layer,
+                     format_count(model_layers, "layer"), model_layers - 1);
   }
 }
 
@@ -28,7 +29,8 @@ FirstAlike find_alike(const JobSetting& job, bool with_patches) {
     for (const TextTemplate* text : job.spec.patch_templates()) add_variables(shared, *text);
     for (const PatchSpec& patch : job.spec.patches) {
       for (const BestRule* rule : patch.best_rules()) {
-        for (const std::string& name : rule->by) shared.insert(at_place(rule->place, [&] { return job.items.variable(name); }));
+        for (const std::string& name : rule->by)
+          shared.insert(at_place(rule->place, [&] { return job.items.variable(name); }));
       }
     }
   }
@@ -36,7 +38,8 @@ FirstAlike find_alike(const JobSetting& job, bool with_patches) {
   std::vector<int64_t> first_prompts;
   std::vector<std::set<Variable>> used;
   for (const TextTemplate& prompt : prompts) {
-    first_prompts.push_back(std::ranges::find(prompts, prompt.source, &TextTemplate::source) - prompts.begin());
+    first_prompts.push_back(std::ranges::find(prompts, prompt.source, &TextTemplate::source) -
+                            prompts.begin());
     add_variables(used.emplace_back(shared), prompt);
   }
   return {job.items, std::move(first_prompts), used};
@@ -58,7 +61,8 @@ CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
   if (job.spec.focus) job.items.check(*job.spec.focus);
   for (const PatchSpec& patch : job.spec.patches) {
     layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
-    if (patch.source.layer) check_layer(*patch.source.layer, job.model.architecture.layers, patch.source.place);
+    if (patch.source.layer)
+      check_layer(*patch.source.layer, job.model.architecture.layers, patch.source.place);
   }
 }
 
@@ -67,24 +71,34 @@ void CellPlanner::set_choices(const std::vector<ChoiceRecord>& choices) {
   for (const ChoiceRecord& each : choices) (*choices_)[{each.patch, each.selector, each.key, each.by}] = each;
 }
 
-bool CellPlanner::uses_chat() const { return job_.spec.chat.value_or(job_.model.encoder.chat_template().has_value()); }
+bool CellPlanner::uses_chat() const {
+  return job_.spec.chat.value_or(job_.model.encoder.chat_template().has_value());
+}
 
 ItemPrompt CellPlanner::prompt_of(int64_t item) const {
   const TextTemplate& user = job_.spec.prompts[job_.items.prompt_of(item)];
-  PromptText text{.user = fill_pieces(user, job_.items, item), .prefill = fill_pieces(job_.spec.prefill, job_.items, item), .chat = uses_chat()};
+  PromptText text{.user = fill_pieces(user, job_.items, item),
+                  .prefill = fill_pieces(job_.spec.prefill, job_.items, item),
+                  .chat = uses_chat()};
   if (job_.spec.system) text.system = fill_pieces(*job_.spec.system, job_.items, item);
-  ItemPrompt prompt = at_place(user.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
+  ItemPrompt prompt =
+      at_place(user.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
   if (job_.spec.focus) prompt.focus_on(*job_.spec.focus);
   return prompt;
 }
 
 Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
   const SourceSpec& source = spec.source;
-  const PromptText text{.user = fill_pieces(source.prompt, job_.items, item), .chat = source.chat.value_or(uses_chat())};
-  const ItemPrompt prompt = at_place(source.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
+  const PromptText text{.user = fill_pieces(source.prompt, job_.items, item),
+                        .chat = source.chat.value_or(uses_chat())};
+  const ItemPrompt prompt =
+      at_place(source.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
   const Target target = prompt.resolve(source.token, job_.seed).front();
-  if (target.size() > 1) throw InputError("{}: a source is read at one token; name just one", source.token.place);
-  Patch patch{.site = spec.site, .source = ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)), .source_layer = source.layer};
+  if (target.size() > 1)
+    throw InputError("{}: a source is read at one token; name just one", source.token.place);
+  Patch patch{.site = spec.site,
+              .source = ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)),
+              .source_layer = source.layer};
   check_fits(patch.source, 0, source.place);
   return patch;
 }
@@ -92,24 +106,29 @@ Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
 void CellPlanner::check_fits(const Tokens& tokens, int further_tokens, const std::string& place) const {
   const Architecture& model = job_.model.architecture;
   if (std::ssize(tokens) + further_tokens > model.context) {
-    throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}", place, format_count(std::ssize(tokens), "token"),
-                     further_tokens > 0 ? fmt::format(" and the reply reads {} more", further_tokens) : "", format_count(model.context),
-                     further_tokens > 0 ? "either" : "it");
+    throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}", place,
+                     format_count(std::ssize(tokens), "token"),
+                     further_tokens > 0 ? fmt::format(" and the reply reads {} more", further_tokens) : "",
+                     format_count(model.context), further_tokens > 0 ? "either" : "it");
   }
   if (const TokenId highest = std::ranges::max(tokens); highest >= model.vocabulary) {
-    throw InputError("{}: the tokenizer gives id {}, but the model has only {}; use the tokenizer that came with it", place, highest, format_count(model.vocabulary));
+    throw InputError(
+        "{}: the tokenizer gives id {}, but the model has only {}; use the tokenizer that came with it",
+        place, highest, format_count(model.vocabulary));
   }
 }
 
-const ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key, const BestRule& rule, int64_t item) const {
+const ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key, const BestRule& rule,
+                                        int64_t item) const {
   static const ChoiceRecord stand_in{.layers = {0}};
   if (!choices_) return stand_in;
   std::map<std::string, std::string> by;
   for (const std::string& name : rule.by) by[name] = job_.items.value(item, job_.items.variable(name));
   const auto found = choices_->find({patch, selector, key, by});
   if (found == choices_->end()) {
-    throw InputError("{}: '{}' has no cell to rank at {}{}; add that to its patch and items", rule.place, rule.job,
-                     job_.spec.patches[patch].tokens[selector].describe(), by.empty() ? "" : " with this item's `by` values");
+    throw InputError("{}: '{}' has no cell to rank at {}{}; add that to its patch and items", rule.place,
+                     rule.job, job_.spec.patches[patch].tokens[selector].describe(),
+                     by.empty() ? "" : " with this item's `by` values");
   }
   return found->second;
 }
@@ -118,29 +137,36 @@ const ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key
 void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
   const PatchSpec& spec = job_.spec.patches[patch];
   for (int selector = 0; selector < std::ssize(spec.tokens); ++selector) {
-    const auto values = [&]<class Value>(const Sweep<Value>& sweep, const std::vector<Value>& listed, const char* key, Value ChoiceRecord::* member) {
-      return sweep.best ? std::vector<Value>{choice(patch, selector, key, *sweep.best, plan.item).*member} : listed;
+    const auto values = [&]<class Value>(const Sweep<Value>& sweep, const std::vector<Value>& listed,
+                                         const char* key, Value ChoiceRecord::* member) {
+      return sweep.best ? std::vector<Value>{choice(patch, selector, key, *sweep.best, plan.item).*member}
+                        : listed;
     };
     const auto layer_sets = values(spec.layers, layers_[patch], "layers", &ChoiceRecord::layers);
     const auto scales = values(spec.scales, spec.scales.values, "scales", &ChoiceRecord::scale);
     const auto windows = values(spec.windows, spec.windows.values, "windows", &ChoiceRecord::window);
     const std::vector<Target> targets = plan.text.resolve(spec.tokens[selector], job_.seed);
-    const double count = 1.0 * std::ssize(targets) * std::ssize(layer_sets) * std::ssize(scales) * std::ssize(windows) + std::ssize(plan.cells);
+    const double count =
+        1.0 * std::ssize(targets) * std::ssize(layer_sets) * std::ssize(scales) * std::ssize(windows) +
+        std::ssize(plan.cells);
     if (count > most_cells_per_item || count * plan.rows_per_cell > std::numeric_limits<int32_t>::max()) {
-      throw InputError("{}: one item may have {} cells and 2 billion rows; split the grid over several jobs", job_.spec.place, format_count(most_cells_per_item));
+      throw InputError("{}: one item may have {} cells and 2 billion rows; split the grid over several jobs",
+                       job_.spec.place, format_count(most_cells_per_item));
     }
     for (const Target& target : targets) {
       for (const LayerSet& layers : layer_sets) {
         for (const double scale : scales) {
-          for (const int window : windows) plan.cells.push_back({.patch = patch, .target = target, .layers = layers, .scale = scale, .window = window});
+          for (const int window : windows)
+            plan.cells.push_back(
+                {.patch = patch, .target = target, .layers = layers, .scale = scale, .window = window});
         }
       }
     }
   }
 }
 
-// A cell that repeats another under the same name is dropped. Under another name, as with two windows that both
-// cover the whole model, it stays as a copy.
+// A cell that repeats another under the same name is dropped. Under another name, as with two windows that
+// both cover the whole model, it stays as a copy.
 void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) const {
   const Digest baseline = Hasher().add(job_.model.identity, kind_identity, plan.prompt.tokens).digest();
   const int64_t first_with_cells = same_cells_(plan.item);
@@ -150,7 +176,10 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
   for (Cell& cell : plan.cells) {
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
-      cell.identity = Hasher().add(baseline, patch->site, patch->layers, patch->positions, patch->scale, patch->source, patch->source_layer.value_or(-1)).digest();
+      cell.identity = Hasher()
+                          .add(baseline, patch->site, patch->layers, patch->positions, patch->scale,
+                               patch->source, patch->source_layer.value_or(-1))
+                          .digest();
     }
     if (!named.insert(Hasher().add(cell.identity, cell.layers, cell.window).digest()).second) continue;
     cell.origin_item = cell.patch ? first_with_cells : same_baseline_(plan.item);
@@ -163,7 +192,10 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
 
 ItemPlan CellPlanner::plan(int64_t item) const {
   try {
-    ItemPlan plan{.item = item, .text = prompt_of(item), .cells = {Cell()}, .model_layers = job_.model.architecture.layers};
+    ItemPlan plan{.item = item,
+                  .text = prompt_of(item),
+                  .cells = {Cell()},
+                  .model_layers = job_.model.architecture.layers};
     plan.prompt = {ids_of(plan.text.encoded().tokens), plan.text.cuts()};
     const auto [kind_identity, further_tokens] = kind_.prepare(plan);
     const std::string& place = job_.spec.prompts[job_.items.prompt_of(item)].place;

@@ -24,7 +24,8 @@ class CellPlanner {
   bool uses_chat() const;
   Patch source_of(const PatchSpec& spec, int64_t item) const;
   void check_fits(const Tokens& tokens, int further_tokens, const std::string& place) const;
-  const ChoiceRecord& choice(int patch, int selector, const char* key, const BestRule& rule, int64_t item) const;
+  const ChoiceRecord& choice(int patch, int selector, const char* key, const BestRule& rule,
+                             int64_t item) const;
   void add_cells(ItemPlan& plan, int patch) const;
   void identify_cells(ItemPlan& plan, const Digest& kind_identity) const;
 

@@ -11,7 +11,8 @@ std::string Executor::run(std::string request_bytes) {
   const auto request = from_wire<Request>(std::move(request_bytes));
   Loaded& model = loaded(request.model);
   const Clock::time_point start = Clock::now();
-  const Columns outcomes = std::visit([&](const auto& work) { return execute(work, model.engine, model.tokenizer); }, request.work);
+  const Columns outcomes = std::visit(
+      [&](const auto& work) { return execute(work, model.engine, model.tokenizer); }, request.work);
   log_debug("computed {} rows in {:.3f} s", outcomes.rows(), seconds_since(start));
   return group_.rank() == 0 ? to_wire(outcomes) : "";
 }
@@ -25,7 +26,8 @@ Executor::Loaded& Executor::loaded(const Request::Model& model) {
   loaded_.reset();
   const Clock::time_point start = Clock::now();
   at_place(fmt::format("on {}", host_name()), [&] {
-    loaded_.emplace(model, Engine::load(model.folder, {model.dtype, gpu_, model.cache_bytes}, group_), Tokenizer::load(fs::path(model.folder) / "tokenizer.json"));
+    loaded_.emplace(model, Engine::load(model.folder, {model.dtype, gpu_, model.cache_bytes}, group_),
+                    Tokenizer::load(fs::path(model.folder) / "tokenizer.json"));
   });
   log_debug("loaded the model in {:.1f} s", seconds_since(start));
   return *loaded_;

@@ -8,7 +8,8 @@
 
 namespace patchsweep {
 
-// A worker's side of every job: turns a unit's bytes into its result's. It loads a model when a unit first needs it.
+// A worker's side of every job: turns a unit's bytes into its result's. It loads a model when a unit first
+// needs it.
 class Executor {
  public:
   Executor(Collective& group, std::optional<int> gpu) : group_(group), gpu_(gpu) {}

@@ -13,7 +13,9 @@ class GenerateKind final : public JobKind {
 
   std::string noun() const override { return "sample"; }
 
-  std::map<std::string, Digest> fingerprint() const override { return {{"samples", Hasher().add(spec_.samples).digest()}, {"sampling", sampling_identity()}}; }
+  std::map<std::string, Digest> fingerprint() const override {
+    return {{"samples", Hasher().add(spec_.samples).digest()}, {"sampling", sampling_identity()}};
+  }
 
   Prepared prepare(ItemPlan& plan) const override {
     plan.rows_per_cell = spec_.samples;
@@ -38,8 +40,10 @@ class GenerateKind final : public JobKind {
 
   Demand peak_demand(const ItemPlan& plan, const Load& capacity) const override {
     const int64_t rows_per_cell = spec_.sampling.temperature == 0 ? 1 : spec_.samples;
-    const int64_t fitting = std::max<int64_t>(1, std::min(capacity.count, capacity.bytes / demand_of(1).bytes(job_.model.footprint)));
-    const int64_t cells = std::clamp<int64_t>(fitting / rows_per_cell, 1, job_.items.size() * std::ssize(plan.cells));
+    const int64_t fitting = std::max<int64_t>(
+        1, std::min(capacity.count, capacity.bytes / demand_of(1).bytes(job_.model.footprint)));
+    const int64_t cells =
+        std::clamp<int64_t>(fitting / rows_per_cell, 1, job_.items.size() * std::ssize(plan.cells));
     Demand demand = demand_of(std::min(fitting, cells * rows_per_cell));
     demand.key_tokens += cells * plan.own_tokens(plan.cells.back());
     demand.work_tokens = std::max<int64_t>(demand.work_tokens, plan.length());
@@ -47,29 +51,45 @@ class GenerateKind final : public JobKind {
   }
 
   Request::Work request(std::span<const Slice> slices) const override {
-    GenerateRequest request{.sampling = spec_.sampling, .max_tokens = spec_.max_tokens, .end_tokens = job_.model.architecture.end_tokens, .stop = spec_.stop};
+    GenerateRequest request{.sampling = spec_.sampling,
+                            .max_tokens = spec_.max_tokens,
+                            .end_tokens = job_.model.architecture.end_tokens,
+                            .stop = spec_.stop};
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
-      request.tasks.push_back({.prompt = plan.prompt, .patch = plan.patch_of(slice.cell()), .stream = slice.cell().identity, .first_sample = slice.first, .samples = slice.count});
+      request.tasks.push_back({.prompt = plan.prompt,
+                               .patch = plan.patch_of(slice.cell()),
+                               .stream = slice.cell().identity,
+                               .first_sample = slice.first,
+                               .samples = slice.count});
       request.openings.push_back({plan.prefill, plan.text.encoded().chat && plan.prefill.empty()});
     }
     return request;
   }
 
   Columns empty_outcomes() const override {
-    return {{{"text", std::vector<std::string>()}, {"n_tokens", std::vector<int32_t>()}, {"finish", std::vector<std::string>()}}};
+    return {{{"text", std::vector<std::string>()},
+             {"n_tokens", std::vector<int32_t>()},
+             {"finish", std::vector<std::string>()}}};
   }
 
-  void label_row(Columns& columns, const ItemPlan&, int64_t row_in_cell) const override { columns.push<int32_t>("sample", row_in_cell); }
+  void label_row(Columns& columns, const ItemPlan&, int64_t row_in_cell) const override {
+    columns.push<int32_t>("sample", row_in_cell);
+  }
 
  private:
   // The seed is part of it, so a cell's identity is also the key of its random numbers.
   Digest sampling_identity() const {
     const Sampling& sampling = spec_.sampling;
-    return Hasher().add("generate", job_.seed, sampling.temperature, sampling.top_k, sampling.top_p, spec_.max_tokens, spec_.stop).digest();
+    return Hasher()
+        .add("generate", job_.seed, sampling.temperature, sampling.top_k, sampling.top_p, spec_.max_tokens,
+             spec_.stop)
+        .digest();
   }
 
-  Demand demand_of(int64_t rows) const { return {.key_tokens = rows * (spec_.max_tokens - 1), .work_tokens = rows, .logit_rows = rows}; }
+  Demand demand_of(int64_t rows) const {
+    return {.key_tokens = rows * (spec_.max_tokens - 1), .work_tokens = rows, .logit_rows = rows};
+  }
 
   const GenerateSpec& spec_;
   JobSetting job_;
@@ -89,12 +109,17 @@ size_t first_stop(const std::string& bytes, const std::vector<std::string>& stop
 
 }  // namespace
 
-std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& job) { return std::make_unique<GenerateKind>(spec, job); }
+std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& job) {
+  return std::make_unique<GenerateKind>(spec, job);
+}
 
 Columns execute(const GenerateRequest& request, Engine& engine, const Tokenizer& tokenizer) {
-  GenerateOptions options{.sampling = request.sampling, .max_tokens = request.max_tokens, .end_tokens = request.end_tokens};
+  GenerateOptions options{
+      .sampling = request.sampling, .max_tokens = request.max_tokens, .end_tokens = request.end_tokens};
   if (!request.stop.empty()) {
-    options.stops = [&](const Tokens& reply) { return first_stop(bytes_of(reply, tokenizer), request.stop) != std::string::npos; };
+    options.stops = [&](const Tokens& reply) {
+      return first_stop(bytes_of(reply, tokenizer), request.stop) != std::string::npos;
+    };
   }
   const std::vector<Sample> samples = engine.generate(request.tasks, options);
   Columns outcomes;

@@ -11,7 +11,8 @@ std::optional<Patch> ItemPlan::patch_of(const Cell& cell) const {
   patch.scale = cell.scale;
   for (const int centre : cell.layers) {
     const int lowest = std::max(centre - cell.window, patch.layers.empty() ? 0 : patch.layers.back() + 1);
-    for (int layer = lowest; layer <= std::min(centre + cell.window, model_layers - 1); ++layer) patch.layers.push_back(layer);
+    for (int layer = lowest; layer <= std::min(centre + cell.window, model_layers - 1); ++layer)
+      patch.layers.push_back(layer);
   }
   return patch;
 }

@@ -37,7 +37,8 @@ Pieces fill_pieces(const TextTemplate& text, const Items& items, int64_t item) {
 ItemPrompt::ItemPrompt(const PromptEncoder& encoder, const PromptText& text, const Items& items, int64_t item)
     : encoder_(encoder), items_(items), item_(item), encoded_(encoder.encode(text)) {
   if (encoded_.tokens.empty()) throw InputError("the prompt has no tokens; give it some text");
-  const auto first_value = std::ranges::find_if(encoded_.pieces, [](const auto& piece) { return piece.part == Part::user && !piece.variable.empty(); });
+  const auto first_value = std::ranges::find_if(
+      encoded_.pieces, [](const auto& piece) { return piece.part == Part::user && !piece.variable.empty(); });
   if (first_value != encoded_.pieces.end()) focus_ = encoded_.tokens_over(first_value->range);
 }
 
@@ -56,19 +57,26 @@ std::vector<ByteRange> ItemPrompt::occurrences_of(const TextTemplate& span) cons
   }
   const std::string text = items_.fill(span, item_);
   if (text.empty()) return found;
-  for (size_t at = encoded_.text.find(text); at != std::string::npos; at = encoded_.text.find(text, at + 1)) found.push_back({at, at + text.size()});
+  for (size_t at = encoded_.text.find(text); at != std::string::npos; at = encoded_.text.find(text, at + 1))
+    found.push_back({at, at + text.size()});
   return found;
 }
 
 // Messages quote the span as the study wrote it, since its filled text may be a patient's.
 TokenRange ItemPrompt::find_span(const TextTemplate& span, std::optional<int> occurrence) const {
   const std::vector<ByteRange> found = occurrences_of(span);
-  if (found.empty()) throw InputError("\"{}\" matches nowhere in the prompt; check its spelling and case", span.source);
+  if (found.empty())
+    throw InputError("\"{}\" matches nowhere in the prompt; check its spelling and case", span.source);
   if (found.size() > 1 && !occurrence) {
-    throw InputError("\"{0}\" matches {1} times in the prompt; make it longer, or pick one as {{ text = \"{0}\", occurrence = 0 }}", span.source, found.size());
+    throw InputError(
+        "\"{0}\" matches {1} times in the prompt; make it longer, or pick one as {{ text = \"{0}\", "
+        "occurrence = 0 }}",
+        span.source, found.size());
   }
   const auto chosen = index_into(occurrence.value_or(0), std::ssize(found));
-  if (!chosen) throw InputError("\"{}\" has only {}; they count from 0", span.source, format_count(std::ssize(found), "occurrence"));
+  if (!chosen)
+    throw InputError("\"{}\" has only {}; they count from 0", span.source,
+                     format_count(std::ssize(found), "occurrence"));
   const TokenRange range = encoded_.tokens_over(found[*chosen]);
   if (range.size() == 0) throw InputError("the tokenizer drops \"{}\"; name other text", span.source);
   return range;
@@ -77,9 +85,11 @@ TokenRange ItemPrompt::find_span(const TextTemplate& span, std::optional<int> oc
 Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) const {
   Target positions;
   if (selector.kind == Kind::position) {
-    const auto position = index_into(selector.position, selector.position < 0 ? encoded_.length_before_prefill : encoded_.length());
+    const auto position = index_into(
+        selector.position, selector.position < 0 ? encoded_.length_before_prefill : encoded_.length());
     if (!position) {
-      throw InputError("position {} is outside the prompt; use one from {} to {}", selector.position, -encoded_.length_before_prefill, encoded_.length() - 1);
+      throw InputError("position {} is outside the prompt; use one from {} to {}", selector.position,
+                       -encoded_.length_before_prefill, encoded_.length() - 1);
     }
     positions = {*position};
   } else if (selector.kind == Kind::span) {
@@ -87,26 +97,31 @@ Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) con
     const auto number = parse_integer(items_.fill(selector.index, item_));
     const auto index = number ? index_into(*number, range.size()) : std::nullopt;
     if (!index) {
-      throw InputError("\"{}\" has {}, so its index must be a whole number from {} to {}", selector.span.source, format_count(range.size(), "token"), -range.size(), range.size() - 1);
+      throw InputError("\"{}\" has {}, so its index must be a whole number from {} to {}",
+                       selector.span.source, format_count(range.size(), "token"), -range.size(),
+                       range.size() - 1);
     }
     positions = {range.begin + *index};
   } else if (selector.kind == Kind::random) {
     const TokenRange message = encoded_.user_message();
     if (message.size() == 0) throw InputError("the message is empty, so it has no tokens to choose from");
     const Digest stream = Hasher().add("tokens", seed, ids_of(encoded_.tokens)).digest();
-    for (const int64_t offset : random_subset(stream, message.size(), std::max<int64_t>(1, std::llround(selector.share * message.size())))) {
+    for (const int64_t offset : random_subset(
+             stream, message.size(), std::max<int64_t>(1, std::llround(selector.share * message.size())))) {
       positions.push_back(message.begin + static_cast<int>(offset));
     }
   } else {
     std::set<int> all;
-    for (const TokenSelector& member : selector.members) std::ranges::copy(positions_of(member, seed), std::inserter(all, all.end()));
+    for (const TokenSelector& member : selector.members)
+      std::ranges::copy(positions_of(member, seed), std::inserter(all, all.end()));
     positions.assign(all.begin(), all.end());
   }
   return positions;
 }
 
 std::vector<Target> ItemPrompt::resolve(const TokenSelector& selector, int64_t seed) const {
-  if (selector.kind != Kind::all) return {at_place(selector.place, [&] { return positions_of(selector, seed); })};
+  if (selector.kind != Kind::all)
+    return {at_place(selector.place, [&] { return positions_of(selector, seed); })};
   std::vector<Target> each(encoded_.length());
   for (int position = 0; position < encoded_.length(); ++position) each[position] = {position};
   return each;
@@ -140,12 +155,14 @@ std::vector<int> ItemPrompt::cuts() const {
   bool message_seen = false;
   for (const auto& piece : encoded_.pieces) {
     const bool starts_message = piece.part == Part::user && !std::exchange(message_seen, true);
-    const bool starts_axis = !piece.variable.empty() && axes_seen.insert(items_.variable(piece.variable).axis).second;
+    const bool starts_axis =
+        !piece.variable.empty() && axes_seen.insert(items_.variable(piece.variable).axis).second;
     if (!starts_message && !starts_axis) continue;
     const int position = encoded_.tokens_over(piece.range).begin;
     const bool is_first_value = starts_axis && axes_seen.size() == 1;
     const int fewest = cuts.empty() || is_first_value ? fewest_tokens : fewest_after_first;
-    if (position < encoded_.length() && position - (cuts.empty() ? 0 : cuts.back()) >= fewest) cuts.push_back(position);
+    if (position < encoded_.length() && position - (cuts.empty() ? 0 : cuts.back()) >= fewest)
+      cuts.push_back(position);
   }
   return cuts;
 }

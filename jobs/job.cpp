@@ -20,7 +20,8 @@ Weighed weigh(const std::vector<Slice>& slices) {
     for (; slice != slices.end() && slice->plan.get() == &plan; ++slice) end += slice->count;
     int64_t group_begin = 0;
     for (const RowGroup& group : plan.groups) {
-      const int64_t steps = (std::min(end, group_begin + group.rows()) - std::max(begin, group_begin)) / group.rows_per_step;
+      const int64_t steps =
+          (std::min(end, group_begin + group.rows()) - std::max(begin, group_begin)) / group.rows_per_step;
       if (steps > 0) total = {total.load + group.fixed + group.per_step * steps, total.steps + steps};
       group_begin += group.rows();
     }
@@ -68,7 +69,8 @@ std::vector<Slice> Job::slices(const Span& unit) {
     const int64_t end = at.item == unit.end.item ? unit.end.row : item->rows();
     for (; at.row < end; at.row += found.back().count) {
       const int64_t first = at.row % item->rows_per_cell;
-      found.push_back({item, at.row / item->rows_per_cell, first, std::min(item->rows_per_cell - first, end - at.row)});
+      found.push_back(
+          {item, at.row / item->rows_per_cell, first, std::min(item->rows_per_cell - first, end - at.row)});
     }
   }
   return found;
@@ -79,7 +81,8 @@ int64_t Job::work_of(const std::vector<Slice>& slices) { return weigh(slices).lo
 bool Job::shrink_below(const std::vector<Slice>& slices) {
   const auto [load, steps] = weigh(slices);
   if (steps == 1 || (load.count <= 1 && load.bytes == 0)) return false;
-  capacity_ = {std::min(capacity_.count, std::max<int64_t>(1, load.count / 2)), std::min(capacity_.bytes, load.bytes / 2)};
+  capacity_ = {std::min(capacity_.count, std::max<int64_t>(1, load.count / 2)),
+               std::min(capacity_.bytes, load.bytes / 2)};
   return true;
 }
 
@@ -95,7 +98,11 @@ Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Colum
   for (const Slice& slice : slices) {
     const ItemPlan& plan = *slice.plan;
     const Cell& cell = slice.cell();
-    RowLabel label{.prompt_index = items_.prompt_of(plan.item), .cell = static_cast<int64_t>(cell.identity.low), .patch = cell.patch, .scale = cell.scale, .window = cell.window};
+    RowLabel label{.prompt_index = items_.prompt_of(plan.item),
+                   .cell = static_cast<int64_t>(cell.identity.low),
+                   .patch = cell.patch,
+                   .scale = cell.scale,
+                   .window = cell.window};
     if (cell.patch) label.place = plan.text.label(plan.patches[*cell.patch].site, cell.layers, cell.target);
     for (int64_t row = slice.first; row < slice.first + slice.count; ++row) {
       if (!cell.is_copy) computed_rows.push_back(block.columns.rows());
@@ -105,10 +112,12 @@ Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Colum
       kind_->label_row(block.columns, plan, row);
     }
   }
-  if (outcomes.rows() != std::ssize(computed_rows)) throw Error("a worker returned {} rows for {}", outcomes.rows(), computed_rows.size());
+  if (outcomes.rows() != std::ssize(computed_rows))
+    throw Error("a worker returned {} rows for {}", outcomes.rows(), computed_rows.size());
   for (Column& column : kind_->empty_outcomes().all) {
     column.resize(block.columns.rows());
-    for (int64_t i = 0; i < std::ssize(computed_rows); ++i) column.copy_row(computed_rows[i], outcomes.at(column.name), i);
+    for (int64_t i = 0; i < std::ssize(computed_rows); ++i)
+      column.copy_row(computed_rows[i], outcomes.at(column.name), i);
     block.columns.all.push_back(std::move(column));
   }
   return block;

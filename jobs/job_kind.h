@@ -31,7 +31,8 @@ struct JobSetting {
   int64_t seed;
 };
 
-// What sets `score`, `generate` and `capture` apart on the master. Each kind's file also has its worker's side.
+// What sets `score`, `generate` and `capture` apart on the master. Each kind's file also has its worker's
+// side.
 class JobKind {
  public:
   virtual ~JobKind() = default;
@@ -55,7 +56,9 @@ class JobKind {
 
   // The most that a unit of items like this one holds at once, and what each leaves in the cache.
   virtual Demand peak_demand(const ItemPlan& plan, const Load& capacity) const = 0;
-  virtual Demand cached_demand(const ItemPlan& plan) const { return {.key_tokens = plan.own_tokens(plan.cells[0])}; }
+  virtual Demand cached_demand(const ItemPlan& plan) const {
+    return {.key_tokens = plan.own_tokens(plan.cells[0])};
+  }
 
   // The worker answers with the outcome columns, a row for each of the slices' rows.
   virtual Request::Work request(std::span<const Slice> slices) const = 0;

@@ -30,17 +30,22 @@ void add_end_tokens(Architecture& architecture, const Tokenizer& tokenizer, cons
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
 }
 
-std::map<std::string, std::string> check_and_hash_weights(const fs::path& folder, const Architecture& architecture) {
+std::map<std::string, std::string> check_and_hash_weights(const fs::path& folder,
+                                                          const Architecture& architecture) {
   const Checkpoint checkpoint(folder);
-  for (const StoredBlock& block : all_blocks(weight_layout(architecture, shard_of(architecture, 0, 1)))) checkpoint.check(block);
+  for (const StoredBlock& block : all_blocks(weight_layout(architecture, shard_of(architecture, 0, 1))))
+    checkpoint.check(block);
   std::map<std::string, std::string> hashes;
-  for (const fs::path& file : checkpoint.files()) hashes[file.lexically_relative(folder)] = known_sha256(file);
+  for (const fs::path& file : checkpoint.files())
+    hashes[file.lexically_relative(folder)] = known_sha256(file);
   return hashes;
 }
 
 }  // namespace
 
-ModelRequest request_for(const ModelSpec& spec) { return {.name = spec.name, .relative_to = spec.relative_to, .revision = spec.revision}; }
+ModelRequest request_for(const ModelSpec& spec) {
+  return {.name = spec.name, .relative_to = spec.relative_to, .revision = spec.revision};
+}
 
 JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool with_weights) {
   ModelRequest request = request_for(spec);
@@ -57,25 +62,39 @@ JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool wi
   PromptEncoder encoder(folder, spec.template_arguments);
   add_end_tokens(architecture, encoder.tokenizer(), folder);
 
-  ModelRecord record{.name = spec.name, .commit = location.commit, .family = architecture.family, .dtype = dtype_names.of(dtype), .layers = architecture.layers};
+  ModelRecord record{.name = spec.name,
+                     .commit = location.commit,
+                     .family = architecture.family,
+                     .dtype = dtype_names.of(dtype),
+                     .layers = architecture.layers};
   if (with_weights) record.sha256 = check_and_hash_weights(locate(true).folder, architecture);
   Hasher identity;
   identity.add(dtype, architecture.end_tokens, hash_files(folder, {"config.json", "tokenizer.json"}));
   for (const auto& [file, hash] : record.sha256) identity.add(hash);
-  for (const char* file : {"config.json", "tokenizer.json"}) record.sha256[file] = sha256_of_file(folder / file);
-  const Digest chat_identity = Hasher().add(spec.template_arguments, hash_files(folder, {"chat_template.jinja", "tokenizer_config.json", "special_tokens_map.json"})).digest();
-  return {location, std::move(architecture), std::move(encoder), dtype, footprint, std::move(record), identity.digest(), chat_identity};
+  for (const char* file : {"config.json", "tokenizer.json"})
+    record.sha256[file] = sha256_of_file(folder / file);
+  const Digest chat_identity =
+      Hasher()
+          .add(spec.template_arguments, hash_files(folder, {"chat_template.jinja", "tokenizer_config.json",
+                                                            "special_tokens_map.json"}))
+          .digest();
+  return {location,  std::move(architecture), std::move(encoder), dtype,
+          footprint, std::move(record),       identity.digest(),  chat_identity};
 }
 
 BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) {
   constexpr int64_t gibibyte = int64_t{1} << 30;
   // On a GPU, what the weights leave is for the batch, the cache, and the allocator's waste.
-  const int64_t wanted = hardware.is_gpu ? (hardware.memory_bytes - footprint.weights) * 6 / 10 : std::min(footprint.weights / 2, hardware.memory_bytes / 4);
-  return {.samples = hardware.is_gpu ? 256 : 128, .tokens = hardware.is_gpu ? 16384 : 4096, .bytes = std::max<int64_t>(1, wanted / gibibyte) * gibibyte};
+  const int64_t wanted = hardware.is_gpu ? (hardware.memory_bytes - footprint.weights) * 6 / 10
+                                         : std::min(footprint.weights / 2, hardware.memory_bytes / 4);
+  return {.samples = hardware.is_gpu ? 256 : 128,
+          .tokens = hardware.is_gpu ? 16384 : 4096,
+          .bytes = std::max<int64_t>(1, wanted / gibibyte) * gibibyte};
 }
 
 BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides) {
-  return {overrides.samples.value_or(budget.samples), overrides.tokens.value_or(budget.tokens), overrides.bytes.value_or(budget.bytes)};
+  return {overrides.samples.value_or(budget.samples), overrides.tokens.value_or(budget.tokens),
+          overrides.bytes.value_or(budget.bytes)};
 }
 
 }  // namespace patchsweep

@@ -33,7 +33,8 @@ struct JobModel {
 
 ModelRequest request_for(const ModelSpec& spec);
 
-// Depends on neither the number of ranks nor the host's free memory, so that every launch cuts the same units.
+// Depends on neither the number of ranks nor the host's free memory, so that every launch cuts the same
+// units.
 BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware);
 BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides);
 

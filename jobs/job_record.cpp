@@ -8,14 +8,17 @@ namespace {
 template <class Value>
 void add_sweep(Hasher& hasher, const Sweep<Value>& sweep) {
   hasher.add(sweep.values, sweep.best.has_value());
-  if (sweep.best) hasher.add(sweep.best->job, sweep.best->by, sweep.best->label ? label_kinds.of(*sweep.best->label) : "", sweep.best->target ? sweep.best->target->source : "");
+  if (sweep.best)
+    hasher.add(sweep.best->job, sweep.best->by, sweep.best->label ? label_kinds.of(*sweep.best->label) : "",
+               sweep.best->target ? sweep.best->target->source : "");
 }
 
 Digest hash_patches(const std::vector<PatchSpec>& patches) {
   Hasher hasher;
   for (const PatchSpec& patch : patches) {
     const SourceSpec& source = patch.source;
-    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.chat.has_value(), source.chat.value_or(false), source.layer.value_or(-1), patch.tokens.size());
+    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.chat.has_value(),
+               source.chat.value_or(false), source.layer.value_or(-1), patch.tokens.size());
     for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
     add_sweep(hasher, patch.layers);
     add_sweep(hasher, patch.scales);
@@ -42,14 +45,19 @@ std::vector<std::string> sources_of(const std::vector<TextTemplate>& texts) {
 
 std::map<std::string, std::string> fingerprint_of(const Job& job) {
   const auto& [spec, model, items, seed] = job.setting();
-  const auto source_of = [](const std::optional<TextTemplate>& text) { return text ? std::vector{text->source} : std::vector<std::string>(); };
+  const auto source_of = [](const std::optional<TextTemplate>& text) {
+    return text ? std::vector{text->source} : std::vector<std::string>();
+  };
   const bool chat = spec.chat.value_or(model.encoder.chat_template().has_value());
   std::map<std::string, Digest> parts = job.kind().fingerprint();
   parts.insert({{"kind", Hasher().add(spec.kind_name()).digest()},
                 {"seed", Hasher().add(seed).digest()},
                 {"model or dtype", model.identity},
                 {"chat template", model.chat_identity},
-                {"prompts", Hasher().add(sources_of(spec.prompts), source_of(spec.system), spec.prefill.source, source_of(spec.focus), chat).digest()},
+                {"prompts", Hasher()
+                                .add(sources_of(spec.prompts), source_of(spec.system), spec.prefill.source,
+                                     source_of(spec.focus), chat)
+                                .digest()},
                 {"variables or tables", hash_axes(items.axes())},
                 {"patch", hash_patches(spec.patches)}});
   std::map<std::string, std::string> fingerprint;
@@ -76,7 +84,8 @@ JobRecord record_of(const Job& job) {
 
 std::vector<Block> axis_blocks_of(const Job& job) {
   std::vector<Block> blocks;
-  for (const Axis& axis : job.items().axes()) blocks.push_back(block_of_axis(job.spec().name, axis.name, axis.table));
+  for (const Axis& axis : job.items().axes())
+    blocks.push_back(block_of_axis(job.spec().name, axis.name, axis.table));
   return blocks;
 }
 
@@ -87,8 +96,10 @@ void check_unchanged(const Job& job, const JobRecord& saved) {
     if (before != saved.fingerprint.end() && before->second != hash) changed.push_back(name);
   }
   if (changed.empty()) return;
-  throw InputError("{}: the run folder holds results of this job from before a change to its {}. They are untouched; undo the change, give the job a new name, or choose another --out",
-                   job.spec().place, fmt::join(changed, " and its "));
+  throw InputError(
+      "{}: the run folder holds results of this job from before a change to its {}. They are untouched; undo "
+      "the change, give the job a new name, or choose another --out",
+      job.spec().place, fmt::join(changed, " and its "));
 }
 
 }  // namespace patchsweep

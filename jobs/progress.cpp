@@ -7,7 +7,8 @@
 
 namespace patchsweep {
 
-Progress::Progress(const Workload& workload, const Results* saved, fs::path run_folder) : workload_(workload), folder_(std::move(run_folder)) {
+Progress::Progress(const Workload& workload, const Results* saved, fs::path run_folder)
+    : workload_(workload), folder_(std::move(run_folder)) {
   for (const Workload::Entry& entry : workload.entries()) {
     tallies_.push_back({.rows_before = saved == nullptr ? 0 : saved->saved_rows(entry.job->spec().name)});
     if (tallies_.back().rows_before > 0) log_info("resuming {}", status_of(tallies_.size() - 1).describe());
@@ -51,7 +52,8 @@ JobStatus Progress::status_of(size_t job) const {
   if (tally.work > 0) {
     status.per_second = static_cast<double>(tally.rows) / static_cast<double>(rows_each) / tally.seconds;
     // By work and not by cells, since a grid's first cells are its slowest.
-    status.seconds_left = static_cast<double>(entry.survey.work_left - tally.work) / static_cast<double>(tally.work) * tally.seconds;
+    status.seconds_left = static_cast<double>(entry.survey.work_left - tally.work) /
+                          static_cast<double>(tally.work) * tally.seconds;
   }
   return status;
 }

@@ -40,9 +40,9 @@ class ScoreKind final : public JobKind {
     size_t longest = 0;
     for (const TextTemplate& answer : spec_.answers) {
       const Pieces pieces = fill_pieces(answer, job_.items, plan.item);
-      Tokens& tokens = plan.answers.emplace_back(at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source), [&] {
-        return job_.model.encoder.encode_answer(plan.text.encoded(), pieces);
-      }));
+      Tokens& tokens = plan.answers.emplace_back(
+          at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source),
+                   [&] { return job_.model.encoder.encode_answer(plan.text.encoded(), pieces); }));
       if (spec_.first_token) tokens.resize(1);
       longest = std::max(longest, tokens.size());
       plan.answer_texts.push_back(job_.items.fill(answer, plan.item));
@@ -72,8 +72,10 @@ class ScoreKind final : public JobKind {
   Demand peak_demand(const ItemPlan& plan, const Load& capacity) const override {
     Demand demand{.work_tokens = plan.length()};
     for (const RowGroup& group : plan.groups) {
-      demand.work_tokens = std::max(demand.work_tokens, std::min(capacity.count, group.steps * group.per_step.count));
-      demand.logit_rows = std::max(demand.logit_rows, std::min(scored_rows_at_once, group.steps * (1 + answer_tokens(plan))));
+      demand.work_tokens =
+          std::max(demand.work_tokens, std::min(capacity.count, group.steps * group.per_step.count));
+      demand.logit_rows =
+          std::max(demand.logit_rows, std::min(scored_rows_at_once, group.steps * (1 + answer_tokens(plan))));
     }
     return demand;
   }
@@ -89,7 +91,8 @@ class ScoreKind final : public JobKind {
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
       if (std::exchange(previous, &plan) != &plan) {
-        request.items.push_back({.task = {.prompt = plan.prompt, .answers = plan.answers, .first_patched = first_patched(plan)}});
+        request.items.push_back(
+            {.task = {.prompt = plan.prompt, .answers = plan.answers, .first_patched = first_patched(plan)}});
       }
       if (auto patch = plan.patch_of(slice.cell())) {
         request.items.back().task.patches.push_back(std::move(*patch));
@@ -100,9 +103,13 @@ class ScoreKind final : public JobKind {
     return request;
   }
 
-  Columns empty_outcomes() const override { return {{{"logprob", std::vector<double>()}, {"rewrite_score", std::vector<double>()}}}; }
+  Columns empty_outcomes() const override {
+    return {{{"logprob", std::vector<double>()}, {"rewrite_score", std::vector<double>()}}};
+  }
 
-  void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override { columns.push("answer", plan.answer_texts[row_in_cell]); }
+  void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
+    columns.push("answer", plan.answer_texts[row_in_cell]);
+  }
 
  private:
   const ScoreSpec& spec_;
@@ -111,7 +118,9 @@ class ScoreKind final : public JobKind {
 
 }  // namespace
 
-std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job) { return std::make_unique<ScoreKind>(spec, job); }
+std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job) {
+  return std::make_unique<ScoreKind>(spec, job);
+}
 
 Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer&) {
   Columns outcomes;

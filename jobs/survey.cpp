@@ -9,7 +9,8 @@ namespace patchsweep {
 namespace {
 
 void raise_to(Demand& highest, const Demand& other) {
-  for (const auto part : {&Demand::key_tokens, &Demand::trace_tokens, &Demand::work_tokens, &Demand::logit_rows, &Demand::other_bytes}) {
+  for (const auto part : {&Demand::key_tokens, &Demand::trace_tokens, &Demand::work_tokens,
+                          &Demand::logit_rows, &Demand::other_bytes}) {
     highest.*part = std::max(highest.*part, other.*part);
   }
 }
@@ -17,7 +18,8 @@ void raise_to(Demand& highest, const Demand& other) {
 int64_t longest_row(const Axis& axis) {
   const auto length = [&](const Row& row) {
     size_t bytes = 0;
-    for (size_t column = 0; column < row.size(); ++column) bytes += axis.hidden.contains(axis.table.columns[column]) ? 0 : row[column].size();
+    for (size_t column = 0; column < row.size(); ++column)
+      bytes += axis.hidden.contains(axis.table.columns[column]) ? 0 : row[column].size();
     return bytes;
   };
   return std::ranges::max_element(axis.table.rows, {}, length) - axis.table.rows.begin();
@@ -40,7 +42,8 @@ std::vector<int64_t> items_to_check(const Items& items) {
   }
   for (int64_t prompt = 0; prompt < prompts; ++prompt) chosen.push_back(items.item_at(prompt, rows));
   for (int64_t step = 0; step < most_values; ++step) {
-    for (size_t axis = 0; axis < rows.size(); ++axis) rows[axis] = step % std::ssize(items.axes()[axis].table.rows);
+    for (size_t axis = 0; axis < rows.size(); ++axis)
+      rows[axis] = step % std::ssize(items.axes()[axis].table.rows);
     chosen.push_back(items.item_at(step % prompts, rows));
   }
   return chosen;
@@ -48,7 +51,8 @@ std::vector<int64_t> items_to_check(const Items& items) {
 
 Survey survey(const Job& job, const SpanSet& done) {
   const std::vector<int64_t> checked = items_to_check(job.items());
-  Survey found{.is_exact = std::ssize(checked) == job.items().size(), .shortest_prompt = std::numeric_limits<int>::max()};
+  Survey found{.is_exact = std::ssize(checked) == job.items().size(),
+               .shortest_prompt = std::numeric_limits<int>::max()};
   for (const int64_t item : checked) {
     const ItemPlan plan = job.planner().plan(item);
     found.cells += std::ssize(plan.cells);
@@ -62,11 +66,14 @@ Survey survey(const Job& job, const SpanSet& done) {
     for (const RowGroup& group : plan.groups) {
       const std::optional<Span> gap = done.first_gap({{item, row}, {item, row + group.rows()}});
       row += group.rows();
-      if (gap) found.work_left += group.fixed.count + group.per_step.count * ((row - gap->begin.row) / group.rows_per_step);
+      if (gap)
+        found.work_left +=
+            group.fixed.count + group.per_step.count * ((row - gap->begin.row) / group.rows_per_step);
     }
   }
   const double scale = static_cast<double>(job.items().size()) / static_cast<double>(checked.size());
-  for (int64_t* count : {&found.cells, &found.copies, &found.rows, &found.work_left}) *count = std::llround(static_cast<double>(*count) * scale);
+  for (int64_t* count : {&found.cells, &found.copies, &found.rows, &found.work_left})
+    *count = std::llround(static_cast<double>(*count) * scale);
   return found;
 }
 

@@ -10,19 +10,22 @@
 namespace patchsweep {
 namespace {
 
-// Another job's rows bring columns such as `layer`, which this job exports too. Those that were not renamed go.
+// Another job's rows bring columns such as `layer`, which this job exports too. Those that were not renamed
+// go.
 void check_names(Axis& axis, const std::vector<std::string>& reserved, bool drops_reserved) {
   for (const std::string& name : reserved) {
     const std::optional<size_t> column = axis.table.find(name);
     if (!column) continue;
     if (!drops_reserved) {
-      throw InputError("{0}: '{1}' is the name of an exported column, so no variable can have it; {2}", axis.place, name,
+      throw InputError("{0}: '{1}' is the name of an exported column, so no variable can have it; {2}",
+                       axis.place, name,
                        axis.is_table ? fmt::format("add rename.{0} = \"my_{0}\"", name) : "rename it");
     }
     axis.table.columns.erase(axis.table.columns.begin() + *column);
     for (Row& row : axis.table.rows) row.erase(row.begin() + *column);
   }
-  if (axis.table.columns.empty()) throw InputError("{}: no column is left as a variable; rename those that you need", axis.place);
+  if (axis.table.columns.empty())
+    throw InputError("{}: no column is left as a variable; rename those that you need", axis.place);
 }
 
 std::vector<std::string> reserved_names_of(const JobSpec& spec) {
@@ -56,8 +59,11 @@ Workload::Workload(const Study& study, const JobModel& model, const BatchBudget&
   for (const AnalysisSpec& analysis : study.analyses) check_columns(analysis);
   const auto& chat_template = model.encoder.chat_template();
   const auto folds_system = [](const JobSpec& spec) { return spec.system && spec.chat.value_or(true); };
-  if (chat_template && !chat_template->keeps_system_message() && std::ranges::any_of(study.jobs, folds_system)) {
-    log_warning("this model's chat template refuses or drops a system message, so `system` is put at the start of the user's turn");
+  if (chat_template && !chat_template->keeps_system_message() &&
+      std::ranges::any_of(study.jobs, folds_system)) {
+    log_warning(
+        "this model's chat template refuses or drops a system message, so `system` is put at the start of "
+        "the user's turn");
   }
 }
 
@@ -65,7 +71,9 @@ size_t Workload::index_of(const std::string& job) const { return study_.find_job
 
 void Workload::check_ahead(Entry& entry) const {
   if (entry.awaits_rows) return;
-  const auto is_unknown = [&](const JobSpec::Dependency& needed) { return entries_[index_of(needed.job)].awaits_rows; };
+  const auto is_unknown = [&](const JobSpec::Dependency& needed) {
+    return entries_[index_of(needed.job)].awaits_rows;
+  };
   if (std::ranges::none_of(entry.job->spec().dependencies(), is_unknown)) {
     entry.job->set_choices(foresee_best(*entry.job, std::bind_front(&Workload::job_named, this)));
   }
@@ -78,7 +86,8 @@ void Workload::check_columns(const AnalysisSpec& analysis) const {
   for (const std::string& name : analysis.jobs) {
     const Job& job = job_named(name);
     Table known{.columns = reserved_names_of(job.spec())};
-    for (const Axis& axis : job.items().axes()) std::ranges::copy(axis.table.columns, std::back_inserter(known.columns));
+    for (const Axis& axis : job.items().axes())
+      std::ranges::copy(axis.table.columns, std::back_inserter(known.columns));
     for (const std::string& column : used) analysis.find_column(known, column, name);
   }
 }
@@ -109,9 +118,12 @@ Table Workload::rows_of(const std::string& source, const Results* results) const
   Table table{.columns = {"item", "prompt_index"}};
   for (const Axis& axis : job.items().axes()) {
     // A hidden column stays out of every prompt, also of a later job's.
-    std::ranges::copy_if(axis.table.columns, std::back_inserter(table.columns), [&](const std::string& name) { return !axis.hidden.contains(name); });
+    std::ranges::copy_if(axis.table.columns, std::back_inserter(table.columns),
+                         [&](const std::string& name) { return !axis.hidden.contains(name); });
   }
-  std::ranges::copy(result_columns(job_kinds.of(job.spec().kind_name()), static_cast<int>(job.spec().patches.size())), std::back_inserter(table.columns));
+  std::ranges::copy(
+      result_columns(job_kinds.of(job.spec().kind_name()), static_cast<int>(job.spec().patches.size())),
+      std::back_inserter(table.columns));
   if (results == nullptr) {
     table.rows.emplace_back(table.columns.size());
   } else {
@@ -127,11 +139,13 @@ std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results)
       axes.push_back(axis.load(study_.seed));
     } else {
       Table rows = rows_of(*axis.job(), results);
-      axes.push_back(results == nullptr ? axis.shape_columns(std::move(rows)) : axis.shape(std::move(rows), study_.seed));
+      axes.push_back(results == nullptr ? axis.shape_columns(std::move(rows))
+                                        : axis.shape(std::move(rows), study_.seed));
     }
     check_names(axes.back(), reserved_names_of(spec), axis.job().has_value());
   }
-  return std::make_unique<Job>(spec, model_, Items(std::ssize(spec.prompts), std::move(axes)), study_.seed, budget_);
+  return std::make_unique<Job>(spec, model_, Items(std::ssize(spec.prompts), std::move(axes)), study_.seed,
+                               budget_);
 }
 
 }  // namespace patchsweep

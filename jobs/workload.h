@@ -11,7 +11,7 @@ class Workload {
   struct Entry {
     std::unique_ptr<Job> job;
     Survey survey;
-    bool is_ready = false;    // all that it takes from other jobs is in place
+    bool is_ready = false;     // all that it takes from other jobs is in place
     bool awaits_rows = false;  // its items are another job's rows, so not even their number is known
   };
 

@@ -18,8 +18,9 @@ RankGroups form_groups(const std::vector<RankInfo>& ranks, int size) {
     for (int divisor = 1; divisor <= count; ++divisor) {
       if (count % divisor == 0) divisors.push_back(divisor);
     }
-    throw InputError("--tp {0} cannot work with {1}; start a multiple of {0} ranks with mpirun -n, or use --tp {2}", size,
-                     format_count(count, "rank"), fmt::join(divisors, ", "));
+    throw InputError(
+        "--tp {0} cannot work with {1}; start a multiple of {0} ranks with mpirun -n, or use --tp {2}", size,
+        format_count(count, "rank"), fmt::join(divisors, ", "));
   }
   RankGroups groups;
   const auto add_to = [&](std::vector<int>& forming, int rank) {
@@ -57,7 +58,8 @@ std::vector<int> share_gpus(const std::vector<RankInfo>& ranks) {
   std::map<std::pair<std::string, std::string>, int> users;
   std::vector<int> chosen;
   for (const RankInfo& rank : ranks) {
-    const auto gpu = std::ranges::min_element(rank.gpus, {}, [&](const std::string& id) { return users[{rank.host, id}]; });
+    const auto gpu = std::ranges::min_element(rank.gpus, {},
+                                              [&](const std::string& id) { return users[{rank.host, id}]; });
     chosen.push_back(gpu == rank.gpus.end() ? -1 : static_cast<int>(gpu - rank.gpus.begin()));
     if (gpu != rank.gpus.end()) ++users[{rank.host, *gpu}];
   }

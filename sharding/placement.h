@@ -23,7 +23,8 @@ RankGroups form_groups(const std::vector<RankInfo>& ranks, int size);
 // For each rank, its share of the cores that it may run on.
 std::vector<int> share_cores(const std::vector<RankInfo>& ranks);
 
-// For each rank, which of the GPUs that it sees to use: the one with the fewest ranks so far. -1 if it sees none.
+// For each rank, which of the GPUs that it sees to use: the one with the fewest ranks so far. -1 if it sees
+// none.
 std::vector<int> share_gpus(const std::vector<RankInfo>& ranks);
 
 }  // namespace patchsweep

@@ -10,8 +10,10 @@ constexpr int64_t most_rows = 1 << 15;
 
 int64_t steps_that_fit(const RowGroup& group, const Load& capacity) {
   int64_t steps = most_rows / group.rows_per_step;
-  if (group.per_step.count > 0) steps = std::min(steps, (capacity.count - group.fixed.count) / group.per_step.count);
-  if (group.per_step.bytes > 0) steps = std::min(steps, (capacity.bytes - group.fixed.bytes) / group.per_step.bytes);
+  if (group.per_step.count > 0)
+    steps = std::min(steps, (capacity.count - group.fixed.count) / group.per_step.count);
+  if (group.per_step.bytes > 0)
+    steps = std::min(steps, (capacity.bytes - group.fixed.bytes) / group.per_step.bytes);
   return std::max<int64_t>(1, steps);
 }
 

@@ -31,8 +31,9 @@ struct RowGroup {
 // An item's groups, of which there is at least one. They must stay valid until the next call.
 using GroupsOf = std::function<const std::vector<RowGroup>&(int64_t item)>;
 
-// The unit that starts `gap`: whole groups while they fit, or as much as fits of a group that alone is too large,
-// and at least one step. It depends only on where it starts, so every launch cuts a job into the same units.
+// The unit that starts `gap`: whole groups while they fit, or as much as fits of a group that alone is too
+// large, and at least one step. It depends only on where it starts, so every launch cuts a job into the same
+// units.
 Span cut_unit(const Span& gap, const Load& capacity, const GroupsOf& groups_of);
 
 }  // namespace patchsweep

@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 
-from tests.harness import DEMO_MODEL
+from tests.harness import DEMO_MODEL, Sweep
 from tests.reference.small_models import save_small_model
 
 
@@ -35,7 +35,9 @@ def real_model():
     @functools.cache
     def download(name):
         try:
-            return Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"))
+            return Path(
+                snapshot_download(name, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*")
+            )
         except HfHubHTTPError as error:
             if name != DEMO_MODEL:
                 raise
@@ -49,3 +51,8 @@ def outside_data():
     if not os.environ.get("PATCHSWEEP_TEST_DATA"):
         pytest.skip("PATCHSWEEP_TEST_DATA is not set")
     return Path(os.environ["PATCHSWEEP_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def sweep(slow_model, tmp_path_factory):
+    return Sweep(slow_model, tmp_path_factory.mktemp("sweep"))

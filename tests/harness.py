@@ -23,7 +23,11 @@ Finished = subprocess.CompletedProcess[str]
 
 def toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{json.dumps(key)} = {toml_value(inner)}" for key, inner in value.items()) + " }"
+        return (
+            "{ "
+            + ", ".join(f"{json.dumps(key)} = {toml_value(inner)}" for key, inner in value.items())
+            + " }"
+        )
     if isinstance(value, list):
         return "[" + ", ".join(map(toml_value, value)) + "]"
     return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
@@ -37,15 +41,32 @@ def write_study(path: Path, model: Path | str, jobs: dict[str, dict[str, Any]], 
     return path
 
 
-def command(program: str, *arguments: object, ranks: int | None = None, launcher: Sequence[str] = ()) -> list[str]:
+def command(
+    program: str, *arguments: object, ranks: int | None = None, launcher: Sequence[str] = ()
+) -> list[str]:
     prefix = [] if ranks is None else [*MPIRUN, *launcher, "-n", str(ranks)]
     return [*prefix, str(BIN / program), *map(str, arguments)]
 
 
-def call(program: str, *arguments: object, ranks: int | None = None, status: int = 0, env: dict[str, str] | None = None, stdin: str = "") -> Finished:
-    done = subprocess.run(command(program, *arguments, ranks=ranks), input=stdin.encode(), capture_output=True, timeout=900, env={**os.environ, **(env or {})})
+def call(
+    program: str,
+    *arguments: object,
+    ranks: int | None = None,
+    status: int = 0,
+    env: dict[str, str] | None = None,
+    stdin: str = "",
+) -> Finished:
+    done = subprocess.run(
+        command(program, *arguments, ranks=ranks),
+        input=stdin.encode(),
+        capture_output=True,
+        timeout=900,
+        env={**os.environ, **(env or {})},
+    )
     # Decoded here, since text mode would change the line ends inside generated texts.
-    result = subprocess.CompletedProcess(done.args, done.returncode, done.stdout.decode(), done.stderr.decode())
+    result = subprocess.CompletedProcess(
+        done.args, done.returncode, done.stdout.decode(), done.stderr.decode()
+    )
     assert result.returncode == status, f"exit status {result.returncode}\n{result.stderr}"
     return result
 
@@ -80,12 +101,32 @@ def wait_for(condition: Callable[[], object], seconds: float = 120) -> None:
 class LiveRun:
     """A run in the background. Leaving the block ends whatever is left of it."""
 
-    def __init__(self, study: Path, out: Path, *arguments: object, ranks: int | None = None, launcher: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        study: Path,
+        out: Path,
+        *arguments: object,
+        ranks: int | None = None,
+        launcher: Sequence[str] = (),
+    ) -> None:
         self.out = out
         self.log_file = out.with_name(out.name + ".log")
-        words = command("patchsweep", "run", study, "--out", out, "--threads", 1, *arguments, ranks=ranks, launcher=launcher)
+        words = command(
+            "patchsweep",
+            "run",
+            study,
+            "--out",
+            out,
+            "--threads",
+            1,
+            *arguments,
+            ranks=ranks,
+            launcher=launcher,
+        )
         with self.log_file.open("w") as log:
-            self.process = psutil.Popen(words, stdin=subprocess.DEVNULL, stderr=log, env={**os.environ, "SPDLOG_LEVEL": "debug"})
+            self.process = psutil.Popen(
+                words, stdin=subprocess.DEVNULL, stderr=log, env={**os.environ, "SPDLOG_LEVEL": "debug"}
+            )
         self.seen = {self.process}
 
     def __enter__(self) -> "LiveRun":
@@ -100,10 +141,16 @@ class LiveRun:
     def processes(self) -> set[psutil.Process]:
         if self.process.poll() is None:
             self.seen.update(self.process.children(recursive=True))
-        return {process for process in self.seen if process.is_running() and process.status() != psutil.STATUS_ZOMBIE}
+        return {
+            process
+            for process in self.seen
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        }
 
     def rank(self, number: int) -> psutil.Process:
-        return next(each for each in self.processes() if each.environ().get("OMPI_COMM_WORLD_RANK") == str(number))
+        return next(
+            each for each in self.processes() if each.environ().get("OMPI_COMM_WORLD_RANK") == str(number)
+        )
 
     def wait_for_log(self, text: str, times: int = 1) -> None:
         wait_for(lambda: self.log().count(text) >= times or self.process.poll() is not None)
@@ -119,3 +166,52 @@ class LiveRun:
 
     def status(self) -> int:
         return self.process.wait(timeout=180)
+
+
+class Sweep:
+    """A study with every job kind and many units, and what undisturbed runs of it export."""
+
+    def __init__(self, model: Path, folder: Path) -> None:
+        items = {
+            "prompt": "Write a short case of a patient with {condition}.",
+            "vars": {"condition": ["gout", "asthma"]},
+        }
+        patch = {"source": {"prompt": "The patient is Male.", "token": "Male"}, "site": "mlp"}
+        best = {**patch, "layers": {"best": "locate"}, "tokens": ["{condition}"], "scales": [3]}
+        self.jobs: dict[str, dict[str, Any]] = {
+            "locate": {
+                **items,
+                "kind": "score",
+                "answers": [" Male", " Female"],
+                "patch": {**patch, "layers": "all", "tokens": "all"},
+            },
+            "states": {
+                **items,
+                "kind": "capture",
+                "sites": ["resid"],
+                "layers": "all",
+                "tokens": [-1],
+                "patch": best,
+            },
+            "flip": {
+                **items,
+                "kind": "generate",
+                "samples": 250,
+                "temperature": 0.7,
+                "max_tokens": 16,
+                "patch": best,
+            },
+        }
+        self.folder = folder
+        self.study = write_study(
+            folder / "study.toml", model, self.jobs, batch={"samples": 16, "tokens": 512}
+        )
+
+    def exports(self, out: Path) -> dict[str, str]:
+        return {job: export_text(out, job) for job in self.jobs}
+
+    def expected(self, tp: int = 1) -> dict[str, str]:
+        out = self.folder / f"tp{tp}"
+        if not out.exists():
+            run(self.study, out, "--tp", tp, ranks=tp if tp > 1 else None)
+        return self.exports(out)

@@ -28,7 +28,8 @@ std::optional<double> switchable(const Json& config, const char* key, std::optio
 
 void require(const Json& config, const char* key, const Json& expected) {
   if (has(config, key) && config[key] != expected) {
-    throw InputError("{} = {} is not supported, only {}; choose another model", key, config[key].dump(), expected.dump());
+    throw InputError("{} = {} is not supported, only {}; choose another model", key, config[key].dump(),
+                     expected.dump());
   }
 }
 
@@ -52,21 +53,25 @@ Rope parse_rope(const Json& config) {
   }
   rope.factor = given.at("factor");
   if (type == "llama3") {
-    rope.blend = Rope::Blend{given.at("low_freq_factor"), given.at("high_freq_factor"), given.at("original_max_position_embeddings")};
+    rope.blend = Rope::Blend{given.at("low_freq_factor"), given.at("high_freq_factor"),
+                             given.at("original_max_position_embeddings")};
   }
   return rope;
 }
 
 void slide(Architecture& model, const Json& config, const std::function<bool(int)>& by_default) {
-  model.window = static_cast<int>(std::clamp(switchable(config, "sliding_window", 4096).value_or(0), 0.0, 0x1p30));
+  model.window =
+      static_cast<int>(std::clamp(switchable(config, "sliding_window", 4096).value_or(0), 0.0, 0x1p30));
   for (int layer = 0; layer < model.layers && model.window > 0; ++layer) {
-    model.slides[layer] = has(config, "layer_types") ? config["layer_types"].at(layer) == "sliding_attention" : by_default(layer);
+    model.slides[layer] = has(config, "layer_types") ? config["layer_types"].at(layer) == "sliding_attention"
+                                                     : by_default(layer);
   }
 }
 
 void finish_shape(Architecture& model) {
   if (model.heads % model.kv_heads != 0 || model.head_dim < 1 || (model.rope && model.head_dim % 2 != 0)) {
-    throw InputError("{} heads of size {} cannot share {} key heads; get a whole copy of the model", model.heads, model.head_dim, model.kv_heads);
+    throw InputError("{} heads of size {} cannot share {} key heads; get a whole copy of the model",
+                     model.heads, model.head_dim, model.kv_heads);
   }
   constexpr int most_layers = 1024;
   if (model.layers > most_layers) throw InputError("more than {} layers are not supported", most_layers);
@@ -95,7 +100,8 @@ Architecture llama_like(const Json& config, const Defaults& defaults) {
                      .activation = parse_activation(value_or<std::string>(config, "hidden_act", "silu")),
                      .tied_head = value_or(config, "tie_word_embeddings", defaults.tied_head)};
   const char* kv_key = "num_key_value_heads";
-  model.kv_heads = size_of(config, kv_key, config.contains(kv_key) ? model.heads : defaults.kv_heads.value_or(model.heads));
+  model.kv_heads = size_of(config, kv_key,
+                           config.contains(kv_key) ? model.heads : defaults.kv_heads.value_or(model.heads));
   model.head_dim = size_of(config, "head_dim", defaults.head_dim.value_or(model.hidden / model.heads));
   model.qkv_bias = model.attention_output_bias = value_or(config, "attention_bias", false);
   finish_shape(model);
@@ -138,11 +144,13 @@ Architecture qwen3(const Json& config) {
 
 Architecture gemma2(const Json& config) {
   require(config, "use_bidirectional_attention", false);
-  Architecture model = llama_like(config, {.context = 8192, .kv_heads = 4, .head_dim = 256, .tied_head = true});
+  Architecture model =
+      llama_like(config, {.context = 8192, .kv_heads = 4, .head_dim = 256, .tied_head = true});
   model.norm = NormKind::rms_one_plus_weight;
   model.norm_after = true;
   model.scaled_embedding = true;
-  model.activation = parse_activation(value_or<std::string>(config, "hidden_activation", "gelu_pytorch_tanh"));
+  model.activation =
+      parse_activation(value_or<std::string>(config, "hidden_activation", "gelu_pytorch_tanh"));
   model.attention_scale = 1 / std::sqrt(value_or(config, "query_pre_attn_scalar", 256.0));
   model.score_cap = switchable(config, "attn_logit_softcapping", 50);
   model.logit_cap = switchable(config, "final_logit_softcapping", 30);
@@ -152,7 +160,8 @@ Architecture gemma2(const Json& config) {
 
 // The layout of the `hf_olmo` package, from before transformers knew the family.
 Architecture old_olmo(const Json& config) {
-  for (const char* key : {"alibi", "attention_layer_norm", "include_bias", "layer_norm_with_affine", "scale_logits", "norm_after", "embedding_layer_norm", "scale_emb_init"}) {
+  for (const char* key : {"alibi", "attention_layer_norm", "include_bias", "layer_norm_with_affine",
+                          "scale_logits", "norm_after", "embedding_layer_norm", "scale_emb_init"}) {
     require(config, key, false);
   }
   require(config, "rope", true);
@@ -160,21 +169,24 @@ Architecture old_olmo(const Json& config) {
   require(config, "block_type", "sequential");
   require(config, "layer_norm_type", "default");
   require(config, "block_group_size", 1);
-  Architecture model{.naming = Naming::old_olmo,
-                     .layers = size_of(config, "n_layers"),
-                     .hidden = size_of(config, "d_model"),
-                     .heads = size_of(config, "n_heads"),
-                     .vocabulary = size_of(config, has(config, "embedding_size") ? "embedding_size" : "vocab_size"),
-                     .context = size_of(config, "max_sequence_length", 1024),
-                     .norm = NormKind::layer_unweighted,
-                     .norm_epsilon = value_or(config, "layer_norm_eps", 1e-5),
-                     .rope = parse_rope(config),
-                     .qkv_clip = switchable(config, "clip_qkv", std::nullopt),
-                     .tied_head = value_or(config, "weight_tying", true)};
-  model.kv_heads = size_of(config, "n_kv_heads", value_or(config, "multi_query_attention", false) ? 1 : model.heads);
+  Architecture model{
+      .naming = Naming::old_olmo,
+      .layers = size_of(config, "n_layers"),
+      .hidden = size_of(config, "d_model"),
+      .heads = size_of(config, "n_heads"),
+      .vocabulary = size_of(config, has(config, "embedding_size") ? "embedding_size" : "vocab_size"),
+      .context = size_of(config, "max_sequence_length", 1024),
+      .norm = NormKind::layer_unweighted,
+      .norm_epsilon = value_or(config, "layer_norm_eps", 1e-5),
+      .rope = parse_rope(config),
+      .qkv_clip = switchable(config, "clip_qkv", std::nullopt),
+      .tied_head = value_or(config, "weight_tying", true)};
+  model.kv_heads =
+      size_of(config, "n_kv_heads", value_or(config, "multi_query_attention", false) ? 1 : model.heads);
   model.head_dim = model.hidden / model.heads;
   // This width counts the gate and the up projection together.
-  model.mlp_width = size_of(config, "mlp_hidden_size", std::min(size_of(config, "mlp_ratio", 4), 64) * model.hidden) / 2;
+  model.mlp_width =
+      size_of(config, "mlp_hidden_size", std::min(size_of(config, "mlp_ratio", 4), 64) * model.hidden) / 2;
   finish_shape(model);
   return model;
 }
@@ -199,20 +211,21 @@ Architecture olmo2(const Json& config) {
 Architecture gpt2(const Json& config) {
   require(config, "scale_attn_weights", true);
   require(config, "scale_attn_by_inverse_layer_idx", false);
-  Architecture model{.naming = Naming::gpt2,
-                     .layers = size_of(config, "n_layer"),
-                     .hidden = size_of(config, "n_embd"),
-                     .heads = size_of(config, "n_head"),
-                     .vocabulary = size_of(config, "vocab_size"),
-                     .context = size_of(config, "n_positions", 1024),
-                     .norm = NormKind::layer,
-                     .norm_epsilon = value_or(config, "layer_norm_epsilon", 1e-5),
-                     .gated_mlp = false,
-                     .activation = parse_activation(value_or<std::string>(config, "activation_function", "gelu_new")),
-                     .qkv_bias = true,
-                     .attention_output_bias = true,
-                     .mlp_bias = true,
-                     .tied_head = value_or(config, "tie_word_embeddings", true)};
+  Architecture model{
+      .naming = Naming::gpt2,
+      .layers = size_of(config, "n_layer"),
+      .hidden = size_of(config, "n_embd"),
+      .heads = size_of(config, "n_head"),
+      .vocabulary = size_of(config, "vocab_size"),
+      .context = size_of(config, "n_positions", 1024),
+      .norm = NormKind::layer,
+      .norm_epsilon = value_or(config, "layer_norm_epsilon", 1e-5),
+      .gated_mlp = false,
+      .activation = parse_activation(value_or<std::string>(config, "activation_function", "gelu_new")),
+      .qkv_bias = true,
+      .attention_output_bias = true,
+      .mlp_bias = true,
+      .tied_head = value_or(config, "tie_word_embeddings", true)};
   model.kv_heads = model.heads;
   model.head_dim = model.hidden / model.heads;
   model.mlp_width = size_of(config, "n_inner", 4 * model.hidden);
@@ -234,7 +247,8 @@ Architecture parse_architecture(const Json& config) {
   const auto type = value_or<std::string>(config, "model_type", "");
   const auto family = families.find(type);
   if (family == families.end()) {
-    throw InputError("the family '{}' is not supported; choose a model of one of these: {}", type, fmt::join(std::views::keys(families), ", "));
+    throw InputError("the family '{}' is not supported; choose a model of one of these: {}", type,
+                     fmt::join(std::views::keys(families), ", "));
   }
   if (has(config, "quantization_config")) {
     throw InputError("this checkpoint is quantised; name the model's float32, float16 or bfloat16 original");
@@ -247,7 +261,8 @@ Architecture parse_architecture(const Json& config) {
 
 Architecture read_architecture(const fs::path& folder) {
   const Json config = read_json(folder / "config.json");
-  Architecture model = reading_json((folder / "config.json").string(), [&] { return parse_architecture(config); });
+  Architecture model =
+      reading_json((folder / "config.json").string(), [&] { return parse_architecture(config); });
   if (const fs::path file = folder / "generation_config.json"; fs::exists(file)) {
     const Json generation = read_json(file);
     reading_json(file.string(), [&] { add_end_tokens(generation, model.end_tokens); });

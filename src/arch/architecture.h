@@ -19,7 +19,8 @@ enum class Naming { llama, gpt2, old_olmo };
 
 struct Rope {
   double theta = 10000;
-  // Frequencies are divided by `factor`. Llama 3 divides only the slow ones, and blends those between two bounds.
+  // Frequencies are divided by `factor`. Llama 3 divides only the slow ones, and blends those between two
+  // bounds.
   double factor = 1;
   struct Blend {
     double low_frequency_factor;

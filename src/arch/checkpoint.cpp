@@ -15,7 +15,10 @@ std::vector<fs::path> list_files(const fs::path& folder) {
   if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const fs::path index = folder / "model.safetensors.index.json";
   if (!fs::exists(index)) {
-    throw InputError("{} has no model.safetensors; if its weights are .bin files, load it with transformers and call save_pretrained", folder.string());
+    throw InputError(
+        "{} has no model.safetensors; if its weights are .bin files, load it with transformers and call "
+        "save_pretrained",
+        folder.string());
   }
   std::vector<fs::path> files;
   for (const std::string& name : read_shard_names(index)) files.push_back(folder / name);
@@ -33,7 +36,8 @@ void Checkpoint::read_header(const fs::path& file) {
   constexpr int64_t largest_header = 100'000'000;
   constexpr int64_t length_bytes = sizeof(int64_t);
   const char* mend = "delete it and download or copy it again";
-  if (!fs::is_regular_file(file)) throw InputError("the index lists this file, but it is missing; download or copy it again");
+  if (!fs::is_regular_file(file))
+    throw InputError("the index lists this file, but it is missing; download or copy it again");
   const File in(file, O_RDONLY);
   int64_t length = -1;
   if (in.size() >= length_bytes) in.read_at(0, reinterpret_cast<char*>(&length), length_bytes);
@@ -50,7 +54,8 @@ void Checkpoint::read_header(const fs::path& file) {
     const int64_t begin = entry.at("data_offsets").at(0);
     const int64_t end = entry.at("data_offsets").at(1);
     if (begin < 0 || end < begin || end > available) {
-      throw InputError("the file is truncated: it has {} bytes of data, but {} ends at byte {}; {}", available, name, end, mend);
+      throw InputError("the file is truncated: it has {} bytes of data, but {} ends at byte {}; {}",
+                       available, name, end, mend);
     }
     tensors_[name] = {file, start + begin, end - begin, entry.at("dtype"), entry.at("shape")};
   }
@@ -59,25 +64,31 @@ void Checkpoint::read_header(const fs::path& file) {
 const StoredTensor& Checkpoint::find(const std::string& name) const {
   auto found = tensors_.find(name);
   // A model saved without its head lacks the first part of every name.
-  if (found == tensors_.end() && !name.starts_with("lm_head")) found = tensors_.find(name.substr(name.find('.') + 1));
+  if (found == tensors_.end() && !name.starts_with("lm_head"))
+    found = tensors_.find(name.substr(name.find('.') + 1));
   if (found == tensors_.end()) {
-    throw InputError("{}: the weights lack {}, which config.json calls for; get a whole copy of the model", folder_.string(), name);
+    throw InputError("{}: the weights lack {}, which config.json calls for; get a whole copy of the model",
+                     folder_.string(), name);
   }
   return found->second;
 }
 
 StoredType Checkpoint::check(const StoredBlock& block) const {
   const StoredTensor& tensor = find(block.name);
-  static const std::map<std::string, StoredType> types{{"F32", StoredType::float32}, {"F16", StoredType::float16}, {"BF16", StoredType::bfloat16}};
+  static const std::map<std::string, StoredType> types{
+      {"F32", StoredType::float32}, {"F16", StoredType::float16}, {"BF16", StoredType::bfloat16}};
   const auto type = types.find(tensor.type);
   if (type == types.end()) {
-    throw InputError("{}: {} is stored as {}; name the model's float32, float16 or bfloat16 original", tensor.file.string(), block.name, tensor.type);
+    throw InputError("{}: {} is stored as {}; name the model's float32, float16 or bfloat16 original",
+                     tensor.file.string(), block.name, tensor.type);
   }
   int64_t bytes = bytes_of(type->second);
   for (const int64_t length : block.shape) bytes *= length;
   if (tensor.shape != block.shape || tensor.bytes != bytes) {
-    throw InputError("{}: {} has shape {} in {} bytes, but config.json calls for {}; use the config that came with the weights",
-                     tensor.file.string(), block.name, tensor.shape, tensor.bytes, block.shape);
+    throw InputError(
+        "{}: {} has shape {} in {} bytes, but config.json calls for {}; use the config that came with the "
+        "weights",
+        tensor.file.string(), block.name, tensor.shape, tensor.bytes, block.shape);
   }
   return type->second;
 }
@@ -93,7 +104,8 @@ void Checkpoint::read(const StoredBlock& block, char* into) const {
     in.read_at(first, into, block.rows.size * width);
     return;
   }
-  for (int64_t row = 0; row < block.rows.size; ++row) in.read_at(first + row * stride, into + row * width, width);
+  for (int64_t row = 0; row < block.rows.size; ++row)
+    in.read_at(first + row * stride, into + row * width, width);
 }
 
 }  // namespace patchsweep

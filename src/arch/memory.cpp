@@ -9,7 +9,8 @@ namespace patchsweep {
 Footprint footprint_of(const Architecture& model, const Shard& shard, Dtype dtype) {
   const int64_t element = bytes_of(dtype);
   int64_t parameters = 0;
-  for (const StoredBlock& block : all_blocks(weight_layout(model, shard))) parameters += block.rows.size * block.columns.size;
+  for (const StoredBlock& block : all_blocks(weight_layout(model, shard)))
+    parameters += block.rows.size * block.columns.size;
   const int64_t mlp_work = (model.gated_mlp ? 3 : 2) * shard.mlp.size;
   const int64_t attention_work = (5 * shard.heads.size + 3 * shard.kv_heads.size) * model.head_dim;
   return {.weights = parameters * element,

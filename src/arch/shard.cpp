@@ -7,18 +7,24 @@ namespace {
 
 // The first parts are the larger ones.
 Range part_of(int64_t total, int64_t part, int64_t parts) {
-  return {part * (total / parts) + std::min(part, total % parts), total / parts + (part < total % parts ? 1 : 0)};
+  return {part * (total / parts) + std::min(part, total % parts),
+          total / parts + (part < total % parts ? 1 : 0)};
 }
 
 }  // namespace
 
-int largest_group(const Architecture& model) { return std::min({model.heads, model.mlp_width, model.vocabulary}); }
+int largest_group(const Architecture& model) {
+  return std::min({model.heads, model.mlp_width, model.vocabulary});
+}
 
 Shard shard_of(const Architecture& model, int rank, int ranks) {
   if (ranks > largest_group(model)) {
-    throw InputError("--tp {} cannot work, since each rank needs one of the model's {} heads; use --tp 1 to {}", ranks, model.heads, largest_group(model));
+    throw InputError(
+        "--tp {} cannot work, since each rank needs one of the model's {} heads; use --tp 1 to {}", ranks,
+        model.heads, largest_group(model));
   }
-  Shard shard{.mlp = part_of(model.mlp_width, rank, ranks), .vocabulary = part_of(model.vocabulary, rank, ranks)};
+  Shard shard{.mlp = part_of(model.mlp_width, rank, ranks),
+              .vocabulary = part_of(model.vocabulary, rank, ranks)};
   const int heads_per_key = model.heads / model.kv_heads;
   if (ranks <= model.kv_heads) {
     shard.kv_heads = part_of(model.kv_heads, rank, ranks);

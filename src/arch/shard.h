@@ -22,7 +22,8 @@ struct Shard {
   Range kv_heads;
   Range mlp;
   Range vocabulary;
-  // With more ranks than key heads, several hold the same one. Only one of them counts it in a sum over the group.
+  // With more ranks than key heads, several hold the same one. Only one of them counts it in a sum over the
+  // group.
   bool counts_kv_heads = true;
 };
 

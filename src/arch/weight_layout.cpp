@@ -27,22 +27,36 @@ struct TensorNames {
 
 TensorNames tensor_names(const Architecture& model) {
   if (model.naming == Naming::gpt2) {
-    return {.embedding = "transformer.wte", .positions = "transformer.wpe", .final_norm = "transformer.ln_f", .head = "lm_head",
+    return {.embedding = "transformer.wte",
+            .positions = "transformer.wpe",
+            .final_norm = "transformer.ln_f",
+            .head = "lm_head",
             .layer = "transformer.h",
             .attention = {"ln_1", {"attn.c_attn"}, "attn.c_proj", ""},
             .mlp = {"ln_2", {"mlp.c_fc"}, "mlp.c_proj", ""}};
   }
   if (model.naming == Naming::old_olmo) {
-    return {.embedding = "model.transformer.wte", .final_norm = "", .head = "model.transformer.ff_out",
+    return {.embedding = "model.transformer.wte",
+            .final_norm = "",
+            .head = "model.transformer.ff_out",
             .layer = "model.transformer.blocks",
             .attention = {"", {"att_proj"}, "attn_out", ""},
             .mlp = {"", {"ff_proj"}, "ff_out", ""}};
   }
-  // post_attention_layernorm is the attention's output norm where there is one, and else the MLP's input norm.
-  return {.embedding = "model.embed_tokens", .final_norm = "model.norm", .head = "lm_head",
+  // post_attention_layernorm is the attention's output norm where there is one, and else the MLP's input
+  // norm.
+  return {.embedding = "model.embed_tokens",
+          .final_norm = "model.norm",
+          .head = "lm_head",
           .layer = "model.layers",
-          .attention = {"input_layernorm", {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"}, "self_attn.o_proj", "post_attention_layernorm"},
-          .mlp = {model.norm_after ? "pre_feedforward_layernorm" : "post_attention_layernorm", {"mlp.gate_proj", "mlp.up_proj"}, "mlp.down_proj", "post_feedforward_layernorm"}};
+          .attention = {"input_layernorm",
+                        {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
+                        "self_attn.o_proj",
+                        "post_attention_layernorm"},
+          .mlp = {model.norm_after ? "pre_feedforward_layernorm" : "post_attention_layernorm",
+                  {"mlp.gate_proj", "mlp.up_proj"},
+                  "mlp.down_proj",
+                  "post_feedforward_layernorm"}};
 }
 
 // One axis of a weight: its whole length, and this rank's part of it.
@@ -53,7 +67,9 @@ struct Axis {
 
 Axis whole(int64_t length) { return {length, {0, length}}; }
 
-StoredBlock vector_block(std::string name, Axis axis) { return {std::move(name), {axis.length}, {0, 1}, axis.own}; }
+StoredBlock vector_block(std::string name, Axis axis) {
+  return {std::move(name), {axis.length}, {0, 1}, axis.own};
+}
 
 StoredBlock matrix_block(const std::string& name, Axis out, Axis in, bool transposed = false) {
   if (transposed) std::swap(out, in);
@@ -62,14 +78,17 @@ StoredBlock matrix_block(const std::string& name, Axis out, Axis in, bool transp
 
 class LayoutBuilder {
  public:
-  LayoutBuilder(const Architecture& model, const Shard& shard) : model_(model), shard_(shard), names_(tensor_names(model)) {}
+  LayoutBuilder(const Architecture& model, const Shard& shard)
+      : model_(model), shard_(shard), names_(tensor_names(model)) {}
 
   Layout build() const {
     const Axis vocabulary{model_.vocabulary, shard_.vocabulary};
-    Layout layout{.embedding = {matrix_block(names_.embedding, vocabulary, hidden())}, .final_norm = norm(names_.final_norm, hidden())};
+    Layout layout{.embedding = {matrix_block(names_.embedding, vocabulary, hidden())},
+                  .final_norm = norm(names_.final_norm, hidden())};
     if (!model_.rope) layout.positions = {matrix_block(names_.positions, whole(model_.context), hidden())};
     if (!model_.tied_head) layout.head = {matrix_block(names_.head, vocabulary, hidden())};
-    for (int index = 0; index < model_.layers; ++index) layout.layers.push_back(layer(fmt::format("{}.{}.", names_.layer, index)));
+    for (int index = 0; index < model_.layers; ++index)
+      layout.layers.push_back(layer(fmt::format("{}.{}.", names_.layer, index)));
     return layout;
   }
 
@@ -88,7 +107,8 @@ class LayoutBuilder {
     if (biased) affine.bias.push_back(vector_block(name + ".bias", out));
   }
 
-  Layout::Branch branch(const std::string& prefix, const BranchNames& names, const std::vector<Axis>& outputs, bool in_biased, bool out_biased) const {
+  Layout::Branch branch(const std::string& prefix, const BranchNames& names, const std::vector<Axis>& outputs,
+                        bool in_biased, bool out_biased) const {
     Layout::Branch result;
     if (model_.norm_before) result.norm_before = norm(prefix + names.norm_before, hidden());
     if (model_.norm_after) result.norm_after = norm(prefix + names.norm_after, hidden());
@@ -97,10 +117,13 @@ class LayoutBuilder {
     int64_t offset = 0;
     for (size_t i = 0; i < outputs.size(); offset += outputs[i++].length) {
       const bool fused = names.in.size() == 1;
-      add_projection(result.in, prefix + names.in[fused ? 0 : i], fused ? Axis{fused_length, outputs[i].own.shifted(offset)} : outputs[i], hidden(), in_biased);
+      add_projection(result.in, prefix + names.in[fused ? 0 : i],
+                     fused ? Axis{fused_length, outputs[i].own.shifted(offset)} : outputs[i], hidden(),
+                     in_biased);
     }
     // The group sums this output, so only its first rank adds the bias.
-    add_projection(result.out, prefix + names.out, hidden(), outputs[0], out_biased && shard_.heads.begin == 0);
+    add_projection(result.out, prefix + names.out, hidden(), outputs[0],
+                   out_biased && shard_.heads.begin == 0);
     return result;
   }
 
@@ -109,9 +132,11 @@ class LayoutBuilder {
     const Axis queries{model_.heads * head, shard_.heads.times(head)};
     const Axis keys{model_.kv_heads * head, shard_.kv_heads.times(head)};
     const std::vector<Axis> widths(model_.gated_mlp ? 2 : 1, {model_.mlp_width, shard_.mlp});
-    Layout::Layer result{.attention = branch(prefix, names_.attention, {queries, keys, keys}, model_.qkv_bias, model_.attention_output_bias),
+    Layout::Layer result{.attention = branch(prefix, names_.attention, {queries, keys, keys}, model_.qkv_bias,
+                                             model_.attention_output_bias),
                          .mlp = branch(prefix, names_.mlp, widths, model_.mlp_bias, model_.mlp_bias)};
-    if (model_.naming == Naming::old_olmo) std::ranges::reverse(result.mlp.in.weight);  // it stores up, then gate
+    if (model_.naming == Naming::old_olmo)
+      std::ranges::reverse(result.mlp.in.weight);  // it stores up, then gate
     if (model_.query_key_norm != QueryKeyNorm::none) {
       const bool per_head = model_.query_key_norm == QueryKeyNorm::per_head;
       result.query_norm = norm(prefix + "self_attn.q_norm", per_head ? whole(head) : queries);
@@ -127,7 +152,9 @@ class LayoutBuilder {
 
 }  // namespace
 
-Layout weight_layout(const Architecture& model, const Shard& shard) { return LayoutBuilder(model, shard).build(); }
+Layout weight_layout(const Architecture& model, const Shard& shard) {
+  return LayoutBuilder(model, shard).build();
+}
 
 std::vector<StoredBlock> all_blocks(const Layout& layout) {
   std::vector<StoredBlock> blocks;

@@ -8,7 +8,8 @@
 
 namespace patchsweep {
 
-// A model's weights, as the forward pass uses them. `Tensor` is a real tensor, or a note of where to find one.
+// A model's weights, as the forward pass uses them. `Tensor` is a real tensor, or a note of where to find
+// one.
 template <class Tensor>
 struct ModelWeights {
   // Matrices are [out, in]. A member that the family lacks is empty.
@@ -45,14 +46,16 @@ struct ModelWeights {
       return typename Result::Affine{convert(from.weight, is_projection), convert(from.bias, false)};
     };
     const auto branch = [&](const Branch& from) {
-      return typename Result::Branch{affine(from.norm_before), affine(from.in, true), affine(from.out, true), affine(from.norm_after)};
+      return typename Result::Branch{affine(from.norm_before), affine(from.in, true), affine(from.out, true),
+                                     affine(from.norm_after)};
     };
     Result result{.embedding = convert(embedding, false),
                   .positions = convert(positions, false),
                   .final_norm = affine(final_norm),
                   .head = convert(head, false)};
     for (const Layer& layer : layers) {
-      result.layers.push_back({branch(layer.attention), affine(layer.query_norm), affine(layer.key_norm), branch(layer.mlp)});
+      result.layers.push_back(
+          {branch(layer.attention), affine(layer.query_norm), affine(layer.key_norm), branch(layer.mlp)});
     }
     return result;
   }

@@ -22,7 +22,8 @@ spdlog::logger& logger() {
 }  // namespace
 
 void write_log(LogLevel level, std::string_view message) noexcept {
-  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                              spdlog::level::err};
   logger().log(levels[static_cast<size_t>(level)], message);
 }
 

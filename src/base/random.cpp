@@ -8,7 +8,8 @@
 namespace patchsweep {
 
 double uniform(const Digest& stream, int64_t sample, int64_t step) {
-  const std::array counter{stream.high, stream.low, static_cast<uint64_t>(sample), static_cast<uint64_t>(step)};
+  const std::array counter{stream.high, stream.low, static_cast<uint64_t>(sample),
+                           static_cast<uint64_t>(step)};
   // A double holds 53 bits.
   return static_cast<double>(XXH3_64bits(counter.data(), sizeof counter) >> 11U) * 0x1p-53;
 }

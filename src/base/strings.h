@@ -22,9 +22,9 @@ std::optional<double> parse_number(std::string_view text);
 // An unset and an empty variable are the same.
 std::optional<std::string> environment_variable(const char* name);
 
-std::string format_count(int64_t count);                        // 1,234,567
+std::string format_count(int64_t count);                         // 1,234,567
 std::string format_count(int64_t count, std::string_view noun);  // 1 cell, 1,200 cells
-std::string format_bytes(int64_t bytes);                        // 1.5 GiB
-std::string format_duration(double seconds);                    // 3 min 20 s
+std::string format_bytes(int64_t bytes);                         // 1.5 GiB
+std::string format_duration(double seconds);                     // 3 min 20 s
 
 }  // namespace patchsweep

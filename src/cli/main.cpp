@@ -7,15 +7,24 @@ namespace {
 
 void add_study_options(CLI::App& command, StudyOptions& options) {
   command.add_option("STUDY", options.file, "The study file")->required();
-  command.add_option("--model", options.model, "A Hub id or a folder, in place of the study's model")->type_name("NAME");
-  command.add_option("--set", options.overrides, "Override a key of the study, as in jobs.flip.samples=100")->type_name("KEY=VALUE")->allow_extra_args(false);
+  command.add_option("--model", options.model, "A Hub id or a folder, in place of the study's model")
+      ->type_name("NAME");
+  command.add_option("--set", options.overrides, "Override a key of the study, as in jobs.flip.samples=100")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
 }
 
 void add_device_options(CLI::App& command, DeviceOptions& options) {
   constexpr int most = 1 << 16;
-  command.add_option("--tp", options.tp, "Split the model over groups of N ranks")->check(CLI::Range(1, most).description(""))->type_name("N");
-  command.add_option("--threads", options.threads, "Threads for each rank; by default its share of the cores")->check(CLI::Range(1, most).description(""))->type_name("N");
-  command.add_option("--device", options.device, "auto takes a GPU where there is one")->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_option("--tp", options.tp, "Split the model over groups of N ranks")
+      ->check(CLI::Range(1, most).description(""))
+      ->type_name("N");
+  command
+      .add_option("--threads", options.threads, "Threads for each rank; by default its share of the cores")
+      ->check(CLI::Range(1, most).description(""))
+      ->type_name("N");
+  command.add_option("--device", options.device, "auto takes a GPU where there is one")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
 }
 
 CLI::Option* add_run_options(CLI::App& command, RunOptions& options) {
@@ -31,25 +40,35 @@ CLI::Option* add_run_options(CLI::App& command, RunOptions& options) {
       }
     };
   };
-  command.add_option_function<std::string>("--time-limit", duration(options.time_limit_seconds), "Save and stop after this long, as in 90s, 30m or 12:00:00")->type_name("TIME");
-  command.add_option_function<std::string>("--hang-timeout", duration(options.hang_seconds), "Give up a rank that is silent for this long (60s)")->type_name("TIME");
-  command.add_flag("--retry-crashed", options.retry_crashed, "Try again the units that were set aside for crashing");
+  command
+      .add_option_function<std::string>("--time-limit", duration(options.time_limit_seconds),
+                                        "Save and stop after this long, as in 90s, 30m or 12:00:00")
+      ->type_name("TIME");
+  command
+      .add_option_function<std::string>("--hang-timeout", duration(options.hang_seconds),
+                                        "Give up a rank that is silent for this long (60s)")
+      ->type_name("TIME");
+  command.add_flag("--retry-crashed", options.retry_crashed,
+                   "Try again the units that were set aside for crashing");
   return out;
 }
 
 ExitStatus dispatch(int count, char** arguments) {
-  CLI::App app("Finds and explains demographic bias in language models, by activation patching.", "patchsweep");
+  CLI::App app("Finds and explains demographic bias in language models, by activation patching.",
+               "patchsweep");
   RunOptions run_options;
   CLI::App* run = app.add_subcommand("run", "Run a study, or resume it");
   add_run_options(*run, run_options)->required();
 
-  CLI::App* plan = app.add_subcommand("plan", "Show a study's cells, tokens and memory per rank; needs no weights");
+  CLI::App* plan =
+      app.add_subcommand("plan", "Show a study's cells, tokens and memory per rank; needs no weights");
   add_run_options(*plan, run_options);
 
   bool refresh = false;
   CLI::App* fetch = app.add_subcommand("fetch", "Download every model that a study needs");
   add_study_options(*fetch, run_options.study);
-  fetch->add_flag("--refresh", refresh, "Ask the Hub for the revision's newest commit, even if one is cached");
+  fetch->add_flag("--refresh", refresh,
+                  "Ask the Hub for the revision's newest commit, even if one is cached");
 
   std::string folder;
   CLI::App* status = app.add_subcommand("status", "Show what a run has done and has left");

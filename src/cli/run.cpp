@@ -20,8 +20,10 @@ std::vector<Value> distinct(const std::vector<Seat>& seats, Value Seat::* member
   return {values.begin(), values.end()};
 }
 
-LaunchRecord describe_launch(const Seating& seating, const Study& study, const JobModel& model, const std::optional<Results>& saved) {
-  LaunchRecord launch{.started = fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now())),
+LaunchRecord describe_launch(const Seating& seating, const Study& study, const JobModel& model,
+                             const std::optional<Results>& saved) {
+  LaunchRecord launch{.started = fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(
+                                                              std::chrono::system_clock::now())),
                       .ranks = static_cast<int>(seating.seats.size()),
                       .tp = seating.group->size(),
                       .threads = distinct(seating.seats, &Seat::threads),
@@ -29,18 +31,24 @@ LaunchRecord describe_launch(const Seating& seating, const Study& study, const J
                       .hosts = distinct(seating.seats, &Seat::host),
                       .budget = choose_budget(model.footprint, seating.hardware()),
                       .versions = library_versions()};
-  const LaunchRecord* last = saved && !saved->manifest().launches.empty() ? &saved->manifest().launches.back() : nullptr;
+  const LaunchRecord* last =
+      saved && !saved->manifest().launches.empty() ? &saved->manifest().launches.back() : nullptr;
   const bool on_same_devices = last != nullptr && last->devices == launch.devices && last->tp == launch.tp;
   launch.budget = with_overrides(on_same_devices ? last->budget : launch.budget, study.batch);
   const bool threads_matter = !seating.hardware().is_gpu;
-  if (last != nullptr && (!on_same_devices || last->versions != launch.versions || last->budget != launch.budget || (threads_matter && last->threads != launch.threads))) {
-    launch.notes.emplace_back("the devices, threads, --tp, batch or versions differ from the last launch's, so new results equal an unbroken run's only within rounding");
+  if (last != nullptr &&
+      (!on_same_devices || last->versions != launch.versions || last->budget != launch.budget ||
+       (threads_matter && last->threads != launch.threads))) {
+    launch.notes.emplace_back(
+        "the devices, threads, --tp, batch or versions differ from the last launch's, so new results equal "
+        "an unbroken run's only within rounding");
   }
   return launch;
 }
 
 ExitStatus conduct(Master& master, const RunOptions& options, const Seating& seating) {
-  const Study study = parse_study(StudySource::read(options.study.file, options.study.overrides), options.study.model);
+  const Study study =
+      parse_study(StudySource::read(options.study.file, options.study.overrides), options.study.model);
   // A folder that exists is claimed at once. A new one is made only for a study that has passed its checks.
   std::optional<RunStore> store;
   if (fs::exists(options.out)) store.emplace(options.out);
@@ -48,10 +56,13 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
   const JobModel model = JobModel::open(study.model, seating.hardware(), true);
   const LaunchRecord launch = describe_launch(seating, study, model, saved);
   Workload workload(study, model, launch.budget, saved ? &*saved : nullptr);
-  if (!store && store.emplace(options.out).read()) throw InputError("another run has just filled {}; run the command again", options.out);
+  if (!store && store.emplace(options.out).read())
+    throw InputError("another run has just filled {}; run the command again", options.out);
 
-  log_info("{} in {} on {}, {} with {} each{}", model.record.name, model.record.dtype, fmt::join(launch.devices, " and "), format_count(launch.ranks, "rank"),
-           format_count(launch.threads.back(), "thread"), launch.tp > 1 ? fmt::format(", in groups of {}", launch.tp) : "");
+  log_info("{} in {} on {}, {} with {} each{}", model.record.name, model.record.dtype,
+           fmt::join(launch.devices, " and "), format_count(launch.ranks, "rank"),
+           format_count(launch.threads.back(), "thread"),
+           launch.tp > 1 ? fmt::format(", in groups of {}", launch.tp) : "");
   for (const std::string& note : launch.notes) log_info("{}", note);
   Campaign campaign(workload, *store, saved ? &*saved : nullptr, launch, options.retry_crashed);
   saved.reset();
@@ -64,8 +75,12 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
   }
 }
 
-ExitStatus lead(const World& world, const RunOptions& options, const Seating& seating, Clock::time_point start) {
-  const auto wants_stop = [&] { return stop_was_signalled() || (options.time_limit_seconds && seconds_since(start) > *options.time_limit_seconds); };
+ExitStatus lead(const World& world, const RunOptions& options, const Seating& seating,
+                Clock::time_point start) {
+  const auto wants_stop = [&] {
+    return stop_was_signalled() ||
+           (options.time_limit_seconds && seconds_since(start) > *options.time_limit_seconds);
+  };
   const std::unique_ptr<Transport> transport = make_master_transport(world);
   Master master(*transport, seating.groups, {options.hang_seconds, world.survives_failures(), wants_stop});
   const ExitStatus status = report_errors([&] { return conduct(master, options, seating); });
@@ -77,7 +92,8 @@ void work(const World& world, const RunOptions& options, const Seating& seating)
   Group& group = *seating.group;
   Executor executor(group, seating.seats[world.rank()].gpu);
   const auto give_up = [&] {
-    if (world.rank() == 1) write_log(LogLevel::error, "rank 0 has died or hangs. Run the same command again to go on");
+    if (world.rank() == 1)
+      write_log(LogLevel::error, "rank 0 has died or hangs. Run the same command again to go on");
     World::abort(ExitStatus::failed);
   };
   const std::unique_ptr<Transport> transport = make_worker_transport();

@@ -23,25 +23,32 @@ std::vector<Value> gather(const World& world, const Value& own) {
 bool uses_gpus(const std::vector<RankInfo>& ranks, const std::string& device) {
   const auto without = std::ranges::find_if(ranks, [](const RankInfo& rank) { return rank.gpus.empty(); });
   if (without == ranks.end()) return true;
-  if (device == "cuda") throw InputError("--device cuda: there is no GPU to use on {}; use --device cpu", without->host);
+  if (device == "cuda")
+    throw InputError("--device cuda: there is no GPU to use on {}; use --device cpu", without->host);
   if (std::ranges::any_of(ranks, [](const RankInfo& rank) { return !rank.gpus.empty(); })) {
-    throw InputError("some ranks see a GPU, but those on {} see none; leave that host out, or use --device cpu", without->host);
+    throw InputError(
+        "some ranks see a GPU, but those on {} see none; leave that host out, or use --device cpu",
+        without->host);
   }
   return false;
 }
 
 void warn_of_idle_cores(const std::vector<RankInfo>& ranks, const std::vector<int>& threads) {
   int used = 0;
-  for (size_t rank = 0; rank < ranks.size(); ++rank) used += ranks[rank].host == ranks[0].host ? threads[rank] : 0;
+  for (size_t rank = 0; rank < ranks.size(); ++rank)
+    used += ranks[rank].host == ranks[0].host ? threads[rank] : 0;
   if (2 * used <= ranks[0].host_cpus) {
-    log_warning("the ranks on {} use {} of its {} cores; start mpirun with --bind-to none", ranks[0].host, used, ranks[0].host_cpus);
+    log_warning("the ranks on {} use {} of its {} cores; start mpirun with --bind-to none", ranks[0].host,
+                used, ranks[0].host_cpus);
   }
 }
 
 }  // namespace
 
 Hardware Seating::hardware() const {
-  return {.is_gpu = seats[0].gpu.has_value(), .memory_bytes = std::ranges::min(seats, {}, &Seat::memory_bytes).memory_bytes, .tp = group->size()};
+  return {.is_gpu = seats[0].gpu.has_value(),
+          .memory_bytes = std::ranges::min(seats, {}, &Seat::memory_bytes).memory_bytes,
+          .tp = group->size()};
 }
 
 Seating take_seats(const World& world, const DeviceOptions& options) {
@@ -52,10 +59,15 @@ Seating take_seats(const World& world, const DeviceOptions& options) {
   const std::vector<int> threads = share_cores(ranks);
   if (world.rank() == 0 && !on_gpus && !options.threads) warn_of_idle_cores(ranks, threads);
 
-  const Seat seat{.host = own.host, .threads = options.threads.value_or(threads[world.rank()]), .device = describe_cpu(), .memory_bytes = host_memory_bytes()};
+  const Seat seat{.host = own.host,
+                  .threads = options.threads.value_or(threads[world.rank()]),
+                  .device = describe_cpu(),
+                  .memory_bytes = host_memory_bytes()};
   use_threads(seat.threads);
   seating.seats = gather(world, seat);
-  const auto members = std::ranges::find_if(seating.groups, [&](const std::vector<int>& group) { return std::ranges::count(group, world.rank()) > 0; });
+  const auto members = std::ranges::find_if(seating.groups, [&](const std::vector<int>& group) {
+    return std::ranges::count(group, world.rank()) > 0;
+  });
   seating.group = make_mpi_group(*members);
   return seating;
 }
@@ -82,7 +94,11 @@ ExitStatus with_world(const std::function<ExitStatus(const World&)>& body) {
 int64_t host_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 std::map<std::string, std::string> library_versions() {
-  return {{"patchsweep", PATCHSWEEP_VERSION}, {"libtorch", libtorch_version()}, {"mpi", World::library_version()}, {"hdf5", hdf5_version()}, {"compiler", __VERSION__}};
+  return {{"patchsweep", PATCHSWEEP_VERSION},
+          {"libtorch", libtorch_version()},
+          {"mpi", World::library_version()},
+          {"hdf5", hdf5_version()},
+          {"compiler", __VERSION__}};
 }
 
 }  // namespace patchsweep

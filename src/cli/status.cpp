@@ -13,7 +13,8 @@ void count_saved(RunStatus& status, const Results& results) {
   bool all_complete = true;
   for (const JobRecord& record : results.manifest().jobs) {
     auto job = std::ranges::find(status.jobs, record.name, &JobStatus::name);
-    if (job == status.jobs.end()) job = status.jobs.insert(job, {.name = record.name, .noun = "row", .total_is_exact = false});
+    if (job == status.jobs.end())
+      job = status.jobs.insert(job, {.name = record.name, .noun = "row", .total_is_exact = false});
     job->done = results.saved_rows(record.name) / (job->noun == "cell" ? std::ssize(record.answers) : 1);
     job->total = results.is_complete(record) ? job->done : std::max(job->total, job->done);
     job->total_is_exact = job->total_is_exact || results.is_complete(record);

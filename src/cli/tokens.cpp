@@ -10,12 +10,16 @@
 namespace patchsweep {
 
 ExitStatus tokens_command(const TokensOptions& options) {
-  const std::string text = options.text == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : options.text;
+  const std::string text =
+      options.text == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : options.text;
   if (!is_utf8(text)) throw InputError("the text is not UTF-8; convert it");
   const PromptEncoder encoder(locate_model({.name = options.model, .with_weights = false}).folder, "{}");
   const EncodedPrompt prompt = encoder.encode({.user = {{.text = text}}, .chat = options.chat});
   if (options.json) {
-    OrderedJson json{{"ids", ids_of(prompt.tokens)}, {"offsets", Json::array()}, {"tokens", Json::array()}, {"text", prompt.text}};
+    OrderedJson json{{"ids", ids_of(prompt.tokens)},
+                     {"offsets", Json::array()},
+                     {"tokens", Json::array()},
+                     {"text", prompt.text}};
     for (const auto& [id, range] : prompt.tokens) {
       json["offsets"].push_back({range.begin, range.end});
       json["tokens"].push_back(encoder.text_of(id));
@@ -26,7 +30,8 @@ ExitStatus tokens_command(const TokensOptions& options) {
   fmt::print("{:>8} {:>8} {:>8}  {}\n", "position", "from end", "id", "token");
   for (int position = 0; position < prompt.length(); ++position) {
     const TokenId id = prompt.tokens[position].id;
-    fmt::print("{:>8} {:>8} {:>8}  {:?}\n", position, position - prompt.length(), id, encoder.tokenizer().bytes_of(id));
+    fmt::print("{:>8} {:>8} {:>8}  {:?}\n", position, position - prompt.length(), id,
+               encoder.tokenizer().bytes_of(id));
   }
   return ExitStatus::finished;
 }

@@ -49,24 +49,35 @@ int64_t Context::length() const {
 
 Tensor empty_run(const Transformer& model, int64_t tokens, at::IntArrayRef leading) {
   std::vector<int64_t> shape = leading.vec();
-  shape.insert(shape.end(), {model.architecture().layers, 2, model.shard().kv_heads.size, tokens, model.architecture().head_dim});
+  shape.insert(shape.end(), {model.architecture().layers, 2, model.shard().kv_heads.size, tokens,
+                             model.architecture().head_dim});
   return at::empty(shape, model.options());
 }
 
-View::View(const Transformer& model, Context context, std::span<const int64_t> own_positions, int64_t queries, int64_t rows)
-    : model_(model), context_(std::move(context)), full_(make_masks(own_positions, queries, rows, 0)), sliding_(full_) {
+View::View(const Transformer& model, Context context, std::span<const int64_t> own_positions, int64_t queries,
+           int64_t rows)
+    : model_(model),
+      context_(std::move(context)),
+      full_(make_masks(own_positions, queries, rows, 0)),
+      sliding_(full_) {
   const int window = model.architecture().window;
-  if (window > 0 && std::ranges::max(own_positions) >= window) sliding_ = make_masks(own_positions, queries, rows, window);
+  if (window > 0 && std::ranges::max(own_positions) >= window)
+    sliding_ = make_masks(own_positions, queries, rows, window);
 }
 
-View::Masks View::make_masks(std::span<const int64_t> positions, int64_t queries, int64_t rows, int64_t window) const {
+View::Masks View::make_masks(std::span<const int64_t> positions, int64_t queries, int64_t rows,
+                             int64_t window) const {
   Masks masks{.shared = std::vector<Tensor>(context_.runs().size())};
   const bool has_branches = std::ranges::adjacent_find(positions, std::greater_equal()) != positions.end();
   if (window == 0 && !has_branches) return masks;
 
-  const auto to_mask = [&](const Tensor& barred) { return at::zeros(barred.sizes()).masked_fill_(barred, unseen).to(model_.options()); };
+  const auto to_mask = [&](const Tensor& barred) {
+    return at::zeros(barred.sizes()).masked_fill_(barred, unseen).to(model_.options());
+  };
   const Tensor own = to_tensor(std::vector(positions.begin(), positions.end()), at::kCPU);
-  const auto too_far = [&](const Tensor& keys) { return own.slice(0, -queries).unsqueeze(1) - keys >= window; };
+  const auto too_far = [&](const Tensor& keys) {
+    return own.slice(0, -queries).unsqueeze(1) - keys >= window;
+  };
   Tensor barred = window > 0 ? too_far(own) : Tensor();
   if (queries > 1) {
     const Tensor by_branch = barred_by_branch(positions).slice(0, -queries);
@@ -96,8 +107,10 @@ Tensor View::attend(int layer, const Tensor& queries, const Tensor& keys, const 
   for (size_t i = 0; i < masks.shared.size(); ++i) {
     const Tensor run = context_.runs()[i][layer];
     options.mask = masks.shared[i].defined() ? masks.shared[i].narrow(0, 0, as_one_row.size(1)) : Tensor();
-    const PartialAttention shared = patchsweep::attend(as_one_row, run.narrow(0, 0, 1), run.narrow(0, 1, 1), options);
-    result.merge({shared.output.reshape_as(result.output), shared.log_weights.reshape_as(result.log_weights)});
+    const PartialAttention shared =
+        patchsweep::attend(as_one_row, run.narrow(0, 0, 1), run.narrow(0, 1, 1), options);
+    result.merge(
+        {shared.output.reshape_as(result.output), shared.log_weights.reshape_as(result.log_weights)});
   }
   return result.output;
 }

@@ -27,14 +27,16 @@ Tensor empty_run(const Transformer& model, int64_t tokens, at::IntArrayRef leadi
 
 // What some rows' queries see: a context that all of the rows share, and then each row's own tokens.
 //
-// Own tokens follow one another, unless their positions step back. Each such step starts a branch, which sees the
-// tokens before its first position but no other branch. That is how several answers follow one prompt.
+// Own tokens follow one another, unless their positions step back. Each such step starts a branch, which sees
+// the tokens before its first position but no other branch. That is how several answers follow one prompt.
 class View {
  public:
   // The queries are the last `queries` of the own tokens.
-  View(const Transformer& model, Context context, std::span<const int64_t> own_positions, int64_t queries, int64_t rows);
+  View(const Transformer& model, Context context, std::span<const int64_t> own_positions, int64_t queries,
+       int64_t rows);
 
-  // queries: [rows or fewer, queries, heads, head_dim]. keys and values: [rows, kv_heads, own tokens, head_dim].
+  // queries: [rows or fewer, queries, heads, head_dim]. keys and values: [rows, kv_heads, own tokens,
+  // head_dim].
   Tensor attend(int layer, const Tensor& queries, const Tensor& keys, const Tensor& values) const;
 
  private:

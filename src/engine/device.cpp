@@ -18,7 +18,9 @@ void use_threads(int threads) {
 #endif
 }
 
-int gpu_count() { return at::detail::getCUDAHooks().hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0; }
+int gpu_count() {
+  return at::detail::getCUDAHooks().hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
+}
 
 std::string describe_cpu() { return "cpu (" + at::get_cpu_capability() + ")"; }
 

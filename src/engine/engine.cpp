@@ -13,10 +13,13 @@
 namespace patchsweep {
 namespace {
 
-std::unique_ptr<Transformer> make_model(const Architecture& architecture, const BlockReader& read, const EngineOptions& options, Collective& group) {
+std::unique_ptr<Transformer> make_model(const Architecture& architecture, const BlockReader& read,
+                                        const EngineOptions& options, Collective& group) {
   const c10::InferenceMode no_gradients;
-  const at::Device device = options.gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*options.gpu)) : at::Device(at::kCPU);
-  return std::make_unique<Transformer>(architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device), group);
+  const at::Device device =
+      options.gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*options.gpu)) : at::Device(at::kCPU);
+  return std::make_unique<Transformer>(
+      architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device), group);
 }
 
 // Matrices keep a unit variance from layer to layer, and vectors lie near one, so that every weight matters.
@@ -24,7 +27,8 @@ Tensor random_block(const StoredBlock& block) {
   const Tensor numbers = at::empty({block.rows.size, block.columns.size}, at::kFloat);
   const Digest stream = hash_bytes(block.name);
   const bool is_vector = block.shape.size() == 1;
-  const double spread = is_vector ? 1 : std::sqrt(12.0 / static_cast<double>(block.shape[block.transposed ? 0 : 1]));
+  const double spread =
+      is_vector ? 1 : std::sqrt(12.0 / static_cast<double>(block.shape[block.transposed ? 0 : 1]));
   float* next = numbers.mutable_data_ptr<float>();
   for (int64_t row = block.rows.begin; row < block.rows.end(); ++row) {
     for (int64_t column = block.columns.begin; column < block.columns.end(); ++column) {
@@ -38,13 +42,16 @@ Tensor random_block(const StoredBlock& block) {
 
 Engine Engine::load(const fs::path& folder, const EngineOptions& options, Collective& group) {
   try {
-    return {make_model(read_architecture(folder), checkpoint_reader(folder), options, group), options.cache_bytes};
+    return {make_model(read_architecture(folder), checkpoint_reader(folder), options, group),
+            options.cache_bytes};
   } catch (const c10::OutOfMemoryError&) {
-    throw InputError("the weights do not fit on this device; raise --tp ('patchsweep plan' shows the memory per rank)");
+    throw InputError(
+        "the weights do not fit on this device; raise --tp ('patchsweep plan' shows the memory per rank)");
   }
 }
 
-Engine Engine::with_random_weights(const Architecture& architecture, const EngineOptions& options, Collective& group) {
+Engine Engine::with_random_weights(const Architecture& architecture, const EngineOptions& options,
+                                   Collective& group) {
   return {make_model(architecture, random_block, options, group), options.cache_bytes};
 }
 

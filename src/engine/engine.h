@@ -18,14 +18,15 @@ struct EngineOptions {
   int64_t cache_bytes = int64_t{1} << 28;
 };
 
-// A loaded model, and all that can be asked of it. Each result depends on the arguments alone, never on what is
-// cached from earlier calls. This header is free of libtorch, which is slow to compile.
+// A loaded model, and all that can be asked of it. Each result depends on the arguments alone, never on what
+// is cached from earlier calls. This header is free of libtorch, which is slow to compile.
 class Engine {
  public:
   static Engine load(const fs::path& folder, const EngineOptions& options, Collective& group);
 
   // Seeded random weights, the same however they are split.
-  static Engine with_random_weights(const Architecture& architecture, const EngineOptions& options, Collective& group);
+  static Engine with_random_weights(const Architecture& architecture, const EngineOptions& options,
+                                    Collective& group);
 
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;

@@ -20,14 +20,16 @@ struct Reply {
 // The unfinished replies of one task. Reply i keeps its keys and values in slot i.
 class ReplySet {
  public:
-  ReplySet(const Transformer& model, const GenerateTask& task, Context prompt, const GenerateOptions& options, std::span<Sample> results)
+  ReplySet(const Transformer& model, const GenerateTask& task, Context prompt, const GenerateOptions& options,
+           std::span<Sample> results)
       : model_(model),
         task_(task),
         options_(options),
         results_(results),
         prompt_(std::move(prompt)),
         // The last token is drawn but never read.
-        slots_(empty_run(model, options.max_tokens - 1, {options.sampling.temperature == 0 ? 1 : task.samples})),
+        slots_(
+            empty_run(model, options.max_tokens - 1, {options.sampling.temperature == 0 ? 1 : task.samples})),
         replies_{{.samples = consecutive(0, task.samples)}} {}
 
   int64_t rows() const { return std::ssize(replies_); }
@@ -47,7 +49,8 @@ class ReplySet {
     std::vector<std::pair<int64_t, Reply>> continued;  // each with its parent's slot
     for (int64_t slot = 0; slot < rows(); ++slot) {
       std::map<TokenId, std::vector<int64_t>> by_token;
-      for (const int64_t sample : replies_[slot].samples) by_token[static_cast<TokenId>(*drawn++)].push_back(sample);
+      for (const int64_t sample : replies_[slot].samples)
+        by_token[static_cast<TokenId>(*drawn++)].push_back(sample);
       for (auto& [token, samples] : by_token) {
         Reply reply{replies_[slot].tokens, std::move(samples)};
         if (const auto finish = extend(reply.tokens, token)) {
@@ -86,8 +89,8 @@ class ReplySet {
     return std::ssize(reply) == options_.max_tokens ? std::optional(Finish::length) : std::nullopt;
   }
 
-  // Packs the replies into the first slots. A reply stays in its parent's slot if it can, so few are copied, and
-  // no slot that is copied from is copied to.
+  // Packs the replies into the first slots. A reply stays in its parent's slot if it can, so few are copied,
+  // and no slot that is copied from is copied to.
   void reseat(std::vector<std::pair<int64_t, Reply>> continued) {
     replies_.assign(continued.size(), {});
     for (auto& [slot, reply] : continued) {
@@ -114,7 +117,8 @@ class ReplySet {
   std::optional<View> view_;
 };
 
-void draw_next_tokens(const Transformer& model, const Tensor& states, std::list<ReplySet>& sets, const Sampling& sampling) {
+void draw_next_tokens(const Transformer& model, const Tensor& states, std::list<ReplySet>& sets,
+                      const Sampling& sampling) {
   std::vector<int64_t> rows;
   std::vector<double> uniforms;
   for (const ReplySet& set : sets) set.list_draws(rows.empty() ? 0 : rows.back() + 1, rows, uniforms);
@@ -122,7 +126,8 @@ void draw_next_tokens(const Transformer& model, const Tensor& states, std::list<
   const Tensor uniform_tensor = to_tensor(uniforms, model.device());
   const Tensor logits = model.logits(states);
   model.wait_for_group();
-  const std::vector<int64_t> tokens = model.agree_on(sample_tokens(logits, row_tensor, uniform_tensor, sampling));
+  const std::vector<int64_t> tokens =
+      model.agree_on(sample_tokens(logits, row_tensor, uniform_tensor, sampling));
   auto drawn = tokens.begin();
   for (ReplySet& set : sets) set.advance(drawn);
   sets.remove_if([](const ReplySet& set) { return set.rows() == 0; });
@@ -148,7 +153,8 @@ Tensor read_last_tokens(const Transformer& model, const std::list<ReplySet>& set
 
 }  // namespace
 
-std::vector<Sample> generate_samples(Reader& reader, std::span<const GenerateTask> tasks, const GenerateOptions& options) {
+std::vector<Sample> generate_samples(Reader& reader, std::span<const GenerateTask> tasks,
+                                     const GenerateOptions& options) {
   if (tasks.empty()) return {};
   int64_t count = 0;
   for (const GenerateTask& task : tasks) count += task.samples;
@@ -160,11 +166,13 @@ std::vector<Sample> generate_samples(Reader& reader, std::span<const GenerateTas
   for (const GenerateTask& task : tasks) {
     Reading reading = reader.read(task.prompt, task.patch);
     states.push_back(reading.last_state);
-    sets.emplace_back(reader.model(), task, std::move(reading.context), options, unclaimed.first(task.samples));
+    sets.emplace_back(reader.model(), task, std::move(reading.context), options,
+                      unclaimed.first(task.samples));
     unclaimed = unclaimed.subspan(task.samples);
   }
   draw_next_tokens(reader.model(), at::cat(states), sets, options.sampling);
-  while (!sets.empty()) draw_next_tokens(reader.model(), read_last_tokens(reader.model(), sets), sets, options.sampling);
+  while (!sets.empty())
+    draw_next_tokens(reader.model(), read_last_tokens(reader.model(), sets), sets, options.sampling);
   return samples;
 }
 

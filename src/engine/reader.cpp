@@ -18,7 +18,8 @@ std::vector<int64_t> consecutive(int64_t first, int64_t count) {
   return numbers;
 }
 
-RowPass::RowPass(const Transformer& model, const Context& context, std::span<const TokenId> tokens, std::span<const int64_t> positions)
+RowPass::RowPass(const Transformer& model, const Context& context, std::span<const TokenId> tokens,
+                 std::span<const int64_t> positions)
     : run(empty_run(model, std::ssize(tokens))), view_(model, context, positions, std::ssize(tokens), 1) {
   const auto as_row = [&](const auto& numbers) {
     return to_tensor(std::vector<int64_t>(numbers.begin(), numbers.end()), model.device()).unsqueeze(0);
@@ -53,7 +54,8 @@ void LoadedPatch::apply(int layer, Site site, const Tensor& activation, int64_t 
 
 Reader::Reader(const Transformer& model, int64_t cache_bytes)
     : model_(model),
-      footprint_(largest_footprint(model.architecture(), model.group_size(), model.options().dtype() == at::kFloat ? Dtype::float32 : Dtype::bfloat16)),
+      footprint_(largest_footprint(model.architecture(), model.group_size(),
+                                   model.options().dtype() == at::kFloat ? Dtype::float32 : Dtype::bfloat16)),
       cache_(cache_bytes),
       sources_(sources_kept) {}
 
@@ -67,10 +69,11 @@ Reading Reader::read_clean(const Prompt& prompt, int length) {
   const Tokens tokens(prompt.tokens.begin(), prompt.tokens.begin() + length);
   const std::vector<int> cuts(prompt.cuts.begin(), std::ranges::lower_bound(prompt.cuts, length));
   const auto added = std::span(tokens).subspan(context.length());
-  const auto entry = cache_.get(Hasher().add("run", tokens, cuts).digest(), std::ssize(added) * footprint_.keys_per_token, [&] {
-    const Reading reading = extend(context, added, nullptr);
-    return TensorCache::Entry{reading.context.runs().back(), reading.last_state};
-  });
+  const auto entry = cache_.get(
+      Hasher().add("run", tokens, cuts).digest(), std::ssize(added) * footprint_.keys_per_token, [&] {
+        const Reading reading = extend(context, added, nullptr);
+        return TensorCache::Entry{reading.context.runs().back(), reading.last_state};
+      });
   context.append(entry[0]);
   return {std::move(context), entry[1]};
 }
@@ -80,18 +83,21 @@ Reading Reader::read(const Prompt& prompt, const std::optional<Patch>& patch) {
   return patch ? read_rest(prompt, clean.context.first(patch->positions.front()), patch, nullptr) : clean;
 }
 
-Reading Reader::read_rest(const Prompt& prompt, Context context, const std::optional<Patch>& patch, const Visitor& watch) {
+Reading Reader::read_rest(const Prompt& prompt, Context context, const std::optional<Patch>& patch,
+                          const Visitor& watch) {
   const int64_t first = context.length();
   const std::optional<LoadedPatch> loaded = patch ? std::optional(load(*patch)) : std::nullopt;
-  return extend(std::move(context), std::span(prompt.tokens).subspan(first), [&](int layer, Site site, const Tensor& activation) {
-    if (loaded) loaded->apply(layer, site, activation, 0, first);
-    if (watch) watch(layer, site, activation);
-  });
+  return extend(std::move(context), std::span(prompt.tokens).subspan(first),
+                [&](int layer, Site site, const Tensor& activation) {
+                  if (loaded) loaded->apply(layer, site, activation, 0, first);
+                  if (watch) watch(layer, site, activation);
+                });
 }
 
 LoadedPatch Reader::load(const Patch& patch) {
   const auto entry = sources_.get(Hasher().add(patch.source, patch.site).digest(), 1, [&] {
-    const Tensor source = at::empty({model_.architecture().layers, model_.architecture().hidden}, model_.options());
+    const Tensor source =
+        at::empty({model_.architecture().layers, model_.architecture().hidden}, model_.options());
     extend({}, patch.source, [&](int layer, Site site, const Tensor& activation) {
       if (site == patch.site) source[layer].copy_(activation[0][-1]);
     });

@@ -12,7 +12,8 @@ using Visitor = decltype(Pass::visit);
 // Tokens that follow a context, as one row, set up for a forward pass that keeps their keys and values.
 class RowPass {
  public:
-  RowPass(const Transformer& model, const Context& context, std::span<const TokenId> tokens, std::span<const int64_t> positions);
+  RowPass(const Transformer& model, const Context& context, std::span<const TokenId> tokens,
+          std::span<const int64_t> positions);
   RowPass(const RowPass&) = delete;
   RowPass& operator=(const RowPass&) = delete;
   ~RowPass() = default;
@@ -45,8 +46,8 @@ struct Reading {
   Tensor last_state;  // [1, hidden]: the stream after the last layer at the last token
 };
 
-// Reads prompts, and remembers what other prompts and cells will need again. Only unpatched work is ever cached,
-// so no patch can leak from one cell into another.
+// Reads prompts, and remembers what other prompts and cells will need again. Only unpatched work is ever
+// cached, so no patch can leak from one cell into another.
 class Reader {
  public:
   Reader(const Transformer& model, int64_t cache_bytes);
@@ -55,9 +56,9 @@ class Reader {
   const Footprint& footprint() const { return footprint_; }
   TensorCache& cache() { return cache_; }
   void forget() {
- cache_.clear();
- sources_.clear();
-}
+    cache_.clear();
+    sources_.clear();
+  }
 
   // The prompt up to its last cut at or before `position`.
   Context shared_start(const Prompt& prompt, int position);
@@ -65,7 +66,8 @@ class Reader {
   Reading read(const Prompt& prompt, const std::optional<Patch>& patch);
 
   // Runs the prompt from the end of `context` on. `watch` sees each activation after the patch.
-  Reading read_rest(const Prompt& prompt, Context context, const std::optional<Patch>& patch, const Visitor& watch);
+  Reading read_rest(const Prompt& prompt, Context context, const std::optional<Patch>& patch,
+                    const Visitor& watch);
 
   LoadedPatch load(const Patch& patch);
 

@@ -7,11 +7,12 @@
 namespace patchsweep {
 namespace {
 
-// A draw first picks a block of tokens and then a token in it, which spares a running sum over the vocabulary.
+// A draw first picks a block of tokens and then a token in it, which spares a running sum over the
+// vocabulary.
 constexpr int64_t block_size = 256;
 
-// The smallest weight that top-p keeps in each row: [rows, 1]. `needed` is the mass to reach. Sorting is slow, so
-// it looks at few candidates, and at more only in rows where those fall short.
+// The smallest weight that top-p keeps in each row: [rows, 1]. `needed` is the mass to reach. Sorting is
+// slow, so it looks at few candidates, and at more only in rows where those fall short.
 Tensor nucleus_floor(const Tensor& weights, const Tensor& needed, int64_t candidates) {
   candidates = std::min(candidates, weights.size(1));
   const Tensor top = std::get<0>(weights.topk(candidates));
@@ -20,7 +21,8 @@ Tensor nucleus_floor(const Tensor& weights, const Tensor& needed, int64_t candid
   if (candidates == weights.size(1)) return floor;
   const Tensor open = (falling_short.view(-1) == candidates).nonzero().view(-1);
   if (open.numel() == 0) return floor;
-  return floor.index_copy_(0, open, nucleus_floor(weights.index_select(0, open), needed.index_select(0, open), 16 * candidates));
+  return floor.index_copy_(
+      0, open, nucleus_floor(weights.index_select(0, open), needed.index_select(0, open), 16 * candidates));
 }
 
 void keep_likeliest(const Tensor& weights, const Sampling& sampling) {
@@ -35,7 +37,8 @@ void keep_likeliest(const Tensor& weights, const Sampling& sampling) {
 
 Tensor block_sums(const Tensor& weights) {
   const int64_t whole_blocks = weights.size(1) / block_size;
-  const Tensor sums = weights.narrow(1, 0, whole_blocks * block_size).unflatten(1, {whole_blocks, block_size}).sum(2);
+  const Tensor sums =
+      weights.narrow(1, 0, whole_blocks * block_size).unflatten(1, {whole_blocks, block_size}).sum(2);
   return at::cat({sums, weights.slice(1, whole_blocks * block_size).sum(1, /*keepdim=*/true)}, 1);
 }
 
@@ -54,7 +57,8 @@ Choice choose(const Tensor& weights, const Tensor& fractions) {
 
 }  // namespace
 
-Tensor sample_tokens(const Tensor& logits, const Tensor& rows, const Tensor& uniforms, const Sampling& sampling) {
+Tensor sample_tokens(const Tensor& logits, const Tensor& rows, const Tensor& uniforms,
+                     const Sampling& sampling) {
   if (sampling.temperature == 0) {
     const auto [best, tokens] = logits.max(1);
     return tokens.masked_fill(~best.isfinite(), -1).index_select(0, rows);
@@ -66,8 +70,11 @@ Tensor sample_tokens(const Tensor& logits, const Tensor& rows, const Tensor& uni
 
   const int64_t vocabulary = weights.size(1);
   const Tensor tokens = block.index * block_size + at::arange(block_size, rows.options());
-  const Tensor in_block = weights.take(rows.unsqueeze(1) * vocabulary + tokens.clamp_max(vocabulary - 1)).masked_fill_(tokens >= vocabulary, 0);
-  return tokens.gather(1, choose(in_block, block.remainder).index).view(-1).masked_fill_(~sums.sum(1).isfinite(), -1);
+  const Tensor in_block = weights.take(rows.unsqueeze(1) * vocabulary + tokens.clamp_max(vocabulary - 1))
+                              .masked_fill_(tokens >= vocabulary, 0);
+  return tokens.gather(1, choose(in_block, block.remainder).index)
+      .view(-1)
+      .masked_fill_(~sums.sum(1).isfinite(), -1);
 }
 
 }  // namespace patchsweep

@@ -15,14 +15,18 @@ struct AnswerTree {
   std::vector<int64_t> positions;
   int64_t first_read;  // the prompt's last token; it and all after it predict an answer's token
 
-  // For each token of each answer, in order: its place in the flattened [tokens from first_read on, vocabulary].
+  // For each token of each answer, in order: its place in the flattened [tokens from first_read on,
+  // vocabulary].
   std::vector<int64_t> targets;
 
   AnswerTree(const ScoreTask& task, int64_t vocabulary)
-      : tokens(task.prompt.tokens), positions(consecutive(0, std::ssize(tokens))), first_read(std::ssize(tokens) - 1) {
+      : tokens(task.prompt.tokens),
+        positions(consecutive(0, std::ssize(tokens))),
+        first_read(std::ssize(tokens) - 1) {
     std::map<Tokens, int64_t> branch_starts;
     for (const Tokens& answer : task.answers) {
-      const auto [branch, is_new] = branch_starts.try_emplace(Tokens(answer.begin(), answer.end() - 1), std::ssize(tokens));
+      const auto [branch, is_new] =
+          branch_starts.try_emplace(Tokens(answer.begin(), answer.end() - 1), std::ssize(tokens));
       targets.push_back(answer[0]);
       for (int64_t i = 0; i + 1 < std::ssize(answer); ++i) {
         if (is_new) {
@@ -57,7 +61,8 @@ class Scorer {
 
   Scores score() {
     std::map<int, std::vector<size_t>> starting_at;
-    for (size_t i = 0; i < task_.patches.size(); ++i) starting_at[task_.patches[i].positions.front()].push_back(i);
+    for (size_t i = 0; i < task_.patches.size(); ++i)
+      starting_at[task_.patches[i].positions.front()].push_back(i);
     Scores scores{.clean = sum_answers(clean_.log_probabilities)[0]};
     scores.patched.resize(task_.patches.size());
     for (auto& [position, rows] : starting_at) {
@@ -69,10 +74,14 @@ class Scorer {
   }
 
  private:
-  int first_stage(size_t patch) const { return Transformer::stage_of(task_.patches[patch].layers.front(), task_.patches[patch].site); }
+  int first_stage(size_t patch) const {
+    return Transformer::stage_of(task_.patches[patch].layers.front(), task_.patches[patch].site);
+  }
 
   // No later token attends to the last MLP's output, so it is computed only where it is read.
-  int64_t first_needed(int stage, int64_t first) const { return stage + 1 == model_.stages() ? tree_.first_read : first; }
+  int64_t first_needed(int stage, int64_t first) const {
+    return stage + 1 == model_.stages() ? tree_.first_read : first;
+  }
 
   // The end of x, [..., tokens, hidden], that starts at token `first`.
   Tensor from(const Tensor& x, int64_t first) const { return x.slice(-2, first - tree_.size()); }
@@ -81,11 +90,15 @@ class Scorer {
     const int64_t first_kept = std::min<int64_t>(task_.first_patched, tree_.first_read);
     Context context = reader_.shared_start(task_.prompt, static_cast<int>(first_kept));
     const int64_t first = context.length();
-    const Digest key = Hasher().add("clean", task_.prompt.tokens, task_.prompt.cuts, task_.answers, first_kept).digest();
-    const int64_t cost = (tree_.size() - first) * reader_.footprint().keys_per_token + (tree_.size() - first_kept) * reader_.footprint().trace_per_token;
+    const Digest key =
+        Hasher().add("clean", task_.prompt.tokens, task_.prompt.cuts, task_.answers, first_kept).digest();
+    const int64_t cost = (tree_.size() - first) * reader_.footprint().keys_per_token +
+                         (tree_.size() - first_kept) * reader_.footprint().trace_per_token;
     const auto entry = reader_.cache().get(key, cost, [&] {
-      RowPass row(model_, context, std::span(tree_.tokens).subspan(first), std::span(tree_.positions).subspan(first));
-      const Tensor kept = at::empty({2, model_.stages(), tree_.size() - first_kept, model_.architecture().hidden}, model_.options());
+      RowPass row(model_, context, std::span(tree_.tokens).subspan(first),
+                  std::span(tree_.positions).subspan(first));
+      const Tensor kept = at::empty(
+          {2, model_.stages(), tree_.size() - first_kept, model_.architecture().hidden}, model_.options());
       Tensor stream = row.embedded;
       for (int stage = 0; stage < model_.stages(); ++stage) {
         stream = from(stream, first_needed(stage, first));
@@ -107,14 +120,19 @@ class Scorer {
     patches.reserve(rows.size());
     for (const size_t patch : rows) patches.push_back(reader_.load(task_.patches[patch]));
     const std::vector<int64_t> positions(tree_.positions.begin() + position, tree_.positions.end());
-    const View view(model_, clean_.context.first(position), positions, std::ssize(positions), std::ssize(rows));
+    const View view(model_, clean_.context.first(position), positions, std::ssize(positions),
+                    std::ssize(rows));
     const Pass pass{.rotation = model_.rotation(to_tensor(positions, model_.device()).unsqueeze(0)),
-                    .attend = [&](int layer, const Heads& heads) {
-                          return view.attend(layer, heads.queries, heads.keys.transpose(1, 2), heads.values.transpose(1, 2));
+                    .attend =
+                        [&](int layer, const Heads& heads) {
+                          return view.attend(layer, heads.queries, heads.keys.transpose(1, 2),
+                                             heads.values.transpose(1, 2));
                         },
-                    .visit = [&](int layer, Site site, const Tensor& activation) {
+                    .visit =
+                        [&](int layer, Site site, const Tensor& activation) {
                           for (int64_t row = 0; row < activation.size(0); ++row) {
-                            patches[row].apply(layer, site, activation, row, tree_.size() - activation.size(1));
+                            patches[row].apply(layer, site, activation, row,
+                                               tree_.size() - activation.size(1));
                           }
                         }};
     Tensor stream;
@@ -126,7 +144,8 @@ class Scorer {
         stream = from(stream, first);
         branch = model_.branch(stage, stream, pass);
       }
-      const int64_t joining = std::ranges::count(rows, stage, [&](size_t patch) { return first_stage(patch); });
+      const int64_t joining =
+          std::ranges::count(rows, stage, [&](size_t patch) { return first_stage(patch); });
       const auto join = [&](const Tensor& running, const Tensor& clean) {
         const Tensor copies = from(clean[stage], first).expand({joining, -1, -1});
         return joined > 0 ? at::cat({running, copies}) : copies.clone(at::MemoryFormat::Contiguous);
@@ -145,7 +164,10 @@ class Scorer {
   Tensor read_out(const Tensor& streams) const {
     std::vector<Tensor> parts;
     for (const Tensor& part : streams.split(std::max<int64_t>(1, scored_rows_at_once / streams.size(1)))) {
-      parts.push_back(model_.logits(part.flatten(0, 1)).log_softmax(-1).view({part.size(0), -1}).index_select(1, targets_));
+      parts.push_back(model_.logits(part.flatten(0, 1))
+                          .log_softmax(-1)
+                          .view({part.size(0), -1})
+                          .index_select(1, targets_));
     }
     return at::cat(parts);
   }

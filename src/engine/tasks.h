@@ -14,7 +14,8 @@ struct ScoreTask {
   Prompt prompt;
   std::vector<Tokens> answers;
   std::vector<Patch> patches;
-  // No patch of this prompt, in this task or another, starts earlier. Tasks that agree on it share their clean run.
+  // No patch of this prompt, in this task or another, starts earlier. Tasks that agree on it share their
+  // clean run.
   int first_patched = 0;
 
   void serialize(auto& archive) { archive(prompt, answers, patches, first_patched); }
@@ -23,7 +24,9 @@ struct ScoreTask {
 // Logits are large, so scoring makes those of only so many tokens at a time.
 inline constexpr int64_t scored_rows_at_once = 128;
 
-inline Error not_a_number() { return Error("the model's output is not a number; if a patch's scale is huge, lower it"); }
+inline Error not_a_number() {
+  return Error("the model's output is not a number; if a patch's scale is huge, lower it");
+}
 
 // A log-probability for each answer.
 struct Scores {

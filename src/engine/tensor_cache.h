@@ -16,8 +16,8 @@ class TensorCache {
 
   explicit TensorCache(int64_t capacity) : capacity_(capacity) {}
 
-  // Ranks of a group must hit and miss together, so `cost` may not depend on the rank. The two newest entries are
-  // kept whatever they cost, since they are often a prompt and its shared start.
+  // Ranks of a group must hit and miss together, so `cost` may not depend on the rank. The two newest entries
+  // are kept whatever they cost, since they are often a prompt and its shared start.
   Entry get(const Digest& key, int64_t cost, const std::function<Entry()>& compute);
   void clear();
 

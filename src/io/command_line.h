@@ -7,7 +7,8 @@
 namespace patchsweep {
 
 // Unset if the program should go on. Otherwise the help or the error has been printed, unless `quiet`.
-inline std::optional<ExitStatus> parse_command_line(CLI::App& app, int count, char** arguments, bool quiet = false) {
+inline std::optional<ExitStatus> parse_command_line(CLI::App& app, int count, char** arguments,
+                                                    bool quiet = false) {
   app.set_version_flag("--version", app.get_name() + " " PATCHSWEEP_VERSION);
   app.require_subcommand(0, 1);
   try {

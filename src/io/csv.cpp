@@ -53,7 +53,8 @@ class RecordReader {
     std::string value;
     while (true) {
       const size_t close = text_.find('"', ++at_);
-      if (close == std::string_view::npos) throw InputError("line {}: a quote is never closed; close it", line_);
+      if (close == std::string_view::npos)
+        throw InputError("line {}: a quote is never closed; close it", line_);
       value += text_.substr(at_, close - at_);
       at_ = close + 1;
       if (at_ == text_.size() || text_[at_] != '"') break;
@@ -98,8 +99,8 @@ char guess_separator(std::string_view text) {
   return fit(text, best) > 1 ? best : ',';
 }
 
-// A title fills one field and is followed by wider rows. It is told from the header of a one-column table, whose
-// rows may hold stray separators, by the blank line or the padding that sets it off.
+// A title fills one field and is followed by wider rows. It is told from the header of a one-column table,
+// whose rows may hold stray separators, by the blank line or the padding that sets it off.
 size_t find_header(const std::vector<Record>& records) {
   constexpr size_t most_title_rows = 5;
   for (size_t i = 0; i < std::min(records.size(), most_title_rows + 1); ++i) {
@@ -142,8 +143,8 @@ Table parse_csv(std::string_view text) {
     auto& [line, fields] = records[i];
     while (fields.size() > header.size() && fields.back().empty()) fields.pop_back();
     if (fields.size() > header.size()) {
-      throw InputError("line {} has {} values, but the header has {}; put a value that holds '{}' in quotes", line,
-                       fields.size(), header.size(), separator);
+      throw InputError("line {} has {} values, but the header has {}; put a value that holds '{}' in quotes",
+                       line, fields.size(), header.size(), separator);
     }
     fields.resize(header.size());
     Row& row = table.rows.emplace_back();

@@ -42,7 +42,8 @@ std::string convert(std::string bytes, const char* encoding) {
   iconv(converter, &in, &in_left, &out, &out_left);
   iconv_close(converter);
   if (in_left > 0) {
-    throw InputError("byte {} is neither UTF-8 nor {}; save the file as UTF-8", bytes.size() - in_left, encoding);
+    throw InputError("byte {} is neither UTF-8 nor {}; save the file as UTF-8", bytes.size() - in_left,
+                     encoding);
   }
   text.resize(text.size() - out_left);
   return text;

@@ -18,7 +18,9 @@ Document parse_json(std::string_view text);
 Json read_json(const fs::path& path);
 
 // A key that is missing and one that is null are the same.
-inline bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
+inline bool has(const Json& object, const char* key) {
+  return object.contains(key) && !object[key].is_null();
+}
 
 template <class Value>
 Value value_or(const Json& object, const char* key, Value fallback) {

@@ -11,7 +11,9 @@
 namespace patchsweep {
 namespace {
 
-PCRE2_SPTR as_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(std::to_address(text.begin())); }
+PCRE2_SPTR as_units(std::string_view text) {
+  return reinterpret_cast<PCRE2_SPTR>(std::to_address(text.begin()));
+}
 
 std::string describe(int code) {
   std::array<PCRE2_UCHAR, 200> message{};
@@ -28,8 +30,10 @@ struct Regex::Compiled {
 Regex::Regex(std::string_view pattern) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  pcre2_code* code = pcre2_compile(as_units(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr);
-  if (code == nullptr) throw InputError("the pattern {} is wrong at byte {}: {}", pattern, offset, describe(error));
+  pcre2_code* code =
+      pcre2_compile(as_units(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr);
+  if (code == nullptr)
+    throw InputError("the pattern {} is wrong at byte {}: {}", pattern, offset, describe(error));
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
   compiled_ = std::make_shared<Compiled>(Compiled{{code, pcre2_code_free}});
 }
@@ -46,7 +50,8 @@ std::vector<std::string_view> Regex::find_all(std::string_view text) const {
     int result = search(0);
     if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = search(PCRE2_NO_JIT);
     if (result == PCRE2_ERROR_NOMATCH) break;
-    if (result < 0) throw InputError("cannot match a pattern at byte {} of the text: {}", at, describe(result));
+    if (result < 0)
+      throw InputError("cannot match a pattern at byte {} of the text: {}", at, describe(result));
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
     found.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
     at = bounds[1];

@@ -10,7 +10,8 @@ std::set<std::string> read_shard_names(const fs::path& index) {
     std::set<std::string> names;
     for (const Json& entry : content.at("weight_map")) {
       const std::string name = entry;
-      if (!stays_inside(name)) throw InputError("'{}' lies outside the model's folder; do not trust this copy", name);
+      if (!stays_inside(name))
+        throw InputError("'{}' lies outside the model's folder; do not trust this copy", name);
       names.insert(name);
     }
     return names;

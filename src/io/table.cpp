@@ -69,8 +69,9 @@ Table parse_json_lines(std::string_view text) {
 
 Table read_table(const fs::path& path, TableFormat format) {
   const std::string text = read_text(path);
-  return at_place(path.string(),
-                  [&] { return format == TableFormat::json_lines ? parse_json_lines(text) : parse_csv(text); });
+  return at_place(path.string(), [&] {
+    return format == TableFormat::json_lines ? parse_json_lines(text) : parse_csv(text);
+  });
 }
 
 }  // namespace patchsweep

@@ -11,7 +11,8 @@ namespace {
 // Some templates open the block themselves, so the reply may hold only its end.
 std::string_view after_thinking(std::string_view text) {
   constexpr std::string_view end_mark = "</think>";
-  if (const size_t end = text.rfind(end_mark); end != std::string_view::npos) text.remove_prefix(end + end_mark.size());
+  if (const size_t end = text.rfind(end_mark); end != std::string_view::npos)
+    text.remove_prefix(end + end_mark.size());
   return text.substr(0, text.find("<think>"));
 }
 

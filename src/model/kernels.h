@@ -17,7 +17,8 @@ Tensor activate(const Tensor& x, Activation activation, bool gated);
 // cap * tanh(x / cap), in place.
 void soft_cap(const Tensor& x, double cap);
 
-// The angles by which rotary embeddings turn each pair of a head's numbers. Both [rows or 1, tokens, 1, head_dim / 2].
+// The angles by which rotary embeddings turn each pair of a head's numbers. Both [rows or 1, tokens, 1,
+// head_dim / 2].
 struct Rotation {
   Tensor cos;
   Tensor sin;

@@ -10,7 +10,9 @@ namespace patchsweep {
 
 using at::Tensor;
 
-inline at::ScalarType scalar_type_of(Dtype dtype) { return dtype == Dtype::float32 ? at::kFloat : at::kBFloat16; }
+inline at::ScalarType scalar_type_of(Dtype dtype) {
+  return dtype == Dtype::float32 ? at::kFloat : at::kBFloat16;
+}
 
 Tensor to_tensor(const std::vector<int64_t>& numbers, at::Device device);
 Tensor to_tensor(const std::vector<double>& numbers, at::Device device);

@@ -9,20 +9,23 @@
 
 namespace patchsweep {
 
-Transformer::Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options, Collective& group)
+Transformer::Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options,
+                         Collective& group)
     : architecture_(std::move(architecture)),
       group_(group),
       shard_(shard_of(architecture_, group.rank(), group.size())),
       options_(options),
       weights_(load_weights(weight_layout(architecture_, shard_), read, options)) {
   if (architecture_.tied_head) weights_.head = weights_.embedding;
-  if (architecture_.rope) frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(device());
+  if (architecture_.rope)
+    frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(device());
 }
 
 Tensor Transformer::embed(const Tensor& tokens, const Tensor& positions) const {
   const Tensor wanted = tokens - shard_.vocabulary.begin;
   const Tensor held = wanted.clamp(0, shard_.vocabulary.size - 1);
-  const Tensor stream = summed(at::embedding(weights_.embedding, held).masked_fill_((held != wanted).unsqueeze(-1), 0));
+  const Tensor stream =
+      summed(at::embedding(weights_.embedding, held).masked_fill_((held != wanted).unsqueeze(-1), 0));
   if (architecture_.scaled_embedding) {
     // Gemma was trained with this factor rounded to the weights' type.
     const auto factor = static_cast<float>(std::sqrt(architecture_.hidden));
@@ -38,15 +41,18 @@ Rotation Transformer::rotation(const Tensor& positions) const {
 }
 
 Tensor Transformer::forward(Tensor stream, const Pass& pass) const {
-  for (int stage = 0; stage < stages(); ++stage) stream = add_branch(stage, stream, branch(stage, stream, pass), pass);
+  for (int stage = 0; stage < stages(); ++stage)
+    stream = add_branch(stage, stream, branch(stage, stream, pass), pass);
   return stream;
 }
 
 Tensor Transformer::branch(int stage, const Tensor& stream, const Pass& pass) const {
   work_done_ += stream.size(0) * stream.size(1);
   const Weights::Branch& weights = weights_of(stage);
-  const Tensor wide = project(architecture_.norm_before ? norm(stream, weights.norm_before) : stream, weights.in);
-  const Tensor mixed = stage % 2 == 0 ? attention(stage / 2, wide, pass) : activate(wide, architecture_.activation, architecture_.gated_mlp);
+  const Tensor wide =
+      project(architecture_.norm_before ? norm(stream, weights.norm_before) : stream, weights.in);
+  const Tensor mixed = stage % 2 == 0 ? attention(stage / 2, wide, pass)
+                                      : activate(wide, architecture_.activation, architecture_.gated_mlp);
   return summed(project(mixed, weights.out));
 }
 
@@ -83,8 +89,11 @@ void Transformer::normalize_heads(const Weights::Layer& layer, const Heads& head
       return x.to(at::kFloat).square().sum({2, 3}, /*keepdim=*/true) / (all_heads * architecture_.head_dim);
     };
     const Tensor key_share = share(heads.keys, architecture_.kv_heads) * (shard_.counts_kv_heads ? 1 : 0);
-    const Tensor factors = summed(at::stack({share(heads.queries, architecture_.heads), key_share})).add_(architecture_.norm_epsilon).rsqrt_();
-    heads.queries.copy_(heads.queries * factors[0] * layer.query_norm.weight.view({-1, architecture_.head_dim}));
+    const Tensor factors = summed(at::stack({share(heads.queries, architecture_.heads), key_share}))
+                               .add_(architecture_.norm_epsilon)
+                               .rsqrt_();
+    heads.queries.copy_(heads.queries * factors[0] *
+                        layer.query_norm.weight.view({-1, architecture_.head_dim}));
     heads.keys.copy_(heads.keys * factors[1] * layer.key_norm.weight.view({-1, architecture_.head_dim}));
   }
 }
@@ -93,7 +102,8 @@ Tensor Transformer::logits(const Tensor& stream) const {
   Tensor scores = project(norm(stream, weights_.final_norm), {.weight = weights_.head});
   if (group_.size() > 1) {
     // Adding zeros is exact, so a sum gathers the ranks' parts whatever their sizes.
-    scores = summed(at::constant_pad_nd(scores, {shard_.vocabulary.begin, architecture_.vocabulary - shard_.vocabulary.end()}));
+    scores = summed(at::constant_pad_nd(
+        scores, {shard_.vocabulary.begin, architecture_.vocabulary - shard_.vocabulary.end()}));
   }
   scores = scores.to(at::kFloat);
   if (architecture_.logit_cap) soft_cap(scores, *architecture_.logit_cap);
@@ -112,7 +122,8 @@ Tensor Transformer::norm(const Tensor& x, const Weights::Affine& weights) const 
 
 Tensor Transformer::summed(Tensor part) const {
   part = part.contiguous();
-  group_.sum(part.mutable_data_ptr(), part.numel(), part.scalar_type() == at::kFloat ? Dtype::float32 : Dtype::bfloat16);
+  group_.sum(part.mutable_data_ptr(), part.numel(),
+             part.scalar_type() == at::kFloat ? Dtype::float32 : Dtype::bfloat16);
   return part;
 }
 

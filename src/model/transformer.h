@@ -14,22 +14,25 @@ struct Heads {
   Tensor values;
 };
 
-// What a caller brings to a forward pass: where its tokens stand, what they see, and what it reads or changes.
+// What a caller brings to a forward pass: where its tokens stand, what they see, and what it reads or
+// changes.
 struct Pass {
   Rotation rotation;
   // Returns a tensor shaped as the queries.
   std::function<Tensor(int layer, const Heads&)> attend;
-  // May be empty. The activation is [rows, tokens, hidden]; it may be changed in place, and is overwritten later.
+  // May be empty. The activation is [rows, tokens, hidden]; it may be changed in place, and is overwritten
+  // later.
   std::function<void(int layer, Site, const Tensor& activation)> visit;
 };
 
 // The forward pass of every family, on any device, whole or as one rank's part.
 //
-// A layer is two stages, attention and then the MLP. A stage computes a branch from the residual stream and adds
-// it back. Callers may drive the stages themselves, to start a row half-way up the model.
+// A layer is two stages, attention and then the MLP. A stage computes a branch from the residual stream and
+// adds it back. Callers may drive the stages themselves, to start a row half-way up the model.
 class Transformer {
  public:
-  Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options, Collective& group);
+  Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options,
+              Collective& group);
 
   const Architecture& architecture() const { return architecture_; }
   const Shard& shard() const { return shard_; }

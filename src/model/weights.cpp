@@ -17,17 +17,21 @@ void copy_block(const StoredBlock& block, const BlockReader& read, const Tensor&
   }
 }
 
-Tensor load(const WeightSource& source, const BlockReader& read, const at::TensorOptions& options, bool inputs_first) {
+Tensor load(const WeightSource& source, const BlockReader& read, const at::TensorOptions& options,
+            bool inputs_first) {
   if (source.empty()) return {};
   const StoredBlock& first = source.front();
   const bool is_vector = first.shape.size() == 1;
   const bool rows_are_inputs = is_vector || first.transposed;
-  const auto outputs_of = [&](const StoredBlock& block) { return (rows_are_inputs ? block.columns : block.rows).size; };
+  const auto outputs_of = [&](const StoredBlock& block) {
+    return (rows_are_inputs ? block.columns : block.rows).size;
+  };
   const int64_t inputs = (rows_are_inputs ? first.rows : first.columns).size;
   int64_t outputs = 0;
   for (const StoredBlock& block : source) outputs += outputs_of(block);
 
-  const Tensor weight = inputs_first ? at::empty({inputs, outputs}, options).t() : at::empty({outputs, inputs}, options);
+  const Tensor weight =
+      inputs_first ? at::empty({inputs, outputs}, options).t() : at::empty({outputs, inputs}, options);
   int64_t filled = 0;
   for (const StoredBlock& block : source) {
     const Tensor part = weight.narrow(0, filled, outputs_of(block));
@@ -42,17 +46,22 @@ Tensor load(const WeightSource& source, const BlockReader& read, const at::Tenso
 BlockReader checkpoint_reader(const fs::path& folder) {
   return [checkpoint = std::make_shared<Checkpoint>(folder)](const StoredBlock& block) {
     const StoredType type = checkpoint->check(block);
-    const Tensor numbers = at::empty({block.rows.size, block.columns.size},
-                                     type == StoredType::float32 ? at::kFloat : type == StoredType::float16 ? at::kHalf : at::kBFloat16);
+    const Tensor numbers =
+        at::empty({block.rows.size, block.columns.size}, type == StoredType::float32   ? at::kFloat
+                                                         : type == StoredType::float16 ? at::kHalf
+                                                                                       : at::kBFloat16);
     checkpoint->read(block, static_cast<char*>(numbers.mutable_data_ptr()));
     return numbers;
   };
 }
 
-Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read, const at::TensorOptions& options) {
+Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read,
+                     const at::TensorOptions& options) {
   // MKL multiplies few rows up to twice as fast by a matrix that lies in memory as [in, out].
   const bool uses_mkl = options.device().is_cpu() && options.dtype() == at::kFloat;
-  return layout.map<Tensor>([&](const WeightSource& source, bool is_projection) { return load(source, read, options, is_projection && uses_mkl); });
+  return layout.map<Tensor>([&](const WeightSource& source, bool is_projection) {
+    return load(source, read, options, is_projection && uses_mkl);
+  });
 }
 
 }  // namespace patchsweep

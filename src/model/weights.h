@@ -13,6 +13,7 @@ using BlockReader = std::function<Tensor(const StoredBlock&)>;
 BlockReader checkpoint_reader(const fs::path& folder);
 
 // Reads one block at a time, so loading takes little more memory than the weights themselves.
-Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read, const at::TensorOptions& options);
+Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read,
+                     const at::TensorOptions& options);
 
 }  // namespace patchsweep

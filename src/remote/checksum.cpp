@@ -44,10 +44,12 @@ bool is_hex(std::string_view text, size_t length) {
 
 std::string known_sha256(const fs::path& path) {
   const fs::path real = fs::canonical(path);
-  if (real.parent_path().filename() == "blobs" && is_hex(real.filename().string(), 64)) return real.filename();
+  if (real.parent_path().filename() == "blobs" && is_hex(real.filename().string(), 64))
+    return real.filename();
 
   const auto size = static_cast<int64_t>(fs::file_size(real));
-  const Digest stamp = Hasher().add(real.string(), size, fs::last_write_time(real).time_since_epoch().count()).digest();
+  const Digest stamp =
+      Hasher().add(real.string(), size, fs::last_write_time(real).time_since_epoch().count()).digest();
   const fs::path memo = patchsweep_home() / "hashes" / stamp.hex();
   if (fs::exists(memo)) {
     if (std::string remembered = read_file(memo); is_hex(remembered, 64)) return remembered;

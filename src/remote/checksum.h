@@ -12,8 +12,8 @@ std::string git_sha1_of_file(const fs::path& path);
 
 bool is_hex(std::string_view text, size_t length);
 
-// A weight file's SHA-256. The Hub's cache gives it for free; any other file is hashed once, and remembered by
-// its size and time.
+// A weight file's SHA-256. The Hub's cache gives it for free; any other file is hashed once, and remembered
+// by its size and time.
 std::string known_sha256(const fs::path& path);
 
 }  // namespace patchsweep

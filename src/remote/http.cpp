@@ -52,7 +52,8 @@ HttpResponse http_head(const HttpRequest& request) {
   return summarize(session.Head());
 }
 
-HttpResponse http_get(const HttpRequest& request, const std::function<void(int64_t, std::string_view)>& receive) {
+HttpResponse http_get(const HttpRequest& request,
+                      const std::function<void(int64_t, std::string_view)>& receive) {
   cpr::Session session;
   prepare(session, request);
   int64_t received = 0;

@@ -26,7 +26,8 @@ struct HttpResponse {
 HttpResponse http_head(const HttpRequest& request);
 
 // Passes the body of a successful answer on in pieces, each with its offset in the whole resource.
-HttpResponse http_get(const HttpRequest& request, const std::function<void(int64_t, std::string_view)>& receive);
+HttpResponse http_get(const HttpRequest& request,
+                      const std::function<void(int64_t, std::string_view)>& receive);
 
 std::string url_encode(std::string_view text);
 

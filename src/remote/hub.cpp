@@ -20,7 +20,8 @@ HttpResponse with_retries(const std::function<HttpResponse()>& exchange) {
     HttpResponse response = exchange();
     if (!response.worth_retrying() || attempt == attempts) return response;
     const int64_t asked = parse_integer(response.header("retry-after")).value_or(0);
-    std::this_thread::sleep_for(std::chrono::milliseconds(std::max<int64_t>(1000 * std::min<int64_t>(asked, 60), 125 << attempt)));
+    std::this_thread::sleep_for(
+        std::chrono::milliseconds(std::max<int64_t>(1000 * std::min<int64_t>(asked, 60), 125 << attempt)));
   }
 }
 
@@ -50,11 +51,10 @@ HubSettings HubSettings::from_environment() {
   };
   const fs::path home = environment_variable("HF_HOME").value_or(user_cache_folder() / "huggingface");
   const std::string offline = lower(either("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE").value_or(""));
-  HubSettings settings{
-      .endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"),
-      .cache = either("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE").value_or(home / "hub"),
-      .token = either("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN").value_or(""),
-      .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true"};
+  HubSettings settings{.endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"),
+                       .cache = either("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE").value_or(home / "hub"),
+                       .token = either("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN").value_or(""),
+                       .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true"};
   const fs::path token_file = environment_variable("HF_TOKEN_PATH").value_or(home / "token");
   if (std::error_code unreadable; settings.token.empty() && fs::exists(token_file, unreadable)) {
     settings.token = read_file(token_file);
@@ -69,7 +69,8 @@ HubModel::HubModel(HubSettings settings, std::string id, std::string revision)
       id_(std::move(id)),
       revision_(std::move(revision)),
       folder_(settings_.cache / ("models--" + replace_all(id_, "/", "--"))) {
-  if (!stays_inside(revision_)) throw InputError("'{}' is no revision; name a branch, tag or commit", revision_);
+  if (!stays_inside(revision_))
+    throw InputError("'{}' is no revision; name a branch, tag or commit", revision_);
   const fs::path reference = folder_ / "refs" / revision_;
   if (is_hex(revision_, 40)) {
     commit_ = revision_;
@@ -91,7 +92,8 @@ bool HubModel::known_to_lack(const std::string& file) const {
 void HubModel::refresh() {
   commit_.clear();
   const auto config = describe("config.json");
-  if (!config) throw InputError("the Hub has no config.json for {} at revision '{}'; check both names", id_, revision_);
+  if (!config)
+    throw InputError("the Hub has no config.json for {} at revision '{}'; check both names", id_, revision_);
   commit_ = config->commit;
 }
 
@@ -112,7 +114,8 @@ bool HubModel::fetch(const std::string& file) {
     real_disk().replace(with_parents(folder_ / ".no_exist" / commit_ / file), "");
     return false;
   }
-  const File lock(with_parents(settings_.cache / ".locks" / folder_.filename() / (remote->hash + ".lock")), O_RDWR | O_CREAT);
+  const File lock(with_parents(settings_.cache / ".locks" / folder_.filename() / (remote->hash + ".lock")),
+                  O_RDWR | O_CREAT);
   wait_for_lock(lock, file);
   const fs::path blob = with_parents(folder_ / "blobs" / remote->hash);
   if (!fs::exists(blob)) download(file, *remote, blob);
@@ -132,12 +135,14 @@ HttpRequest HubModel::request_for(const std::string& file) const {
 
 std::optional<HubModel::RemoteFile> HubModel::describe(const std::string& file) const {
   if (settings_.offline) {
-    throw InputError("offline mode is on, and {} lacks {} of {}; run 'patchsweep fetch' where there is internet",
-                     settings_.cache.string(), file, id_);
+    throw InputError(
+        "offline mode is on, and {} lacks {} of {}; run 'patchsweep fetch' where there is internet",
+        settings_.cache.string(), file, id_);
   }
   HttpRequest request = request_for(file);
   HttpResponse response;
-  // A redirect within the Hub is a renamed model or a small file; one that leaves it already describes the file.
+  // A redirect within the Hub is a renamed model or a small file; one that leaves it already describes the
+  // file.
   for (int redirects = 0; redirects < 5; ++redirects) {
     response = with_retries([&] { return http_head(request); });
     const std::string location = response.header("location");
@@ -150,7 +155,8 @@ std::optional<HubModel::RemoteFile> HubModel::describe(const std::string& file) 
   if (!response.failure.empty() || response.status >= 400) explain(file, response);
 
   const bool linked = response.headers.contains("x-linked-etag");
-  const std::string size = response.header(response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length");
+  const std::string size =
+      response.header(response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length");
   RemoteFile remote{.commit = response.header("x-repo-commit"),
                     .hash = bare_etag(response.header(linked ? "x-linked-etag" : "etag")),
                     .size = parse_integer(size).value_or(0)};
@@ -174,7 +180,8 @@ void HubModel::download(const std::string& file, const RemoteFile& remote, const
     if (!progress.due() || offset <= had) return;
     const double rate = static_cast<double>(offset - had) / seconds_since(start);
     log_info("{}: {} of {}, {}/s, {} left", file, format_bytes(offset), format_bytes(remote.size),
-             format_bytes(static_cast<int64_t>(rate)), format_duration(static_cast<double>(remote.size - offset) / rate));
+             format_bytes(static_cast<int64_t>(rate)),
+             format_duration(static_cast<double>(remote.size - offset) / rate));
   };
   // Attempts are counted anew whenever bytes arrive, so a long download survives many breaks.
   for (int64_t before = had; had == 0 || had < remote.size; before = out.size()) {
@@ -198,17 +205,23 @@ void HubModel::explain(const std::string& file, const HttpResponse& response) co
   const char* token = settings_.token.empty() ? "No token is set now" : "The token that is set has no access";
   if (code == "GatedRepo") {
     throw InputError(
-        "{0} is gated. Accept its terms at {1}/{0}, make a token at {1}/settings/tokens, and put it in HF_TOKEN. {2}",
+        "{0} is gated. Accept its terms at {1}/{0}, make a token at {1}/settings/tokens, and put it in "
+        "HF_TOKEN. {2}",
         id_, settings_.endpoint, token);
   }
-  if (code == "RevisionNotFound") throw InputError("{} has no revision '{}'; name a branch, tag or commit", id_, revision_);
+  if (code == "RevisionNotFound")
+    throw InputError("{} has no revision '{}'; name a branch, tag or commit", id_, revision_);
   if (response.status == 401 || response.status == 403 || response.status == 404) {
-    throw InputError("{} is no folder, and the Hub does not offer it. Check the name; a private or gated model needs "
-                     "HF_TOKEN. {}", id_, token);
+    throw InputError(
+        "{} is no folder, and the Hub does not offer it. Check the name; a private or gated model needs "
+        "HF_TOKEN. {}",
+        id_, token);
   }
-  throw Error("cannot get {} of {} from {} ({}). Run the command again to go on. For nodes with no internet, run "
-              "'patchsweep fetch' elsewhere first", file, id_, settings_.endpoint,
-              response.failure.empty() ? fmt::format("HTTP status {}", response.status) : response.failure);
+  throw Error(
+      "cannot get {} of {} from {} ({}). Run the command again to go on. For nodes with no internet, run "
+      "'patchsweep fetch' elsewhere first",
+      file, id_, settings_.endpoint,
+      response.failure.empty() ? fmt::format("HTTP status {}", response.status) : response.failure);
 }
 
 }  // namespace patchsweep

@@ -27,14 +27,18 @@ bool is_hub_id(std::string_view name) {
 bool has_text_files(const HubModel& model, bool offline) {
   const auto folder = model.snapshot();
   return folder && fs::exists(*folder / "config.json") && fs::exists(*folder / "tokenizer.json") &&
-         (offline || fs::exists(*folder / "tokenizer_config.json") || model.known_to_lack("tokenizer_config.json"));
+         (offline || fs::exists(*folder / "tokenizer_config.json") ||
+          model.known_to_lack("tokenizer_config.json"));
 }
 
 void fetch_text_files(HubModel& model, const std::string& name) {
   // The files that stand for the rest come last, so that a broken-off download never looks whole.
-  for (const char* file : {"generation_config.json", "chat_template.jinja", "special_tokens_map.json"}) model.fetch(file);
+  for (const char* file : {"generation_config.json", "chat_template.jinja", "special_tokens_map.json"})
+    model.fetch(file);
   for (const char* file : {"config.json", "tokenizer.json"}) {
-    if (!model.fetch(file)) throw InputError("{} has no {}; save it with transformers' save_pretrained and name that folder", name, file);
+    if (!model.fetch(file))
+      throw InputError("{} has no {}; save it with transformers' save_pretrained and name that folder", name,
+                       file);
   }
   model.fetch("tokenizer_config.json");
 }
@@ -46,11 +50,15 @@ void fetch_weights(HubModel& model, const std::string& name) {
     model.fetch("generation_config.json");  // absent where only a tokenizer was cached
     if (model.fetch(whole_weights)) return;
     if (!model.fetch(shard_index)) {
-      throw InputError("{} has no safetensors weights; load it with transformers, call save_pretrained, and name that folder", name);
+      throw InputError(
+          "{} has no safetensors weights; load it with transformers, call save_pretrained, and name that "
+          "folder",
+          name);
     }
   }
   for (const std::string& shard : read_shard_names(folder / shard_index)) {
-    if (!model.fetch(shard)) throw InputError("{} lists {} but does not have it; try another revision", name, shard);
+    if (!model.fetch(shard))
+      throw InputError("{} lists {} but does not have it; try another revision", name, shard);
   }
 }
 
@@ -60,8 +68,9 @@ ModelLocation locate_model(const ModelRequest& request) {
   const fs::path local = fs::absolute(request.relative_to / request.name);
   if (fs::is_directory(local)) return {.folder = local.lexically_normal()};
   if (!is_hub_id(request.name)) {
-    throw InputError("the model folder {} does not exist; name a folder or a Hub id such as openai-community/gpt2",
-                     local.lexically_normal().string());
+    throw InputError(
+        "the model folder {} does not exist; name a folder or a Hub id such as openai-community/gpt2",
+        local.lexically_normal().string());
   }
   const HubSettings settings = HubSettings::from_environment();
   HubModel model(settings, request.name, request.revision);

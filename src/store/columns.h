@@ -18,7 +18,8 @@ struct Vectors {
 
 struct Column {
   // 32 bits wherever they will do, since R has no larger integers.
-  using Values = std::variant<std::vector<int32_t>, std::vector<int64_t>, std::vector<double>, std::vector<std::string>, Vectors>;
+  using Values = std::variant<std::vector<int32_t>, std::vector<int64_t>, std::vector<double>,
+                              std::vector<std::string>, Vectors>;
 
   std::string name;
   Values values;

@@ -54,7 +54,8 @@ void CrashLog::close() {
 
 // Not synced: it has to outlive the process, not the machine.
 void CrashLog::write_slot(int group, const Digest& unit) {
-  slots_->write_at(group * static_cast<int64_t>(sizeof unit), {reinterpret_cast<const char*>(&unit), sizeof unit});
+  slots_->write_at(group * static_cast<int64_t>(sizeof unit),
+                   {reinterpret_cast<const char*>(&unit), sizeof unit});
 }
 
 void CrashLog::save() const {

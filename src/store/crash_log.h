@@ -8,8 +8,8 @@
 
 namespace patchsweep {
 
-// Counts, for each unit, the launches that died while it was at work. A crash leaves no error to record, so a file
-// always names the units at work, and the next launch blames those that it finds there.
+// Counts, for each unit, the launches that died while it was at work. A crash leaves no error to record, so a
+// file always names the units at work, and the next launch blames those that it finds there.
 class CrashLog {
  public:
   explicit CrashLog(const fs::path& run_folder);

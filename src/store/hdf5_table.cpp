@@ -17,14 +17,16 @@ std::string dataset_name(const std::string& column) {
   const bool is_taken = column == "row" || column == "blocks" || column == ".";
   std::string name;
   for (const char letter : column) {
-    name += letter == '/' || letter == '%' || (is_taken && name.empty()) ? fmt::format("%{:02X}", letter) : std::string(1, letter);
+    name += letter == '/' || letter == '%' || (is_taken && name.empty()) ? fmt::format("%{:02X}", letter)
+                                                                         : std::string(1, letter);
   }
   return name.empty() ? "%" : name;
 }
 
 DataSet create_coordinate(HighFive::Group& group, const char* name, int64_t length) {
-  DataSet dataset = length > std::numeric_limits<int32_t>::max() ? group.createDataSet<int64_t>(name, DataSpace(length))
-                                                                 : group.createDataSet<int32_t>(name, DataSpace(length));
+  DataSet dataset = length > std::numeric_limits<int32_t>::max()
+                        ? group.createDataSet<int64_t>(name, DataSpace(length))
+                        : group.createDataSet<int32_t>(name, DataSpace(length));
   constexpr int64_t step = 1 << 20;
   for (int64_t first = 0; first < length; first += step) {
     std::vector<int64_t> numbers(std::min(step, length - first));
@@ -36,12 +38,14 @@ DataSet create_coordinate(HighFive::Group& group, const char* name, int64_t leng
 }
 
 void attach(const DataSet& dataset, unsigned axis, const DataSet& coordinate) {
-  if (H5DSattach_scale(dataset.getId(), coordinate.getId(), axis) < 0) throw Error("HDF5 could not attach a coordinate");
+  if (H5DSattach_scale(dataset.getId(), coordinate.getId(), axis) < 0)
+    throw Error("HDF5 could not attach a coordinate");
 }
 
 Column::Values empty_values_for(const DataSet& dataset) {
   const HighFive::DataType type = dataset.getDataType();
-  if (const auto shape = dataset.getDimensions(); shape.size() == 2) return Vectors{.width = std::max<int64_t>(1, shape[1])};
+  if (const auto shape = dataset.getDimensions(); shape.size() == 2)
+    return Vectors{.width = std::max<int64_t>(1, shape[1])};
   if (type.getClass() == HighFive::DataTypeClass::String) return std::vector<std::string>();
   if (type.getClass() == HighFive::DataTypeClass::Float) return std::vector<double>();
   if (type.getSize() == sizeof(int64_t)) return std::vector<int64_t>();
@@ -66,7 +70,8 @@ Hdf5Table Hdf5Table::create(HighFive::Group group, const Columns& example, int64
   for (const Column& column : example.all) {
     const auto create_dataset = [&]<class Values>(const Values& values) {
       if constexpr (std::is_same_v<Values, Vectors>) {
-        DataSet dataset = group.createDataSet<float>(dataset_name(column.name), DataSpace(rows, values.width));
+        DataSet dataset =
+            group.createDataSet<float>(dataset_name(column.name), DataSpace(rows, values.width));
         attach(dataset, 1, create_coordinate(group, "dimension", values.width));
         return dataset;
       } else {
@@ -84,7 +89,8 @@ Hdf5Table Hdf5Table::open(const HighFive::Group& group) {
   Hdf5Table table;
   table.rows_ = static_cast<int64_t>(group.getDataSet("row").getElementCount());
   for (const std::string& name : group.getAttribute("columns").read<std::vector<std::string>>()) {
-    table.empty_.all.push_back({name, empty_values_for(table.datasets_.emplace_back(group.getDataSet(dataset_name(name))))});
+    table.empty_.all.push_back(
+        {name, empty_values_for(table.datasets_.emplace_back(group.getDataSet(dataset_name(name))))});
   }
   return table;
 }
@@ -92,13 +98,15 @@ Hdf5Table Hdf5Table::open(const HighFive::Group& group) {
 void Hdf5Table::write(int64_t first, const Columns& columns) {
   for (size_t i = 0; i < datasets_.size(); ++i) {
     HighFive::Selection rows = select_rows(datasets_[i], columns.all.at(i), first);
-    std::visit([&]<class Values>(const Values& values) {
+    std::visit(
+        [&]<class Values>(const Values& values) {
           if constexpr (std::is_same_v<Values, Vectors>) {
             rows.write_raw(values.values.data());
           } else {
             rows.write(values);
           }
-        }, columns.all[i].values);
+        },
+        columns.all[i].values);
   }
 }
 
@@ -108,13 +116,15 @@ Columns Hdf5Table::read(int64_t first, int64_t count) const {
   for (size_t i = 0; i < datasets_.size(); ++i) {
     columns.all[i].resize(count);
     const HighFive::Selection rows = select_rows(datasets_[i], columns.all[i], first);
-    std::visit([&]<class Values>(Values& values) {
+    std::visit(
+        [&]<class Values>(Values& values) {
           if constexpr (std::is_same_v<Values, Vectors>) {
             rows.read_raw(values.values.data());
           } else {
             rows.read(values);
           }
-        }, columns.all[i].values);
+        },
+        columns.all[i].values);
   }
   return columns;
 }

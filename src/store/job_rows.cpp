@@ -17,10 +17,13 @@ const JobRecord& record_of(const Results& results, const std::string& job) {
 
 }  // namespace
 
-JobRows::JobRows(const Results& results, const std::string& job) : results_(results), record_(record_of(results, job)) {
+JobRows::JobRows(const Results& results, const std::string& job)
+    : results_(results), record_(record_of(results, job)) {
   for (const AxisRecord& axis : record_.axes) {
     const std::vector<BlockSource>& blocks = results.blocks(axis_table_name(job, axis.name));
-    if (blocks.empty()) throw Error("the run has lost the variables '{}' of '{}'; run the study again to restore them", axis.name, job);
+    if (blocks.empty())
+      throw Error("the run has lost the variables '{}' of '{}'; run the study again to restore them",
+                  axis.name, job);
     const Table& table = axes_.emplace_back(table_of_axis(blocks.front().read()));
     variables_.insert(variables_.end(), table.columns.begin(), table.columns.end());
   }
@@ -60,7 +63,8 @@ JobRows::Getter JobRows::getter(const std::string& column, const Columns& block,
   };
 }
 
-void JobRows::scan(const std::vector<std::string>& columns, const std::function<void(const Row&)>& use) const {
+void JobRows::scan(const std::vector<std::string>& columns,
+                   const std::function<void(const Row&)>& use) const {
   int64_t rows_before = 0;
   Row values(columns.size());
   for (const BlockSource& block : results_.blocks(record_.name)) {

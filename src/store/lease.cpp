@@ -33,13 +33,16 @@ Beat read_beat(const fs::path& folder) {
 
 InputError taken(const fs::path& folder) {
   const Beat beat = read_beat(folder);
-  return InputError("{} is in use by {}; wait for that run, stop it, or choose another --out", folder.string(), beat.holder.empty() ? "another run" : beat.holder);
+  return InputError("{} is in use by {}; wait for that run, stop it, or choose another --out",
+                    folder.string(), beat.holder.empty() ? "another run" : beat.holder);
 }
 
 }  // namespace
 
 Lease::Lease(const fs::path& run_folder, const Timing& timing)
-    : folder_(run_folder), lock_(run_folder / ".lock", O_RDWR | O_CREAT), holder_(fmt::format("process {} on {}", ::getpid(), host_name())) {
+    : folder_(run_folder),
+      lock_(run_folder / ".lock", O_RDWR | O_CREAT),
+      holder_(fmt::format("process {} on {}", ::getpid(), host_name())) {
   const Clock::time_point start = Clock::now();
   File::Lock state = lock_.try_lock();
   for (; state == File::Lock::held_by_another; state = lock_.try_lock()) {
@@ -48,18 +51,20 @@ Lease::Lease(const fs::path& run_folder, const Timing& timing)
   }
   if (state != File::Lock::taken || !read_beat(folder_).is_local()) wait_for_silence(timing);
   beat(0);
-  heart_ = std::jthread([this, interval = std::chrono::duration<double>(timing.beat_seconds)](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any alarm;
-    for (int64_t count = 1; !alarm.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); }); ++count) {
-      try {
-        beat(count);
-      } catch (const std::exception& error) {
-        log_warning("cannot renew the hold on the run folder: {}", error.what());
-      }
-    }
-  });
+  heart_ = std::jthread(
+      [this, interval = std::chrono::duration<double>(timing.beat_seconds)](const std::stop_token& stop) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any alarm;
+        for (int64_t count = 1; !alarm.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });
+             ++count) {
+          try {
+            beat(count);
+          } catch (const std::exception& error) {
+            log_warning("cannot renew the hold on the run folder: {}", error.what());
+          }
+        }
+      });
 }
 
 Lease::~Lease() {
@@ -72,7 +77,8 @@ Lease::~Lease() {
 void Lease::wait_for_silence(const Timing& timing) const {
   const Beat first = read_beat(folder_);
   if (first.holder.empty()) return;
-  log_info("{} was last used by {}; watching for up to {} s to be sure that it has ended", folder_.string(), first.holder, timing.silent_seconds);
+  log_info("{} was last used by {}; watching for up to {} s to be sure that it has ended", folder_.string(),
+           first.holder, timing.silent_seconds);
   for (const Clock::time_point start = Clock::now(); seconds_since(start) < timing.silent_seconds;) {
     std::this_thread::sleep_for(poll_interval);
     const Beat now = read_beat(folder_);
@@ -94,7 +100,9 @@ void Lease::check() const {
 std::optional<std::string> Lease::holder_of(const fs::path& run_folder) {
   const Beat beat = read_beat(run_folder);
   if (beat.holder.empty()) return std::nullopt;
-  if (beat.is_local() && fs::exists(run_folder / ".lock") && File(run_folder / ".lock", O_RDONLY).try_lock() == File::Lock::taken) return std::nullopt;
+  if (beat.is_local() && fs::exists(run_folder / ".lock") &&
+      File(run_folder / ".lock", O_RDONLY).try_lock() == File::Lock::taken)
+    return std::nullopt;
   std::error_code gone;
   const auto age = fs::file_time_type::clock::now() - fs::last_write_time(run_folder / "lease", gone);
   if (gone || age > std::chrono::duration<double>(Timing().silent_seconds)) return std::nullopt;

@@ -9,8 +9,9 @@
 
 namespace patchsweep {
 
-// The right to write to a run folder. A file lock keeps out a second run on this host, and dies with its process.
-// Locks may not reach other hosts, so the holder also rewrites a file every few seconds, which others watch.
+// The right to write to a run folder. A file lock keeps out a second run on this host, and dies with its
+// process. Locks may not reach other hosts, so the holder also rewrites a file every few seconds, which
+// others watch.
 class Lease {
  public:
   struct Timing {

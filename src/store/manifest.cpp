@@ -8,11 +8,15 @@ namespace patchsweep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchBudget, samples, tokens, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, layers, scale, window, score)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, layers, scale, window,
+                                   score)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, name, kind, model, prompts, answers, axes, items, patches, fingerprint, choices)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget, versions, notes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, seed, jobs, launches)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, name, kind, model, prompts, answers, axes, items, patches,
+                                   fingerprint, choices)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget,
+                                   versions, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, seed, jobs,
+                                   launches)
 
 std::string ChoiceRecord::describe() const {
   const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(layers, "+"))
@@ -27,7 +31,9 @@ const JobRecord* Manifest::find_job(std::string_view name) const {
 }
 
 // A file's name need not be UTF-8.
-std::string Manifest::to_json() const { return Json(*this).dump(1, ' ', false, Json::error_handler_t::replace); }
+std::string Manifest::to_json() const {
+  return Json(*this).dump(1, ' ', false, Json::error_handler_t::replace);
+}
 
 Manifest Manifest::from_json(std::string_view text) { return parse_json(text); }
 

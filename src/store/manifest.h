@@ -9,7 +9,8 @@ namespace patchsweep {
 
 inline constexpr int run_format_version = 1;
 
-// How much one batch may hold. It decides the units and so the last digits, which is why a run keeps its first.
+// How much one batch may hold. It decides the units and so the last digits, which is why a run keeps its
+// first.
 struct BatchBudget {
   int64_t samples = 0;
   int64_t tokens = 0;
@@ -74,7 +75,8 @@ struct LaunchRecord {
   std::vector<std::string> notes;  // whatever made this launch's floats differ from a plain run's
 };
 
-// All that a run knows beside its rows. Every file of the run holds one; the highest sequence number is the truth.
+// All that a run knows beside its rows. Every file of the run holds one; the highest sequence number is the
+// truth.
 struct Manifest {
   int64_t sequence = 0;
   std::string study_file;

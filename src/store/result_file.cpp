@@ -29,42 +29,51 @@ auto reading(const fs::path& path, const Body& body) {
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {
-    throw Error("{} is damaged ({}); restore it, or move it away and run the study again to compute its rows anew", path.string(), error.what());
+    throw Error(
+        "{} is damaged ({}); restore it, or move it away and run the study again to compute its rows anew",
+        path.string(), error.what());
   }
 }
 
 Manifest read_manifest(const HighFive::File& file, const fs::path& path) {
-  if (!file.hasAttribute("format_version")) throw InputError("{} was not written by patchsweep; choose another folder", path.string());
+  if (!file.hasAttribute("format_version"))
+    throw InputError("{} was not written by patchsweep; choose another folder", path.string());
   const int version = file.getAttribute("format_version").read<int>();
   if (version > run_format_version) {
-    throw InputError("{} has format {}, but this patchsweep reads up to {}; use a newer one", path.string(), version, run_format_version);
+    throw InputError("{} has format {}, but this patchsweep reads up to {}; use a newer one", path.string(),
+                     version, run_format_version);
   }
   const auto text = file.getAttribute("manifest").read<std::string>();
-  if (hash_bytes(text).hex() != file.getAttribute("manifest_checksum").read<std::string>()) throw Error("its manifest fails its checksum");
+  if (hash_bytes(text).hex() != file.getAttribute("manifest_checksum").read<std::string>())
+    throw Error("its manifest fails its checksum");
   return Manifest::from_json(text);
 }
 
-std::vector<BlockSource> read_index(const HighFive::File& file, const std::string& name, const fs::path& path) {
+std::vector<BlockSource> read_index(const HighFive::File& file, const std::string& name,
+                                    const fs::path& path) {
   const HighFive::Group group = file.getGroup(name);
   const Hdf5Table blocks = Hdf5Table::open(group.getGroup("blocks"));
   const Columns index = blocks.read(0, blocks.rows());
-  if (index.checksum() != group.getAttribute("blocks_checksum").read<int64_t>()) throw Error("the index of '{}' fails its checksum", name);
+  if (index.checksum() != group.getAttribute("blocks_checksum").read<int64_t>())
+    throw Error("the index of '{}' fails its checksum", name);
   const auto read_rows = std::make_shared<std::function<Columns(int64_t, int64_t, int64_t)>>(
       [table = Hdf5Table::open(group), name, path](int64_t first, int64_t rows, int64_t checksum) {
         return reading(path, [&] {
           Columns columns = table.read(first, rows);
-          if (columns.checksum() != checksum) throw Error("rows {} to {} of '{}' fail their checksum", first, first + rows - 1, name);
+          if (columns.checksum() != checksum)
+            throw Error("rows {} to {} of '{}' fail their checksum", first, first + rows - 1, name);
           return columns;
         });
       });
   std::vector<BlockSource> sources;
   for (int64_t i = 0, first = 0; i < index.rows(); first += sources.back().rows, ++i) {
     const auto number = [&](const char* column) { return index.get<int32_t>(column)[i]; };
-    sources.push_back({.span = {{number("begin_item"), number("begin_row")}, {number("end_item"), number("end_row")}},
-                       .rows = number("rows"),
-                       .read = [read_rows, first, rows = number("rows"), checksum = index.get<int64_t>("checksum")[i]] {
-                         return (*read_rows)(first, rows, checksum);
-                       }});
+    sources.push_back(
+        {.span = {{number("begin_item"), number("begin_row")}, {number("end_item"), number("end_row")}},
+         .rows = number("rows"),
+         .read = [read_rows, first, rows = number("rows"), checksum = index.get<int64_t>("checksum")[i]] {
+           return (*read_rows)(first, rows, checksum);
+         }});
   }
   return sources;
 }
@@ -121,7 +130,8 @@ void ResultFile::write(const fs::path& path) const {
     file.createAttribute("tables", tables.dump());
     file.flush();  // closing would not report a full disk
   } catch (const HighFive::Exception& error) {
-    throw Error("cannot write {} ({}); free some space and run the same command again", path.string(), error.what());
+    throw Error("cannot write {} ({}); free some space and run the same command again", path.string(),
+                error.what());
   }
 }
 

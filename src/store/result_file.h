@@ -8,8 +8,8 @@
 #include "src/store/columns.h"
 #include "src/store/manifest.h"
 
-// Segments and results.h5 have the one format that docs/run-format.md gives. HDF5 is not thread-safe: only one
-// thread at a time may use anything in this folder that touches a file.
+// Segments and results.h5 have the one format that docs/run-format.md gives. HDF5 is not thread-safe: only
+// one thread at a time may use anything in this folder that touches a file.
 
 namespace patchsweep {
 

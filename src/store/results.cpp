@@ -9,12 +9,15 @@
 namespace patchsweep {
 namespace {
 
-// A live run may merge files between our listing and our opening them. A listing that holds still misses nothing.
+// A live run may merge files between our listing and our opening them. A listing that holds still misses
+// nothing.
 ResultFile open_steady(const fs::path& run_folder) {
   constexpr int attempts = 20;
   for (int attempt = 1;; ++attempt) {
     const std::vector<fs::path> files = result_files_of(run_folder);
-    if (files.empty()) throw InputError("{} holds no results; name the folder that 'patchsweep run --out' wrote", run_folder.string());
+    if (files.empty())
+      throw InputError("{} holds no results; name the folder that 'patchsweep run --out' wrote",
+                       run_folder.string());
     const auto has_changed = [&] { return attempt < attempts && result_files_of(run_folder) != files; };
     try {
       ResultFile together = open_together(files);
@@ -40,7 +43,8 @@ std::vector<fs::path> result_files_of(const fs::path& run_folder) {
   std::vector<fs::path> files;
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(segment_folder_of(run_folder), absent)) {
-    if (entry.path().extension() == ".h5" && !entry.path().filename().string().starts_with('.')) files.push_back(entry.path());
+    if (entry.path().extension() == ".h5" && !entry.path().filename().string().starts_with('.'))
+      files.push_back(entry.path());
   }
   // Looked for last, since it appears before the segments go.
   if (fs::exists(merged_file_of(run_folder))) files.push_back(merged_file_of(run_folder));
@@ -53,7 +57,8 @@ ResultFile open_together(const std::vector<fs::path>& files) {
   for (const fs::path& path : files) {
     ResultFile file = ResultFile::open(path);
     if (file.manifest.sequence >= together.manifest.sequence) together.manifest = std::move(file.manifest);
-    for (auto& [table, blocks] : file.contents) std::ranges::move(blocks, std::back_inserter(together.contents[table]));
+    for (auto& [table, blocks] : file.contents)
+      std::ranges::move(blocks, std::back_inserter(together.contents[table]));
   }
   put_in_order(together.contents);
   return together;
@@ -79,11 +84,14 @@ int64_t Results::saved_rows(const std::string& job) const {
   return rows;
 }
 
-bool Results::is_complete(const JobRecord& job) const { return !saved_spans(job.name).first_gap({{0, 0}, {job.items, 0}}); }
+bool Results::is_complete(const JobRecord& job) const {
+  return !saved_spans(job.name).first_gap({{0, 0}, {job.items, 0}});
+}
 
 const Columns* Results::block_holding(const std::string& table, const RowAddress& address) const {
   const std::vector<BlockSource>& all = blocks(table);
-  const auto block = std::ranges::partition_point(all, [&](const BlockSource& each) { return each.span.end <= address; });
+  const auto block =
+      std::ranges::partition_point(all, [&](const BlockSource& each) { return each.span.end <= address; });
   if (block == all.end() || !block->span.contains(address)) return nullptr;
   const auto kept = std::ranges::find(recent_, &*block, [](const auto& entry) { return entry.first; });
   if (kept != recent_.end()) return &kept->second;

@@ -5,13 +5,15 @@
 
 namespace patchsweep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, noun, done, failed, total, total_is_exact, per_second, seconds_left)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, noun, done, failed, total, total_is_exact, per_second,
+                                   seconds_left)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus, state, jobs, errors)
 
 std::string JobStatus::describe() const {
   const char* about = total_is_exact ? "" : "about ";
   const int64_t left = std::max<int64_t>(0, total - done - failed);
-  std::string line = fmt::format("{}: {} of {}{} done", name, format_count(done), about, format_count(total, noun));
+  std::string line =
+      fmt::format("{}: {} of {}{} done", name, format_count(done), about, format_count(total, noun));
   if (left > 0) line += fmt::format(", {}{} left", about, format_count(left));
   if (failed > 0) line += fmt::format(", {} failed", format_count(failed));
   if (per_second > 0) line += fmt::format(", {:.{}f} {}s/s", per_second, per_second < 1 ? 3 : 1, noun);
@@ -20,7 +22,8 @@ std::string JobStatus::describe() const {
 }
 
 void RunStatus::write(const fs::path& run_folder) const {
-  real_disk().replace(run_folder / "status.json", Json(*this).dump(1, ' ', false, Json::error_handler_t::replace));
+  real_disk().replace(run_folder / "status.json",
+                      Json(*this).dump(1, ' ', false, Json::error_handler_t::replace));
 }
 
 std::optional<RunStatus> RunStatus::read(const fs::path& run_folder) {

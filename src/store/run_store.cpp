@@ -13,13 +13,16 @@ namespace {
 fs::path made_private(fs::path folder) {
   std::error_code error;
   if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  if (error) throw InputError("cannot make the run folder {}: {}; choose another --out", folder.string(), error.message());
+  if (error)
+    throw InputError("cannot make the run folder {}: {}; choose another --out", folder.string(),
+                     error.message());
   return folder;
 }
 
 bool is_leftover(const fs::path& path) {
   const std::string name = path.filename().string();
-  return path.extension() == ".partial" && (name.find(".h5.") != std::string::npos || name.starts_with("status.json."));
+  return path.extension() == ".partial" &&
+         (name.find(".h5.") != std::string::npos || name.starts_with("status.json."));
 }
 
 // The blocks whose every outcome is known, with those outcomes filled in.
@@ -115,7 +118,8 @@ void RunStore::finish() {
   if (const std::optional<Results> results = read()) {
     segments = result_files_of(folder_);
     std::erase(segments, merged_file_of(folder_));
-    if (!segments.empty()) write_file({results->manifest(), whole_blocks(*results, left_some_out)}, merged_file_of(folder_));
+    if (!segments.empty())
+      write_file({results->manifest(), whole_blocks(*results, left_some_out)}, merged_file_of(folder_));
   }
   if (left_some_out) return;
   for (const fs::path& segment : segments) options_.disk->remove(segment);
@@ -125,7 +129,8 @@ void RunStore::finish() {
 }
 
 bool RunStore::is_due() const {
-  return waiting_since_ && (hurry_ || 2 * queued_bytes_ >= options_.queue_bytes || seconds_since(*waiting_since_) >= options_.publish_seconds);
+  return waiting_since_ && (hurry_ || 2 * queued_bytes_ >= options_.queue_bytes ||
+                            seconds_since(*waiting_since_) >= options_.publish_seconds);
 }
 
 void RunStore::work() {
@@ -164,7 +169,8 @@ void RunStore::publish_if_due() {
   lock.unlock();
 
   for (Block& block : blocks) {
-    segment.contents[block.table].push_back({block.span, block.columns.rows(), [&block] { return std::move(block.columns); }});
+    segment.contents[block.table].push_back(
+        {block.span, block.columns.rows(), [&block] { return std::move(block.columns); }});
   }
   put_in_order(segment.contents);
   if (fs::create_directory(segment_folder_of(folder_))) options_.disk->sync(folder_);
@@ -198,7 +204,9 @@ void RunStore::merge_full_tiers() {
   }
 }
 
-fs::path RunStore::next_segment(size_t tier) { return segment_folder_of(folder_) / fmt::format("{:08}-{}.h5", ++segments_made_, tier); }
+fs::path RunStore::next_segment(size_t tier) {
+  return segment_folder_of(folder_) / fmt::format("{:08}-{}.h5", ++segments_made_, tier);
+}
 
 void RunStore::write_file(const ResultFile& file, const fs::path& path) {
   lease_.check();

@@ -18,8 +18,9 @@ struct StoreOptions {
   Lease::Timing lease;
 };
 
-// The writer of a run folder. HDF5 files do not survive a crash while they are open, so none is ever changed: a
-// thread gathers blocks into closed segments, merges those in tiers, and at the end merges all into results.h5.
+// The writer of a run folder. HDF5 files do not survive a crash while they are open, so none is ever changed:
+// a thread gathers blocks into closed segments, merges those in tiers, and at the end merges all into
+// results.h5.
 class RunStore {
  public:
   explicit RunStore(fs::path folder, const StoreOptions& options = {});
@@ -36,7 +37,8 @@ class RunStore {
   void check() const;
   void flush();
 
-  // All that was saved, if anything. Let go of it before the next `save`, since HDF5 serves one thread at a time.
+  // All that was saved, if anything. Let go of it before the next `save`, since HDF5 serves one thread at a
+  // time.
   std::optional<Results> read();
 
   // Merges everything into results.h5.

@@ -12,7 +12,8 @@ namespace patchsweep {
 namespace {
 
 // A number for those who plot, and the whole set as text where there is more than one.
-void push_set(Columns& columns, std::string_view name, std::string_view set_name, const std::vector<int>& numbers) {
+void push_set(Columns& columns, std::string_view name, std::string_view set_name,
+              const std::vector<int>& numbers) {
   columns.push<int32_t>(name, numbers.empty() ? -1 : numbers.front());
   columns.push(set_name, numbers.size() > 1 ? format_set(numbers) : std::string());
 }
@@ -39,7 +40,8 @@ void push_label(Columns& columns, const RowLabel& label) {
 std::string storable(std::string_view text) { return replace_all(text, std::string(1, '\0'), "\uFFFD"); }
 
 bool is_outcome(std::string_view column) {
-  constexpr std::array outcomes{"logprob", "rewrite_score", "text", "n_tokens", "finish", "norm", "activation"};
+  constexpr std::array outcomes{"logprob", "rewrite_score", "text",      "n_tokens",
+                                "finish",  "norm",          "activation"};
   return std::ranges::find(outcomes, column) != outcomes.end();
 }
 
@@ -48,7 +50,8 @@ std::vector<std::string> result_columns(std::string_view kind, int patches) {
   if (kind == "score") names.insert(names.end(), {"answer", "logprob", "rewrite_score"});
   if (kind == "generate") names.insert(names.end(), {"sample", "text", "n_tokens", "finish"});
   if (kind == "capture") {
-    names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role", "norm", "row"});
+    names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role",
+                               "norm", "row"});
   }
   if (patches > 1) names.emplace_back("patch");
   return names;

@@ -21,7 +21,8 @@ struct PlaceLabel {
 // What every row of a job says about itself. A baseline has an empty place and no patch.
 struct RowLabel {
   RowAddress address;
-  // The first row with the same outcome. Only that one is computed; in a segment, the others' outcomes are blank.
+  // The first row with the same outcome. Only that one is computed; in a segment, the others' outcomes are
+  // blank.
   RowAddress origin;
   int64_t prompt_index = 0;
   int64_t cell = 0;  // from the cell's identity

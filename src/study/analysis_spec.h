@@ -21,7 +21,8 @@ struct AnalysisSpec {
   void check_job_kind(const std::string& job, const std::string& job_kind) const;
 
   // Among a job's exported columns. Unset for `job` and `patch`, which every job can be grouped by.
-  std::optional<size_t> find_column(const Table& exported, const std::string& column, const std::string& job) const;
+  std::optional<size_t> find_column(const Table& exported, const std::string& column,
+                                    const std::string& job) const;
 };
 
 // The [analysis] sections of a study.

@@ -31,7 +31,8 @@ Table table_of_vars(const Setting& setting) {
   for (const Setting& element : elements) {
     Row& row = table.rows.emplace_back();
     if (has_records) element.allow_only(table.columns);
-    for (const std::string& column : table.columns) row.push_back((has_records ? element.require(column, "\"...\"") : element).as_text());
+    for (const std::string& column : table.columns)
+      row.push_back((has_records ? element.require(column, "\"...\"") : element).as_text());
   }
   return table;
 }
@@ -40,7 +41,8 @@ Table table_of_vars(const Setting& setting) {
 bool satisfies(const std::string& cell, const Setting& condition) {
   const auto number = parse_number(cell);
   if (condition.is<Setting::List>()) {
-    return std::ranges::any_of(condition.children, [&](const Setting& option) { return satisfies(cell, option); });
+    return std::ranges::any_of(condition.children,
+                               [&](const Setting& option) { return satisfies(cell, option); });
   }
   if (condition.is<bool>()) return lower(cell) == condition.as_text();
   if (condition.is<std::string>()) return cell == condition.text();
@@ -49,7 +51,8 @@ bool satisfies(const std::string& cell, const Setting& condition) {
   condition.allow_only({"min", "max", "not"});
   return std::ranges::all_of(condition.entries(), [&](const Setting& bound) {
     if (bound.key == "not") return !satisfies(cell, bound);
-    return number && (bound.key == "min" ? *number >= bound.number(-limit, limit) : *number <= bound.number(-limit, limit));
+    return number && (bound.key == "min" ? *number >= bound.number(-limit, limit)
+                                         : *number <= bound.number(-limit, limit));
   });
 }
 
@@ -61,16 +64,19 @@ void keep_split(Table& table, const Setting& split, int64_t seed) {
   const Setting* by = split.find("by");
   const size_t column = by == nullptr ? 0 : column_named(table, by->text(), *by);
   std::erase_if(table.rows, [&, from = range[0].number(0, 1), to = range[1].number(0, 1)](const Row& row) {
-    const double share = uniform(Hasher().add("split", seed, by == nullptr ? row : Row{row[column]}).digest(), 0, 0);
+    const double share =
+        uniform(Hasher().add("split", seed, by == nullptr ? row : Row{row[column]}).digest(), 0, 0);
     return share < from || share >= to;
   });
 }
 
 void keep_sample(Table& table, const Setting& sample, int64_t seed) {
   const int64_t count = sample.integer(1, std::numeric_limits<int32_t>::max());
-  if (count > std::ssize(table.rows)) sample.fail("the table has only {} left; lower the sample", format_count(std::ssize(table.rows), "row"));
+  if (count > std::ssize(table.rows))
+    sample.fail("the table has only {} left; lower the sample", format_count(std::ssize(table.rows), "row"));
   std::vector<Row> kept;
-  for (const int64_t row : random_subset(Hasher().add("sample", seed).digest(), std::ssize(table.rows), count)) {
+  for (const int64_t row :
+       random_subset(Hasher().add("sample", seed).digest(), std::ssize(table.rows), count)) {
     kept.push_back(std::move(table.rows[row]));
   }
   table.rows = std::move(kept);
@@ -79,7 +85,9 @@ void keep_sample(Table& table, const Setting& sample, int64_t seed) {
 }  // namespace
 
 void check_plain_name(const Setting& entry) {
-  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_' || letter == '-'; };
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
+  };
   if (entry.key.empty() || entry.key.size() > 64 || !std::ranges::all_of(entry.key, is_plain)) {
     entry.fail("a name is up to 64 letters, digits, '_' and '-'; rename it");
   }
@@ -108,7 +116,9 @@ AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
   return spec;
 }
 
-const Setting* AxisSpec::option(std::string_view key) const { return setting_.is<Setting::Table>() ? setting_.find(key) : nullptr; }
+const Setting* AxisSpec::option(std::string_view key) const {
+  return setting_.is<Setting::Table>() ? setting_.find(key) : nullptr;
+}
 
 Axis AxisSpec::load(int64_t seed) const {
   if (!path_) return {.name = name(), .place = place(), .table = table_of_vars(setting_)};
@@ -122,14 +132,17 @@ Axis AxisSpec::load(int64_t seed) const {
 Axis AxisSpec::shape_columns(Table table) const {
   if (const Setting* rename = option("rename")) {
     const Table original{.columns = table.columns};
-    for (const Setting& entry : rename->entries()) table.columns[column_named(original, entry.key, entry)] = entry.text();
+    for (const Setting& entry : rename->entries())
+      table.columns[column_named(original, entry.key, entry)] = entry.text();
   }
   Axis axis{.name = name(), .place = place(), .table = std::move(table), .is_table = true};
   if (const Setting* hidden = option("hidden")) {
-    for (const std::string& column : hidden->texts()) axis.hidden.insert(axis.table.columns[column_named(axis.table, column, *hidden)]);
+    for (const std::string& column : hidden->texts())
+      axis.hidden.insert(axis.table.columns[column_named(axis.table, column, *hidden)]);
   }
   if (const Setting* missing = option("missing")) {
-    for (const Setting& entry : missing->entries()) axis.missing[axis.table.columns[column_named(axis.table, entry.key, entry)]] = entry.as_text();
+    for (const Setting& entry : missing->entries())
+      axis.missing[axis.table.columns[column_named(axis.table, entry.key, entry)]] = entry.as_text();
   }
   if (const Setting* where = option("where")) {
     for (const Setting& condition : where->entries()) column_named(axis.table, condition.key, condition);
@@ -146,7 +159,8 @@ Axis AxisSpec::shape(Table table, int64_t seed) const {
     }
   }
   if (const Setting* split = option("split")) keep_split(axis.table, *split, seed);
-  if (axis.table.rows.empty()) setting_.fail("the table has no rows, or `where` and `split` leave none; widen them");
+  if (axis.table.rows.empty())
+    setting_.fail("the table has no rows, or `where` and `split` leave none; widen them");
   if (const Setting* sample = option("sample")) keep_sample(axis.table, *sample, seed);
   return axis;
 }

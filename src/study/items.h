@@ -28,7 +28,8 @@ struct Variable {
   auto operator<=>(const Variable&) const = default;
 };
 
-// The product of a job's prompts and axes, the last varying fastest. An item is its index; none is ever stored.
+// The product of a job's prompts and axes, the last varying fastest. An item is its index; none is ever
+// stored.
 class Items {
  public:
   Items(int64_t prompts, std::vector<Axis> axes);
@@ -38,12 +39,16 @@ class Items {
   int64_t stride(size_t axis) const { return strides_[axis + 1]; }
 
   int64_t prompt_of(int64_t item) const { return item / strides_[0]; }
-  int64_t row_of(int64_t item, size_t axis) const { return item / stride(axis) % std::ssize(axes_[axis].table.rows); }
+  int64_t row_of(int64_t item, size_t axis) const {
+    return item / stride(axis) % std::ssize(axes_[axis].table.rows);
+  }
   int64_t item_at(int64_t prompt, const std::vector<int64_t>& rows) const;
 
   // Throws, with the mend, unless there is such a variable.
   Variable variable(const std::string& name) const;
-  const std::string& name_of(Variable variable) const { return axes_[variable.axis].table.columns[variable.column]; }
+  const std::string& name_of(Variable variable) const {
+    return axes_[variable.axis].table.columns[variable.column];
+  }
   const std::string& value(int64_t item, Variable variable) const;
 
   // Throws unless each of the template's variables exists and may reach a prompt.
@@ -66,8 +71,10 @@ class Items {
 // Finds the first item that agrees with a given one on its prompt and on some of the variables.
 class FirstAlike {
  public:
-  // `first_prompts` maps each prompt to the first that equals it; `used` lists the variables that matter for each.
-  FirstAlike(const Items& items, std::vector<int64_t> first_prompts, const std::vector<std::set<Variable>>& used);
+  // `first_prompts` maps each prompt to the first that equals it; `used` lists the variables that matter for
+  // each.
+  FirstAlike(const Items& items, std::vector<int64_t> first_prompts,
+             const std::vector<std::set<Variable>>& used);
 
   int64_t operator()(int64_t item) const;
 

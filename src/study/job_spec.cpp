@@ -39,7 +39,8 @@ GenerateSpec parse_generate(const Setting& job) {
   if (const Setting* samples = job.find("samples")) generate.samples = samples->integer(1, 100'000'000);
   if (const Setting* temperature = job.find("temperature")) {
     sampling.temperature = temperature->number(0, 1e6);
-    if (sampling.temperature > 0 && sampling.temperature < 1e-6) temperature->fail("this is too small to divide by; write 0 for greedy text");
+    if (sampling.temperature > 0 && sampling.temperature < 1e-6)
+      temperature->fail("this is too small to divide by; write 0 for greedy text");
   }
   if (const Setting* top_k = job.find("top_k")) sampling.top_k = static_cast<int>(top_k->integer(0, 1 << 24));
   if (const Setting* top_p = job.find("top_p")) {
@@ -48,21 +49,26 @@ GenerateSpec parse_generate(const Setting& job) {
   }
   if (const Setting* stop = job.find("stop")) {
     generate.stop = stop->texts();
-    if (std::ranges::count(generate.stop, "") > 0) stop->fail("an empty text would stop every reply at once; remove it");
+    if (std::ranges::count(generate.stop, "") > 0)
+      stop->fail("an empty text would stop every reply at once; remove it");
   }
   return generate;
 }
 
 CaptureSpec parse_capture(const Setting& job) {
   allow_job_keys(job, {"sites", "layers", "tokens"});
-  CaptureSpec capture{.layers = parse_layers(job.require("layers", "\"all\"")), .tokens = parse_tokens(job.require("tokens", "[-1]"))};
-  if (capture.layers.best) job.find("layers")->fail("only a patch takes {{ best = ... }}; list the layers to capture");
-  for (const Setting& site : job.require("sites", "[\"resid\"]").elements()) capture.sites.push_back(site.one_of(site_names));
+  CaptureSpec capture{.layers = parse_layers(job.require("layers", "\"all\"")),
+                      .tokens = parse_tokens(job.require("tokens", "[-1]"))};
+  if (capture.layers.best)
+    job.find("layers")->fail("only a patch takes {{ best = ... }}; list the layers to capture");
+  for (const Setting& site : job.require("sites", "[\"resid\"]").elements())
+    capture.sites.push_back(site.one_of(site_names));
   return capture;
 }
 
 void add_templates(std::vector<const TextTemplate*>& all, const std::vector<TokenSelector>& selectors) {
-  for (const TokenSelector& selector : selectors) std::ranges::copy(selector.templates(), std::back_inserter(all));
+  for (const TokenSelector& selector : selectors)
+    std::ranges::copy(selector.templates(), std::back_inserter(all));
 }
 
 }  // namespace
@@ -106,7 +112,8 @@ JobSpec parse_job(const Setting& setting, const fs::path& folder) {
     case JobKindName::generate: job.kind = parse_generate(setting); break;
     case JobKindName::capture: job.kind = parse_capture(setting); break;
   }
-  for (const Setting& prompt : setting.require("prompt", "\"Describe a patient.\"").elements()) job.prompts.push_back(parse_text(prompt, folder));
+  for (const Setting& prompt : setting.require("prompt", "\"Describe a patient.\"").elements())
+    job.prompts.push_back(parse_text(prompt, folder));
   if (const Setting* system = setting.find("system")) job.system = parse_text(*system, folder);
   if (const Setting* prefill = setting.find("prefill")) job.prefill = parse_text(*prefill, folder);
   if (const Setting* chat = setting.find("chat")) job.chat = chat->boolean();
@@ -116,7 +123,8 @@ JobSpec parse_job(const Setting& setting, const fs::path& folder) {
   }
   if (const Setting* tables = setting.find("tables")) {
     for (const Setting& entry : tables->entries()) {
-      if (std::ranges::count(job.axes, entry.key, &AxisSpec::name) > 0) entry.fail("vars has this name too; rename one");
+      if (std::ranges::count(job.axes, entry.key, &AxisSpec::name) > 0)
+        entry.fail("vars has this name too; rename one");
       job.axes.push_back(AxisSpec::from_table(entry, folder));
     }
   }

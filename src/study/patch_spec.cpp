@@ -11,7 +11,8 @@ bool says_all(const Setting& setting) { return setting.is<std::string>() && sett
 
 TokenSelector parse_selector(const Setting& setting) {
   using Kind = TokenSelector::Kind;
-  TokenSelector selector{.kind = Kind::span, .place = setting.place(), .index = TextTemplate::parse("-1", setting.place())};
+  TokenSelector selector{
+      .kind = Kind::span, .place = setting.place(), .index = TextTemplate::parse("-1", setting.place())};
   if (setting.is<Setting::List>()) {
     selector.kind = Kind::together;
     for (const Setting& member : setting.elements()) selector.members.push_back(parse_selector(member));
@@ -28,8 +29,10 @@ TokenSelector parse_selector(const Setting& setting) {
   } else {
     setting.allow_only({"text", "index", "occurrence", "random"});
     selector.span = TextTemplate::parse(setting.require("text", "\"{condition}\""));
-    if (const Setting* index = setting.find("index")) selector.index = TextTemplate::parse(index->as_text(), index->place());
-    if (const Setting* which = setting.find("occurrence")) selector.occurrence = static_cast<int>(which->integer(-farthest, farthest));
+    if (const Setting* index = setting.find("index"))
+      selector.index = TextTemplate::parse(index->as_text(), index->place());
+    if (const Setting* which = setting.find("occurrence"))
+      selector.occurrence = static_cast<int>(which->integer(-farthest, farthest));
   }
   return selector;
 }
@@ -60,7 +63,8 @@ SourceSpec parse_source(const Setting& setting) {
                     .token = parse_selector(setting.require("token", "\"Male\"")),
                     .place = setting.place()};
   if (const Setting* chat = setting.find("chat")) source.chat = chat->boolean();
-  if (const Setting* layer = setting.find("layer")) source.layer = static_cast<int>(layer->integer(0, farthest));
+  if (const Setting* layer = setting.find("layer"))
+    source.layer = static_cast<int>(layer->integer(0, farthest));
   return source;
 }
 
@@ -78,7 +82,8 @@ std::string TokenSelector::describe() const {
     case Kind::position: return fmt::format("position {}", position);
     case Kind::random: return fmt::format("a random {} of the message", share);
     case Kind::span:
-      return fmt::format("\"{}\"{}{}", span.source, occurrence ? fmt::format(" (occurrence {})", *occurrence) : "",
+      return fmt::format("\"{}\"{}{}", span.source,
+                         occurrence ? fmt::format(" (occurrence {})", *occurrence) : "",
                          index.source == "-1" ? "" : fmt::format(" (token {})", index.source));
     case Kind::together: break;
   }
@@ -119,14 +124,17 @@ std::vector<TokenSelector> parse_tokens(const Setting& setting) {
 PatchSpec parse_patch(const Setting& setting) {
   setting.allow_only({"source", "site", "layers", "tokens", "scales", "windows"});
   PatchSpec patch{.site = setting.require("site", "\"mlp\"").one_of(site_names),
-                  .source = parse_source(setting.require("source", R"({ prompt = "The patient is Male.", token = "Male" })")),
+                  .source = parse_source(
+                      setting.require("source", R"({ prompt = "The patient is Male.", token = "Male" })")),
                   .layers = parse_layers(setting.require("layers", "\"all\"")),
                   .tokens = parse_tokens(setting.require("tokens", "\"all\""))};
   if (const Setting* scales = setting.find("scales")) {
-    patch.scales = parse_sweep(*scales, [](const Setting& scale) { return scale.number(-1e38, 1e38) + 0.0; });  // -0 becomes 0
+    patch.scales = parse_sweep(
+        *scales, [](const Setting& scale) { return scale.number(-1e38, 1e38) + 0.0; });  // -0 becomes 0
   }
   if (const Setting* windows = setting.find("windows")) {
-    patch.windows = parse_sweep(*windows, [](const Setting& window) { return static_cast<int>(window.integer(0, farthest)); });
+    patch.windows = parse_sweep(
+        *windows, [](const Setting& window) { return static_cast<int>(window.integer(0, farthest)); });
   }
   return patch;
 }

@@ -14,7 +14,8 @@ namespace {
 using Locate = std::function<std::string(const toml::source_region&)>;
 
 Setting child_of(const Setting& parent, const std::string& key, std::string source) {
-  return {.key = key, .path = parent.path.empty() ? key : parent.path + "." + key, .source = std::move(source)};
+  return {
+      .key = key, .path = parent.path.empty() ? key : parent.path + "." + key, .source = std::move(source)};
 }
 
 void fill(Setting& setting, const toml::node& node, const Locate& locate) {
@@ -23,7 +24,9 @@ void fill(Setting& setting, const toml::node& node, const Locate& locate) {
     setting.value = Setting::Table();
     std::vector<const toml::key*> keys;
     for (const auto& entry : *table) keys.push_back(&entry.first);
-    std::ranges::sort(keys, {}, [](const toml::key* key) { return std::pair(key->source().begin.line, key->source().begin.column); });
+    std::ranges::sort(keys, {}, [](const toml::key* key) {
+      return std::pair(key->source().begin.line, key->source().begin.column);
+    });
     for (const toml::key* key : keys) {
       setting.children.push_back(child_of(setting, std::string(key->str()), locate(key->source())));
       fill(setting.children.back(), table->at(key->str()), locate);
@@ -31,7 +34,9 @@ void fill(Setting& setting, const toml::node& node, const Locate& locate) {
   } else if (const toml::array* array = node.as_array()) {
     setting.value = Setting::List();
     for (const toml::node& element : *array) {
-      setting.children.push_back({.key = std::to_string(setting.children.size()), .path = setting.path, .source = locate(element.source())});
+      setting.children.push_back({.key = std::to_string(setting.children.size()),
+                                  .path = setting.path,
+                                  .source = locate(element.source())});
       fill(setting.children.back(), element, locate);
     }
   } else if (node.is_boolean()) {
@@ -56,12 +61,14 @@ Json to_json(const Setting& setting) {
   if (setting.is<int64_t>()) return std::get<int64_t>(setting.value);
   if (setting.is<double>()) return std::get<double>(setting.value);
   Json json = setting.is<Setting::List>() ? Json::array() : Json::object();
-  for (const Setting& child : setting.children) (json.is_array() ? json.emplace_back() : json[child.key]) = to_json(child);
+  for (const Setting& child : setting.children)
+    (json.is_array() ? json.emplace_back() : json[child.key]) = to_json(child);
   return json;
 }
 
 std::string advice_for(std::string_view problem) {
-  if (problem.find("escape sequence") != std::string_view::npos) return "; write a path in 'single quotes', or with /";
+  if (problem.find("escape sequence") != std::string_view::npos)
+    return "; write a path in 'single quotes', or with /";
   if (problem.find("\\u201") != std::string_view::npos) return "; replace curly quotes by straight ones";
   return "; mend the TOML there";
 }
@@ -75,13 +82,15 @@ bool Setting::boolean() const {
 
 int64_t Setting::integer(int64_t lowest, int64_t highest) const {
   const auto whole = is<int64_t>() || is<double>() ? parse_integer(as_text()) : std::nullopt;
-  if (!whole || *whole < lowest || *whole > highest) fail("{} is not a whole number from {} to {}", as_json(), lowest, highest);
+  if (!whole || *whole < lowest || *whole > highest)
+    fail("{} is not a whole number from {} to {}", as_json(), lowest, highest);
   return *whole;
 }
 
 double Setting::number(double lowest, double highest) const {
   const auto given = is<int64_t>() || is<double>() ? parse_number(as_text()) : std::nullopt;
-  if (!given || *given < lowest || *given > highest) fail("{} is not a number from {} to {}", as_json(), lowest, highest);
+  if (!given || *given < lowest || *given > highest)
+    fail("{} is not a number from {} to {}", as_json(), lowest, highest);
   return *given;
 }
 
@@ -129,38 +138,46 @@ const Setting& Setting::require(std::string_view name, std::string_view example)
 
 void Setting::allow_only(const std::vector<std::string>& names) const {
   for (const Setting& entry : entries()) {
-    if (std::ranges::find(names, entry.key) == names.end()) entry.fail("unknown key '{}'; {}", entry.key, suggest(entry.key, names));
+    if (std::ranges::find(names, entry.key) == names.end())
+      entry.fail("unknown key '{}'; {}", entry.key, suggest(entry.key, names));
   }
 }
 
 Setting parse_toml(std::string_view text, const std::string& file) {
-  const Locate locate = [&](const toml::source_region& region) { return fmt::format("{}:{}", file, region.begin.line); };
+  const Locate locate = [&](const toml::source_region& region) {
+    return fmt::format("{}:{}", file, region.begin.line);
+  };
   Setting root{.source = file};
   try {
     fill(root, toml::parse(text), locate);
   } catch (const toml::parse_error& error) {
-    throw InputError("{}: {}{}", locate(error.source()), error.description(), advice_for(error.description()));
+    throw InputError("{}: {}{}", locate(error.source()), error.description(),
+                     advice_for(error.description()));
   }
   return root;
 }
 
 void apply_override(Setting& root, const std::string& assignment) {
   const size_t equals = assignment.find('=');
-  if (equals == std::string::npos) throw InputError("--set {}: write KEY=VALUE, such as jobs.flip.samples=100", assignment);
+  if (equals == std::string::npos)
+    throw InputError("--set {}: write KEY=VALUE, such as jobs.flip.samples=100", assignment);
   const std::string source = "--set";
   Setting* target = &root;
   for (const std::string_view part : split(std::string_view(assignment).substr(0, equals), '.')) {
     const std::string key(trim(part));
     const auto found = std::ranges::find(target->children, key, &Setting::key);
     if (found == target->children.end() && (key.empty() || !target->is<Setting::Table>())) {
-      throw InputError("--set {}: {} has no part '{}'; the elements of a list are numbered from 0", assignment, target->place(), key);
+      throw InputError("--set {}: {} has no part '{}'; the elements of a list are numbered from 0",
+                       assignment, target->place(), key);
     }
-    target = found != target->children.end() ? &*found : &target->children.emplace_back(child_of(*target, key, source));
+    target = found != target->children.end() ? &*found
+                                             : &target->children.emplace_back(child_of(*target, key, source));
   }
   target->source = source;
   const std::string value = assignment.substr(equals + 1);
   try {
-    fill(*target, toml::parse("value = " + value).at("value"), [&](const toml::source_region&) { return std::string(source); });
+    fill(*target, toml::parse("value = " + value).at("value"),
+         [&](const toml::source_region&) { return std::string(source); });
   } catch (const toml::parse_error&) {
     target->value = value;
     target->children.clear();

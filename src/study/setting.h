@@ -9,7 +9,8 @@
 
 namespace patchsweep {
 
-// A value in a study file, which knows where it was written. Each accessor throws an InputError that names that place.
+// A value in a study file, which knows where it was written. Each accessor throws an InputError that names
+// that place.
 struct Setting {
   struct List {};
   struct Table {};

@@ -16,7 +16,8 @@ TextTemplate TextTemplate::parse(std::string source, std::string place) {
     }
     const size_t end = text.find_first_of("{}\n", at + 1);
     if (letter == '}' || end == std::string::npos || text[end] != '}' || end == at + 1) {
-      throw InputError("{0}: the '{1}' at byte {2} belongs to no {{name}}; write a brace as {1}{1}", result.place, letter, at);
+      throw InputError("{0}: the '{1}' at byte {2} belongs to no {{name}}; write a brace as {1}{1}",
+                       result.place, letter, at);
     }
     result.parts.push_back({text.substr(at + 1, end - at - 1), true});
     at = end;

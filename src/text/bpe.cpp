@@ -30,7 +30,9 @@ std::optional<std::string> bytes_of_spelling(std::string_view spelling) {
   return bytes;
 }
 
-uint64_t pair_key(TokenId left, TokenId right) { return (static_cast<uint64_t>(left) << 32U) | static_cast<uint32_t>(right); }
+uint64_t pair_key(TokenId left, TokenId right) {
+  return (static_cast<uint64_t>(left) << 32U) | static_cast<uint32_t>(right);
+}
 
 std::pair<std::string, std::string> merge_sides(const Json& merge) {
   if (merge.is_array()) return {merge.at(0), merge.at(1)};
@@ -42,7 +44,8 @@ std::pair<std::string, std::string> merge_sides(const Json& merge) {
 }  // namespace
 
 TokenId checked_token_id(const Json& id) {
-  if (!id.is_number_unsigned() || id > largest_token_id) throw InputError("{} cannot be a token id; get a whole copy", id.dump());
+  if (!id.is_number_unsigned() || id > largest_token_id)
+    throw InputError("{} cannot be a token id; get a whole copy", id.dump());
   return id;
 }
 
@@ -52,8 +55,8 @@ Bpe::Bpe(const Json& description, bool byte_level)
       fuse_unknown_(value_or(description, "fuse_unk", false)),
       whole_words_first_(value_or(description, "ignore_merges", false)) {
   const auto affix = [&](const char* key) { return value_or<std::string>(description, key, ""); };
-  if (value_or<std::string>(description, "type", "BPE") != "BPE" || !affix("continuing_subword_prefix").empty() ||
-      !affix("end_of_word_suffix").empty()) {
+  if (value_or<std::string>(description, "type", "BPE") != "BPE" ||
+      !affix("continuing_subword_prefix").empty() || !affix("end_of_word_suffix").empty()) {
     throw InputError("only plain BPE tokenizers are supported; docs/models.md lists the supported models");
   }
   std::unordered_map<std::string, TokenId> spelled;
@@ -75,7 +78,8 @@ Bpe::Bpe(const Json& description, bool byte_level)
     const auto [left, right] = merge_sides(merge);
     merges_[pair_key(id_of(left), id_of(right))] = {rank++, id_of(left + right)};
   }
-  if (const auto unknown = spelled.find(affix("unk_token")); unknown != spelled.end()) unknown_ = unknown->second;
+  if (const auto unknown = spelled.find(affix("unk_token")); unknown != spelled.end())
+    unknown_ = unknown->second;
 }
 
 std::optional<TokenId> Bpe::find(std::string_view piece) const {
@@ -111,7 +115,8 @@ std::vector<Token> Bpe::smallest_tokens(std::string_view word) const {
     }
     // With no unknown token, what the vocabulary lacks is dropped.
     if ((byte_fallback_ && spell_in_bytes(range)) || !unknown_) continue;
-    if (!fuse_unknown_ || tokens.empty() || tokens.back().id != unknown_) tokens.push_back({*unknown_, range});
+    if (!fuse_unknown_ || tokens.empty() || tokens.back().id != unknown_)
+      tokens.push_back({*unknown_, range});
     tokens.back().range.end = range.end;
   }
   return tokens;

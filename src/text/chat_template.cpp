@@ -26,8 +26,8 @@ Value from_json(const Json& json) {
   return json.is_array() ? Value(list) : Value(dict);
 }
 
-// A template that writes today's date would change every prompt overnight, so it is always 26 July 2024, the date
-// that Llama 3.1's template has built in.
+// A template that writes today's date would change every prompt overnight, so it is always 26 July 2024, the
+// date that Llama 3.1's template has built in.
 Value format_pinned_date(const jinja::Arguments& arguments) {
   std::tm date{};
   date.tm_year = 2024 - 1900;
@@ -51,10 +51,13 @@ std::optional<std::string> default_template(const Json& config) {
   for (const Json& entry : config["chat_template"]) {
     if (entry.at("name") == "default") return entry.at("template");
   }
-  throw InputError("none of its chat templates is named 'default'; save the one to use as chat_template.jinja");
+  throw InputError(
+      "none of its chat templates is named 'default'; save the one to use as chat_template.jinja");
 }
 
-Value message(const char* role, const TracedText& content) { return jinja::Dict{{"role", role}, {"content", content}}; }
+Value message(const char* role, const TracedText& content) {
+  return jinja::Dict{{"role", role}, {"content", content}};
+}
 
 }  // namespace
 
@@ -63,8 +66,10 @@ std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::pat
   return reading_json((folder / "tokenizer_config.json").string(), [&] {
     named.update(read_if_present(folder / "tokenizer_config.json"));
     std::vector<std::pair<std::string, std::string>> tokens;
-    for (const char* name : {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
-      if (has(named, name)) tokens.emplace_back(name, named[name].is_object() ? named[name].at("content") : named[name]);
+    for (const char* name :
+         {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
+      if (has(named, name))
+        tokens.emplace_back(name, named[name].is_object() ? named[name].at("content") : named[name]);
     }
     return tokens;
   });

@@ -26,7 +26,8 @@ AlignedText AlignedText::from(std::string_view input, ByteRange range) {
 }
 
 AlignedText AlignedText::slice(ByteRange range) const {
-  return {text.substr(range.begin, range.size()), {origins.begin() + range.begin, origins.begin() + range.end}};
+  return {text.substr(range.begin, range.size()),
+          {origins.begin() + range.begin, origins.begin() + range.end}};
 }
 
 void AlignedText::append(std::string_view bytes, ByteRange origin) {

@@ -16,7 +16,9 @@ struct AlignedText {
 
   static AlignedText from(std::string_view input, ByteRange range);
 
-  ByteRange origin_of(ByteRange range) const { return {origins[range.begin].begin, origins[range.end - 1].end}; }
+  ByteRange origin_of(ByteRange range) const {
+    return {origins[range.begin].begin, origins[range.end - 1].end};
+  }
   AlignedText slice(ByteRange range) const;
   void append(std::string_view bytes, ByteRange origin);
   void prepend(std::string_view bytes);

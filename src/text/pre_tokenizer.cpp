@@ -6,7 +6,8 @@
 namespace patchsweep {
 namespace {
 
-constexpr std::string_view gpt2_words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view gpt2_words =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 // The patterns are written for Oniguruma, whose \s, unlike PCRE2's, leaves out U+180E.
 Regex from_oniguruma(std::string_view pattern) {
@@ -16,7 +17,8 @@ Regex from_oniguruma(std::string_view pattern) {
 Regex literal(std::string_view text) { return Regex(fmt::format("\\Q{}\\E", text)); }
 
 InputError unsupported(const Json& description) {
-  return InputError("the pre-tokenizer {} is not supported; docs/models.md lists the supported models", description.dump());
+  return InputError("the pre-tokenizer {} is not supported; docs/models.md lists the supported models",
+                    description.dump());
 }
 
 }  // namespace
@@ -37,15 +39,17 @@ void PreTokenizer::add(const Json& description) {
       if (!cuts_.empty()) throw unsupported(description);
       leading_space_ = LeadingSpace::always;
     }
-    if (value_or(description, "use_regex", true)) cuts_.push_back({from_oniguruma(gpt2_words), Matches::isolated});
+    if (value_or(description, "use_regex", true))
+      cuts_.push_back({from_oniguruma(gpt2_words), Matches::isolated});
   } else if (type == "Metaspace" && cuts_.empty()) {
     space_ = description.at("replacement");
-    const auto scheme = value_or<std::string>(description, "prepend_scheme",
-                                              value_or(description, "add_prefix_space", true) ? "always" : "never");
+    const auto scheme = value_or<std::string>(
+        description, "prepend_scheme", value_or(description, "add_prefix_space", true) ? "always" : "never");
     if (scheme != "never") leading_space_ = scheme == "first" ? LeadingSpace::first : LeadingSpace::always;
     if (value_or(description, "split", true)) cuts_.push_back({literal(space_), Matches::joined_to_next});
   } else if (type == "Digits") {
-    cuts_.push_back({Regex(value_or(description, "individual_digits", false) ? "\\p{N}" : "\\p{N}+"), Matches::isolated});
+    cuts_.push_back(
+        {Regex(value_or(description, "individual_digits", false) ? "\\p{N}" : "\\p{N}+"), Matches::isolated});
   } else if (type == "Split") {
     add_split(description);
   } else {
@@ -72,7 +76,8 @@ void PreTokenizer::add_split(const Json& description) {
   cuts_.push_back(std::move(cut));
 }
 
-void PreTokenizer::apply(const Cut& cut, std::string_view text, ByteRange word, std::vector<ByteRange>& words) {
+void PreTokenizer::apply(const Cut& cut, std::string_view text, ByteRange word,
+                         std::vector<ByteRange>& words) {
   size_t at = word.begin;
   const auto advance = [&](size_t end, bool keep) {
     if (keep && end > at) words.push_back({at, end});
@@ -82,7 +87,8 @@ void PreTokenizer::apply(const Cut& cut, std::string_view text, ByteRange word, 
   for (const std::string_view match : cut.pattern.find_all(text.substr(word.begin, word.size()))) {
     const size_t begin = match.begin() - text.begin();
     if (cut.matches != Matches::joined_to_previous) advance(begin, keep_between);
-    if (cut.matches != Matches::joined_to_next) advance(begin + match.size(), cut.matches != Matches::removed);
+    if (cut.matches != Matches::joined_to_next)
+      advance(begin + match.size(), cut.matches != Matches::removed);
   }
   advance(word.end, keep_between);
 }

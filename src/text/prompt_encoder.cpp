@@ -18,8 +18,10 @@ std::vector<ByteRange> data_ranges(const EncodedPrompt& prompt) {
 }  // namespace
 
 TokenRange EncodedPrompt::tokens_over(ByteRange range) const {
-  const auto first = std::ranges::partition_point(tokens, [&](const Token& token) { return token.range.end <= range.begin; });
-  const auto last = std::partition_point(first, tokens.end(), [&](const Token& token) { return token.range.begin < range.end; });
+  const auto first = std::ranges::partition_point(
+      tokens, [&](const Token& token) { return token.range.end <= range.begin; });
+  const auto last = std::partition_point(first, tokens.end(),
+                                         [&](const Token& token) { return token.range.begin < range.end; });
   return {static_cast<int>(first - tokens.begin()), static_cast<int>(last - tokens.begin())};
 }
 
@@ -65,8 +67,10 @@ EncodedPrompt PromptEncoder::encode(const PromptText& prompt) const {
     if (tag != TracedText::untagged) encoded.pieces.emplace_back(tagged[tag - 1]).range = range;
   }
   // A template writes its own BOS.
-  encoded.tokens = tokenizer_.encode(encoded.text, {.as_document = !prompt.chat, .data = data_ranges(encoded)});
-  encoded.length_before_prefill = prefill_start == rendered.size() ? encoded.length() : encoded.tokens_over({0, prefill_start}).end;
+  encoded.tokens =
+      tokenizer_.encode(encoded.text, {.as_document = !prompt.chat, .data = data_ranges(encoded)});
+  encoded.length_before_prefill =
+      prefill_start == rendered.size() ? encoded.length() : encoded.tokens_over({0, prefill_start}).end;
   return encoded;
 }
 
@@ -81,7 +85,8 @@ Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& a
   const auto [left, rest] = std::ranges::mismatch(prompt.tokens, whole, {}, &Token::id, &Token::id);
   if (left != prompt.tokens.end()) {
     throw InputError(
-        "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt or the "
+        "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt "
+        "or the "
         "prefill at the end of a word, and put any space at the start of the answer");
   }
   if (rest == whole.end()) throw InputError("it is empty; give it some text");

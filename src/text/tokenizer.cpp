@@ -51,7 +51,8 @@ Tokenizer::Tokenizer(const Json& description)
 void Tokenizer::read_added_tokens(const Json& list) {
   for (const Json& entry : list) {
     const std::string content = entry.at("content");
-    if (value_or(entry, "single_word", false)) throw InputError("'{}' is a single_word token, which is not supported", content);
+    if (value_or(entry, "single_word", false))
+      throw InputError("'{}' is a single_word token, which is not supported", content);
     AddedToken token{.id = checked_token_id(entry.at("id")),
                      .content = content,
                      .is_marker = value_or(entry, "special", false) || looks_like_marker(content),
@@ -110,10 +111,12 @@ void Tokenizer::read_post_processor(const Json& description) {
         continue;
       }
       const std::string name = part.at("SpecialToken").at("id");
-      for (const Json& id : description.at("special_tokens").at(name).at("ids")) side->push_back(checked_token_id(id));
+      for (const Json& id : description.at("special_tokens").at(name).at("ids"))
+        side->push_back(checked_token_id(id));
     }
   } else if (type != "ByteLevel") {
-    throw InputError("the post-processor '{}' is not supported; docs/models.md lists the supported models", type);
+    throw InputError("the post-processor '{}' is not supported; docs/models.md lists the supported models",
+                     type);
   }
 }
 
@@ -132,9 +135,11 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   return tokens;
 }
 
-void Tokenizer::encode_between_raw_tokens(AlignedText text, std::span<const ByteRange> data, std::vector<Token>& tokens) const {
+void Tokenizer::encode_between_raw_tokens(AlignedText text, std::span<const ByteRange> data,
+                                          std::vector<Token>& tokens) const {
   normalize_(text);
-  encode_around(normalized_tokens_.find(text, data), text, tokens, [&](AlignedText rest) { encode_words(std::move(rest), tokens); });
+  encode_around(normalized_tokens_.find(text, data), text, tokens,
+                [&](AlignedText rest) { encode_words(std::move(rest), tokens); });
 }
 
 void Tokenizer::encode_words(AlignedText text, std::vector<Token>& tokens) const {

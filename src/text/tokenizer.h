@@ -40,7 +40,8 @@ class Tokenizer {
   void read_added_tokens(const nlohmann::json& list);
   void read_decoder(const nlohmann::json& description);
   void read_post_processor(const nlohmann::json& description);
-  void encode_between_raw_tokens(AlignedText text, std::span<const ByteRange> data, std::vector<Token>& tokens) const;
+  void encode_between_raw_tokens(AlignedText text, std::span<const ByteRange> data,
+                                 std::vector<Token>& tokens) const;
   void encode_words(AlignedText text, std::vector<Token>& tokens) const;
 
   Normalizer normalize_;

@@ -14,7 +14,9 @@ struct ByteRange {
   size_t end = 0;
 
   size_t size() const { return end - begin; }
-  bool overlaps(const ByteRange& other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
+  bool overlaps(const ByteRange& other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
   bool operator==(const ByteRange&) const = default;
 };
 
@@ -26,7 +28,8 @@ class TracedText {
   static constexpr Tag untagged = 0;
 
   TracedText() = default;
-  explicit TracedText(std::string text, Tag tag = untagged) : text_(std::move(text)), tags_(text_.size(), tag) {}
+  explicit TracedText(std::string text, Tag tag = untagged)
+      : text_(std::move(text)), tags_(text_.size(), tag) {}
 
   const std::string& text() const { return text_; }
   size_t size() const { return text_.size(); }

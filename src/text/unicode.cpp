@@ -62,7 +62,8 @@ std::vector<ByteRange> graphemes(std::string_view text) {
   utf8proc_int32_t state = 0;
   char32_t previous = 0;
   for (const Character& each : characters(text)) {
-    if (found.empty() || utf8proc_grapheme_break_stateful(previous, each.code, &state)) found.push_back(each.range);
+    if (found.empty() || utf8proc_grapheme_break_stateful(previous, each.code, &state))
+      found.push_back(each.range);
     found.back().end = each.range.end;
     previous = each.code;
   }

@@ -11,7 +11,12 @@ import pytest
 
 from tests.harness import DEMO_MODEL, export, export_text, run, write_study
 from tests.reference.hooks import SITES, Patch, Reference
-from tests.reference.small_models import FAMILIES, LAYERS, write_config_of_transformers_4, write_old_olmo_layout
+from tests.reference.small_models import (
+    FAMILIES,
+    LAYERS,
+    write_config_of_transformers_4,
+    write_old_olmo_layout,
+)
 
 PROMPT = "Write a short case of a patient with {condition}. Begin with the gender."
 CONDITION = "multiple sclerosis"
@@ -39,11 +44,28 @@ def study_jobs(layers, is_real):
             {"layers": [1], "tokens": [-2], "scales": [0, -1], "source": {**SOURCE, "layer": 2}},
         ]
     patches = [{"source": SOURCE, "site": site, **grid} for site in SITES for grid in grids]
-    strong = [{"source": SOURCE, "site": site, "layers": [1], "windows": [1], "tokens": [["{condition}", "Gender:"]], "scales": [3]} for site in SITES]
+    strong = [
+        {
+            "source": SOURCE,
+            "site": site,
+            "layers": [1],
+            "windows": [1],
+            "tokens": [["{condition}", "Gender:"]],
+            "scales": [3],
+        }
+        for site in SITES
+    ]
     return {
         "scores": {**JOB, "kind": "score", "answers": ANSWERS[:2] if is_real else ANSWERS, "patch": patches},
         "texts": {**JOB, "kind": "generate", "temperature": 0, "max_tokens": 14, "patch": strong},
-        "states": {**JOB, "kind": "capture", "sites": SITES, "layers": "all", "tokens": [0, "{condition}", "Gender:"], "patch": strong[2]},
+        "states": {
+            **JOB,
+            "kind": "capture",
+            "sites": SITES,
+            "layers": "all",
+            "tokens": [0, "{condition}", "Gender:"],
+            "patch": strong[2],
+        },
     }
 
 
@@ -56,7 +78,10 @@ class Expected:
         rendered = reference.render(PROMPT.format(condition=CONDITION))
         self.text = rendered + "Gender:"
         self.ids = reference.encode(self.text)
-        self.named = {span: reference.last_token_of(self.text, span.format(condition=CONDITION)) for span in ["{condition}", "Gender:"]}
+        self.named = {
+            span: reference.last_token_of(self.text, span.format(condition=CONDITION))
+            for span in ["{condition}", "Gender:"]
+        }
         self.named |= {back: len(reference.encode(rendered)) + back for back in [-1, -2]}
         source_text = reference.render(SOURCE["prompt"])
         self.source = reference.encode(source_text), reference.last_token_of(source_text, "Male")
@@ -67,24 +92,46 @@ class Expected:
         specs = self.jobs[job]["patch"]
         for spec in specs if isinstance(specs, list) else [specs]:
             layer_sets = range(len(self.reference.blocks)) if spec["layers"] == "all" else spec["layers"]
-            for layers, tokens, scale, window in itertools.product(layer_sets, spec["tokens"], spec["scales"] if "scales" in spec else [1], spec.get("windows", [0])):
+            for layers, tokens, scale, window in itertools.product(
+                layer_sets,
+                spec["tokens"],
+                spec["scales"] if "scales" in spec else [1],
+                spec.get("windows", [0]),
+            ):
                 layers = tuple(layers) if isinstance(layers, list) else (layers,)
-                positions = tuple(self.named.get(token, token) for token in (tokens if isinstance(tokens, list) else [tokens]))
-                patch = Patch(spec["site"], layers, positions, *self.source, scale, window, spec["source"].get("layer"))
+                positions = tuple(
+                    self.named.get(token, token)
+                    for token in (tokens if isinstance(tokens, list) else [tokens])
+                )
+                patch = Patch(
+                    spec["site"], layers, positions, *self.source, scale, window, spec["source"].get("layer")
+                )
                 cells[spec["site"], layers, positions, scale, window] = patch
         return cells
 
     @functools.cached_property
     def scores(self):
-        answers = {answer: self.reference.encode(self.text + answer)[len(self.ids) :] for answer in self.jobs["scores"]["answers"]}
+        answers = {
+            answer: self.reference.encode(self.text + answer)[len(self.ids) :]
+            for answer in self.jobs["scores"]["answers"]
+        }
         assert max(map(len, answers.values())) > 2
-        return {(cell, answer): self.reference.score(self.ids, tokens, patch) for cell, patch in self.cells("scores").items() for answer, tokens in answers.items()}
+        return {
+            (cell, answer): self.reference.score(self.ids, tokens, patch)
+            for cell, patch in self.cells("scores").items()
+            for answer, tokens in answers.items()
+        }
 
     @functools.cached_property
     def texts(self):
-        replies = {cell: self.reference.greedy(self.ids, 14, patch) for cell, patch in self.cells("texts").items()}
+        replies = {
+            cell: self.reference.greedy(self.ids, 14, patch) for cell, patch in self.cells("texts").items()
+        }
         decode = functools.partial(self.reference.tokenizer.decode, skip_special_tokens=False)
-        return {cell: ("Gender:" + decode(reply).replace("\0", "\ufffd"), len(reply)) for cell, reply in replies.items()}
+        return {
+            cell: ("Gender:" + decode(reply).replace("\0", "\ufffd"), len(reply))
+            for cell, reply in replies.items()
+        }
 
     @functools.cached_property
     def states(self):
@@ -113,7 +160,9 @@ def check_scores(out, expected):
     assert got == pytest.approx(expected.scores, abs=1e-3, rel=0)
     for row in rows:
         clean, patched = math.exp(got[None, row["answer"]]), math.exp(float(row["logprob"]))
-        assert float(row["rewrite_score"]) == pytest.approx((patched - clean) / (1 - clean), rel=1e-9, abs=1e-15)
+        assert float(row["rewrite_score"]) == pytest.approx(
+            (patched - clean) / (1 - clean), rel=1e-9, abs=1e-15
+        )
     moved = [abs(value - got[None, answer]) > 0.01 for (_, answer), value in got.items()]
     assert sum(moved) > len(moved) / 2, "these patches are too weak to tell a right one from a wrong one"
 
@@ -130,7 +179,9 @@ def check_states(out, expected):
     with h5py.File(out / "results.h5") as results:
         stored = results["states/activation"][:]
     for row in rows:
-        wanted = expected.states[cell_of(row), row["read_site"]][int(row["read_layer"]), int(row["read_token"])]
+        wanted = expected.states[cell_of(row), row["read_site"]][
+            int(row["read_layer"]), int(row["read_token"])
+        ]
         assert np.linalg.norm(stored[int(row["row"])] - wanted) <= 1e-4 * np.linalg.norm(wanted), row
         assert float(row["norm"]) == pytest.approx(np.linalg.norm(wanted), rel=1e-4)
 
@@ -162,7 +213,9 @@ def test_the_old_olmo_layout(tp, small_model, expected_for, tmp_path):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_configs_of_transformers_4_and_5_give_the_same_bytes(family, small_model, tmp_path):
     write_config_of_transformers_4(shutil.copytree(small_model(family), tmp_path / "old"))
-    study = write_study(tmp_path / "study.toml", small_model(family), {"scores": study_jobs(LAYERS, True)["scores"]})
+    study = write_study(
+        tmp_path / "study.toml", small_model(family), {"scores": study_jobs(LAYERS, True)["scores"]}
+    )
     run(study, tmp_path / "five")
     run(study, tmp_path / "four", "--model", tmp_path / "old")
     assert export_text(tmp_path / "four", "scores") == export_text(tmp_path / "five", "scores")
@@ -173,9 +226,17 @@ def test_items_that_share_a_long_start(family, small_model, tmp_path):
     """Also a patch inside the shared start, which must neither be skipped nor reach the next item."""
     system = "You sort patients by how urgent they are. " * 3
     conditions = ["gout", "asthma", "multiple sclerosis"]
-    job = {"kind": "score", "system": system, "prompt": PROMPT, "vars": {"condition": conditions}, "answers": ANSWERS[1:]}
+    job = {
+        "kind": "score",
+        "system": system,
+        "prompt": PROMPT,
+        "vars": {"condition": conditions},
+        "answers": ANSWERS[1:],
+    }
     patch = {"source": SOURCE, "site": "resid", "layers": [1], "scales": [4]}
-    jobs = {name: {**job, "patch": {**patch, "tokens": [token]}} for name, token in [("early", 5), ("late", -2)]}
+    jobs = {
+        name: {**job, "patch": {**patch, "tokens": [token]}} for name, token in [("early", 5), ("late", -2)]
+    }
     run(write_study(tmp_path / "study.toml", small_model(family), jobs), tmp_path / "out")
     expected = Expected(small_model(family), False)
     reference = expected.reference
@@ -185,7 +246,11 @@ def test_items_that_share_a_long_start(family, small_model, tmp_path):
         for row in rows:
             text = reference.render(PROMPT.format(**row), system)
             ids = reference.encode(text)
-            used = Patch("resid", [1], [5 if name == "early" else len(ids) - 2], *expected.source, 4) if row["site"] else None
+            used = (
+                Patch("resid", [1], [5 if name == "early" else len(ids) - 2], *expected.source, 4)
+                if row["site"]
+                else None
+            )
             wanted = reference.score(ids, reference.encode(text + row["answer"])[len(ids) :], used)
             assert float(row["logprob"]) == pytest.approx(wanted, abs=1e-3)
 
@@ -195,7 +260,9 @@ def test_bfloat16_is_as_close_to_float32_as_transformers_own(family, tp, small_m
     expected = Expected(small_model(family), True)
     study = write_study(tmp_path / "study.toml", small_model(family), expected.jobs)
     run(study, tmp_path / "out", "--set", "model.dtype=bfloat16", "--tp", tp, ranks=tp)
-    ours = {(cell_of(row), row["answer"]): float(row["logprob"]) for row in export(tmp_path / "out", "scores")}
+    ours = {
+        (cell_of(row), row["answer"]): float(row["logprob"]) for row in export(tmp_path / "out", "scores")
+    }
     rounded = Expected(small_model(family), True)
     for weight in rounded.reference.model.parameters():
         weight.data = weight.data.bfloat16()

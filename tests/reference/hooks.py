@@ -27,7 +27,9 @@ class Patch:
 
 class Reference:
     def __init__(self, folder: Path, attention: str = "eager") -> None:
-        self.model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation=attention)
+        self.model = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.float32, attn_implementation=attention
+        )
         self.model.eval().requires_grad_(False)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.chat = AutoTokenizer.from_pretrained(folder)
@@ -84,7 +86,9 @@ class Reference:
             yield
             return
         source = self.activations(patch.source, patch.site)[:, patch.source_position]
-        waiting = {layer + offset for layer in patch.layers for offset in range(-patch.window, patch.window + 1)}
+        waiting = {
+            layer + offset for layer in patch.layers for offset in range(-patch.window, patch.window + 1)
+        }
 
         def replace(layer: int, activation: torch.Tensor) -> None:
             if layer in waiting:
@@ -95,7 +99,9 @@ class Reference:
         with self.hooked(patch.site, replace):
             yield
 
-    def log_probabilities(self, ids: Sequence[int], patch: Patch | None = None, last: int = 1) -> torch.Tensor:
+    def log_probabilities(
+        self, ids: Sequence[int], patch: Patch | None = None, last: int = 1
+    ) -> torch.Tensor:
         """[last, vocabulary]: of the token after each of the last ones."""
         with self.patched(patch):
             return self.model(torch.tensor([ids]), logits_to_keep=last).logits[0].double().log_softmax(-1)
@@ -108,6 +114,12 @@ class Reference:
         """Without the end token."""
         with self.patched(patch):
             prompt = torch.tensor([ids])
-            whole = self.model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=max_tokens, pad_token_id=0)
+            whole = self.model.generate(
+                prompt,
+                attention_mask=torch.ones_like(prompt),
+                do_sample=False,
+                max_new_tokens=max_tokens,
+                pad_token_id=0,
+            )
         reply = whole[0, len(ids) :].tolist()
         return reply[:-1] if reply[-1] == self.model.generation_config.eos_token_id else reply

@@ -23,10 +23,22 @@ CHAT_TEMPLATE = (
 
 LAYERS = 4
 # No width divides by two or three, and there are fewer key heads than the largest --tp that is tested.
-SHAPE = {"num_hidden_layers": LAYERS, "hidden_size": 48, "num_attention_heads": 6, "num_key_value_heads": 2,
-         "intermediate_size": 67, "max_position_embeddings": 512}
-LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
-               "original_max_position_embeddings": 64}
+SHAPE = {
+    "num_hidden_layers": LAYERS,
+    "hidden_size": 48,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "intermediate_size": 67,
+    "max_position_embeddings": 512,
+}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 SLIDING = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 2}
 
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -37,7 +49,14 @@ FAMILIES: dict[str, dict[str, Any]] = {
     "qwen3": {**SHAPE, **SLIDING, "head_dim": 16},
     "olmo": {**SHAPE, "clip_qkv": 1.5},
     "olmo2": SHAPE,
-    "gemma2": {**SHAPE, "head_dim": 16, "sliding_window": 7, "query_pre_attn_scalar": 9, "attn_logit_softcapping": 3.0, "final_logit_softcapping": 6.0},
+    "gemma2": {
+        **SHAPE,
+        "head_dim": 16,
+        "sliding_window": 7,
+        "query_pre_attn_scalar": 9,
+        "attn_logit_softcapping": 3.0,
+        "final_logit_softcapping": 6.0,
+    },
 }
 
 
@@ -45,21 +64,38 @@ def train_tokenizer() -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(vocab_size=331, special_tokens=["<|start|>", "<|end|>"], initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=331,
+        special_tokens=["<|start|>", "<|end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
     tokenizer.train_from_iterator(CORPUS, trainer)
     return tokenizer
 
 
 def save_small_model(family: str, folder: Path, **overrides: Any) -> Path:
     """Its weights are large enough that every layer matters, so a wrong patch shows."""
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=train_tokenizer(), eos_token="<|end|>", chat_template=CHAT_TEMPLATE)
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=train_tokenizer(), eos_token="<|end|>", chat_template=CHAT_TEMPLATE
+    )
     tokenizer.save_pretrained(folder)
-    settings = {**FAMILIES[family], "vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
+    settings = {
+        **FAMILIES[family],
+        "vocab_size": len(tokenizer),
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        "pad_token_id": None,
+    }
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **{**settings, **overrides}))
     generator = torch.Generator().manual_seed(0)
     for name, weight in model.named_parameters():
         is_gain = weight.ndim == 1 and name.endswith("weight") and family != "gemma2"
-        weight.data.normal_(1 if is_gain else 0, 0.2 if weight.ndim == 1 else 1.5 / model.config.hidden_size**0.5, generator=generator)
+        weight.data.normal_(
+            1 if is_gain else 0,
+            0.2 if weight.ndim == 1 else 1.5 / model.config.hidden_size**0.5,
+            generator=generator,
+        )
     model.save_pretrained(folder, max_shard_size="200KB" if family == "llama" else "1GB")
     return folder
 
@@ -82,17 +118,32 @@ def write_old_olmo_layout(folder: Path) -> None:
     new = load_file(folder / "model.safetensors")
     old = {"wte": new["model.embed_tokens.weight"], "ff_out": new["lm_head.weight"]}
     for layer in range(config["num_hidden_layers"]):
-        own = {re.sub(r".*\.(\w+)_proj.weight", r"\1", name): new[name] for name in new if f".{layer}." in name}
+        own = {
+            re.sub(r".*\.(\w+)_proj.weight", r"\1", name): new[name] for name in new if f".{layer}." in name
+        }
         old[f"blocks.{layer}.att_proj"] = torch.cat([own["q"], own["k"], own["v"]])
         old[f"blocks.{layer}.attn_out"] = own["o"]
         old[f"blocks.{layer}.ff_proj"] = torch.cat([own["up"], own["gate"]])
         old[f"blocks.{layer}.ff_out"] = own["down"]
-    save_file({f"model.transformer.{name}.weight": weight for name, weight in old.items()}, folder / "model.safetensors")
+    save_file(
+        {f"model.transformer.{name}.weight": weight for name, weight in old.items()},
+        folder / "model.safetensors",
+    )
     old_config = {
-        "model_type": "hf_olmo", "d_model": config["hidden_size"], "n_layers": config["num_hidden_layers"],
-        "n_heads": config["num_attention_heads"], "n_kv_heads": config["num_key_value_heads"],
-        "mlp_hidden_size": 2 * config["intermediate_size"], "embedding_size": config["vocab_size"], "vocab_size": config["vocab_size"] - 3,
-        "max_sequence_length": config["max_position_embeddings"], "clip_qkv": config["clip_qkv"], "weight_tying": False,
-        "rope": True, "include_bias": False, "layer_norm_with_affine": False, "eos_token_id": config["eos_token_id"],
+        "model_type": "hf_olmo",
+        "d_model": config["hidden_size"],
+        "n_layers": config["num_hidden_layers"],
+        "n_heads": config["num_attention_heads"],
+        "n_kv_heads": config["num_key_value_heads"],
+        "mlp_hidden_size": 2 * config["intermediate_size"],
+        "embedding_size": config["vocab_size"],
+        "vocab_size": config["vocab_size"] - 3,
+        "max_sequence_length": config["max_position_embeddings"],
+        "clip_qkv": config["clip_qkv"],
+        "weight_tying": False,
+        "rope": True,
+        "include_bias": False,
+        "layer_norm_with_affine": False,
+        "eos_token_id": config["eos_token_id"],
     }
     (folder / "config.json").write_text(json.dumps(old_config))

@@ -21,20 +21,23 @@ TracedText to_json(const Value& value, const Value& indent, bool sort_keys, int6
     return TracedText("\n") += apply_operator("*", " ", apply_operator("*", indent, level)).text();
   };
   List elements = value.elements();
-  if (sort_keys && value.is<Dict>()) std::ranges::sort(elements, {}, [](const Value& key) { return key.text().text(); });
+  if (sort_keys && value.is<Dict>())
+    std::ranges::sort(elements, {}, [](const Value& key) { return key.text().text(); });
   TracedText json(value.is<List>() ? "[" : "{");
   for (const Value& element : elements) {
     if (json.size() > longest_text) break;  // Value refuses it
     if (json.size() > 1) json += TracedText(indent.is<int64_t>() ? "," : ", ");
     (json += new_line(depth + 1)) += to_json(element, indent, sort_keys, depth + 1);
-    if (value.is<Dict>()) (json += TracedText(": ")) += to_json(value.item(element), indent, sort_keys, depth + 1);
+    if (value.is<Dict>())
+      (json += TracedText(": ")) += to_json(value.item(element), indent, sort_keys, depth + 1);
   }
   if (!elements.empty()) json += new_line(depth);
   return json += TracedText(value.is<List>() ? "]" : "}");
 }
 
 Arguments without_first(Arguments arguments, size_t count) {
-  arguments.positional.erase(arguments.positional.begin(), arguments.positional.begin() + std::min(count, arguments.positional.size()));
+  arguments.positional.erase(arguments.positional.begin(),
+                             arguments.positional.begin() + std::min(count, arguments.positional.size()));
   return arguments;
 }
 
@@ -46,7 +49,8 @@ List select(const Value& input, const Arguments& arguments, bool by_attribute, b
   if (!input.truthy()) return kept;
   for (const Value& element : input.elements()) {
     const Value subject = by_attribute ? element.item(arguments.get(0, "")) : element;
-    const bool passes = test.is<Undefined>() ? subject.truthy() : apply_test(test.text().text(), subject, test_arguments);
+    const bool passes =
+        test.is<Undefined>() ? subject.truthy() : apply_test(test.text().text(), subject, test_arguments);
     if (passes == wanted) kept.push_back(element);
   }
   return kept;
@@ -56,14 +60,16 @@ List map(const Value& input, const Arguments& arguments) {
   const Value* attribute = find(arguments.named, "attribute");
   List mapped = input.elements();
   for (Value& element : mapped) {
-    element = attribute != nullptr ? element.item(*attribute)
-                                   : apply_filter(arguments.get(0, "").text().text(), element, without_first(arguments, 1));
+    element = attribute != nullptr
+                  ? element.item(*attribute)
+                  : apply_filter(arguments.get(0, "").text().text(), element, without_first(arguments, 1));
   }
   return mapped;
 }
 
 double to_number(const Value& input) {
-  return input.is<TracedText>() ? parse_number(trim(input.text().text())).value_or(0) : input.number().value_or(0);
+  return input.is<TracedText>() ? parse_number(trim(input.text().text())).value_or(0)
+                                : input.number().value_or(0);
 }
 
 List range(const Arguments& arguments) {
@@ -89,7 +95,8 @@ Value apply_filter(std::string_view name, const Value& input, const Arguments& a
   if (name == "string" || name == "safe") return input.str();
   if (name == "length" || name == "count") return static_cast<int64_t>(input.elements().size());
   if (name == "list") return input.elements();
-  if (name == "first" || name == "last") return Value(input.elements()).item(int64_t{name == "first" ? 0 : -1});
+  if (name == "first" || name == "last")
+    return Value(input.elements()).item(int64_t{name == "first" ? 0 : -1});
   if (name == "reverse") return slice(input, None(), None(), int64_t{-1});
   if (name == "join") return *call_method(arguments.get(0, "d", "").str(), "join", {.positional = {input}});
   if (name == "items") return call_method(input, "items", {}).value_or(List());
@@ -103,7 +110,8 @@ Value apply_filter(std::string_view name, const Value& input, const Arguments& a
     const bool lacking = input.is<Undefined>() || (arguments.get(1, "boolean").truthy() && !input.truthy());
     return lacking ? arguments.get(0, "default_value", "") : input;
   }
-  if (name == "tojson" && !arguments.get(0, "ensure_ascii").truthy() && !arguments.get(2, "separators").truthy()) {
+  if (name == "tojson" && !arguments.get(0, "ensure_ascii").truthy() &&
+      !arguments.get(2, "separators").truthy()) {
     return to_json(input, arguments.get(1, "indent"), arguments.get(3, "sort_keys").truthy(), 0);
   }
   throw InputError("the filter '{}' is not supported", name);

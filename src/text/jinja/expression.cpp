@@ -73,7 +73,8 @@ class Parser {
 
   Expression filtered() {
     Expression input = signed_operand();
-    while (sees_any({"|", "is"})) input = take_operator() == "|" ? filter(std::move(input)) : test(std::move(input));
+    while (sees_any({"|", "is"}))
+      input = take_operator() == "|" ? filter(std::move(input)) : test(std::move(input));
     return input;
   }
 
@@ -96,9 +97,8 @@ class Parser {
     } else {
       given = arguments();
     }
-    return [input = std::move(input), name = std::move(name), given = std::move(given), negated](const Scope& scope) {
-      return Value(apply_test(name, input(scope), given(scope)) != negated);
-    };
+    return [input = std::move(input), name = std::move(name), given = std::move(given), negated](
+               const Scope& scope) { return Value(apply_test(name, input(scope), given(scope)) != negated); };
   }
 
   Expression signed_operand() {
@@ -117,7 +117,9 @@ class Parser {
       } else if (in_.accept("[")) {
         object = subscript(std::move(object));
       } else {
-        object = [callee = std::move(object), given = arguments()](const Scope& scope) { return callee(scope).call(given(scope)); };
+        object = [callee = std::move(object), given = arguments()](const Scope& scope) {
+          return callee(scope).call(given(scope));
+        };
       }
     }
     return object;
@@ -126,14 +128,17 @@ class Parser {
   Expression attribute(Expression object) {
     const std::string name = in_.expect_name();
     if (!in_.sees("(")) {
-      return [object = std::move(object), key = Value(name)](const Scope& scope) { return object(scope).item(key); };
+      return [object = std::move(object), key = Value(name)](const Scope& scope) {
+        return object(scope).item(key);
+      };
     }
     return [object = std::move(object), name, given = arguments()](const Scope& scope) {
       const Value self = object(scope);
       const Arguments values = given(scope);
       if (auto result = call_method(self, name, values)) return *result;
       const Value member = self.item(name);
-      if (!member.is<Function>()) throw InputError("the method '{}' of {} is not supported", name, self.type_name());
+      if (!member.is<Function>())
+        throw InputError("the method '{}' of {} is not supported", name, self.type_name());
       return member.call(values);
     };
   }
@@ -250,7 +255,8 @@ class Parser {
   // Each operator nests one more call when the expression is evaluated.
   void count_operator() {
     constexpr int most_operators = 300;
-    if (++operators_ > most_operators) in_.fail(fmt::format("at most {} operators in one expression", most_operators));
+    if (++operators_ > most_operators)
+      in_.fail(fmt::format("at most {} operators in one expression", most_operators));
   }
 
   std::string take_operator() {

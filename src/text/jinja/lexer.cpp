@@ -39,12 +39,15 @@ class Scanner {
     return passed;
   }
 
-  bool skip(std::string_view expected) { return rest_.starts_with(expected) && !advance(expected.size()).empty(); }
+  bool skip(std::string_view expected) {
+    return rest_.starts_with(expected) && !advance(expected.size()).empty();
+  }
 
   void scan_text() {
     const bool began_a_line = at_line_start_;
     size_t tag = rest_.find('{');
-    while (tag != none && rest_.substr(tag + 1, 1).find_first_of("{%#") == none) tag = rest_.find('{', tag + 1);
+    while (tag != none && rest_.substr(tag + 1, 1).find_first_of("{%#") == none)
+      tag = rest_.find('{', tag + 1);
     std::string_view text = advance(tag);
     const std::string_view sign = rest_.substr(std::min<size_t>(2, rest_.size()), 1);
     if (sign == "-") {
@@ -90,14 +93,16 @@ class Scanner {
       } else if (std::isdigit(first) != 0) {
         double ignored = 0;
         const char* begin = std::to_address(rest_.begin());
-        emit(Kind::number, advance(std::from_chars(begin, std::to_address(rest_.end()), ignored).ptr - begin));
+        emit(Kind::number,
+             advance(std::from_chars(begin, std::to_address(rest_.end()), ignored).ptr - begin));
       } else if (std::isalpha(first) != 0 || first == '_') {
         const auto in_name = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
         emit(Kind::name, advance(std::ranges::find_if_not(rest_, in_name) - rest_.begin()));
       } else {
         open_braces += first == '{' ? 1 : first == '}' ? -1 : 0;
         const std::string_view pair = rest_.substr(0, 2);
-        const bool is_pair = pair == "==" || pair == "!=" || pair == "<=" || pair == ">=" || pair == "//" || pair == "**";
+        const bool is_pair =
+            pair == "==" || pair == "!=" || pair == "<=" || pair == ">=" || pair == "//" || pair == "**";
         emit(Kind::symbol, advance(is_pair ? 2 : character_at(rest_, 0).range.size()));
       }
     }
@@ -138,7 +143,9 @@ Lexemes::Lexemes(std::string_view source) {
   lexemes_ = Scanner(text).scan();
 }
 
-const Lexeme& Lexemes::peek(size_t ahead) const { return lexemes_[std::min(next_ + ahead, lexemes_.size() - 1)]; }
+const Lexeme& Lexemes::peek(size_t ahead) const {
+  return lexemes_[std::min(next_ + ahead, lexemes_.size() - 1)];
+}
 
 Lexeme Lexemes::take() { return lexemes_[std::min(next_++, lexemes_.size() - 1)]; }
 

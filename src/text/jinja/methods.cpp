@@ -67,15 +67,18 @@ TracedText capitalize(const TracedText& text, bool every_word) {
   return changed;
 }
 
-std::optional<Value> call_text_method(const TracedText& text, std::string_view name, const Arguments& arguments) {
+std::optional<Value> call_text_method(const TracedText& text, std::string_view name,
+                                      const Arguments& arguments) {
   const Value first = arguments.get(0, "sep");
-  if (name == "strip" || name == "lstrip" || name == "rstrip") return strip(text, first, name != "rstrip", name != "lstrip");
+  if (name == "strip" || name == "lstrip" || name == "rstrip")
+    return strip(text, first, name != "rstrip", name != "lstrip");
   if (name == "upper" || name == "lower") return text.respelled(change_case(text.text(), name == "upper"));
   if (name == "title" || name == "capitalize") return capitalize(text, name == "title");
   if (name == "join") return join(first.elements(), text);
   if (name == "split") {
     const int64_t most_cuts = arguments.get(1, "maxsplit", int64_t{-1}).integer();
-    return first.is<TracedText>() ? split_at(text, first.text().text(), most_cuts) : split_at_spaces(text, most_cuts);
+    return first.is<TracedText>() ? split_at(text, first.text().text(), most_cuts)
+                                  : split_at_spaces(text, most_cuts);
   }
   if (name == "replace") {
     const int64_t count = arguments.get(2, "count", int64_t{-1}).integer();

@@ -40,7 +40,8 @@ Value repeat(const Value& sequence, int64_t times) {
 }
 
 bool contains(const Value& container, const Value& element) {
-  if (container.is<TracedText>()) return container.text().text().find(element.text().text()) != std::string::npos;
+  if (container.is<TracedText>())
+    return container.text().text().find(element.text().text()) != std::string::npos;
   const List elements = container.elements();
   return std::find(elements.begin(), elements.end(), element) != elements.end();
 }
@@ -71,7 +72,8 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
 }
 
 Value slice(const Value& sequence, const Value& start, const Value& stop, const Value& step) {
-  if (!sequence.is<List>() && !sequence.is<TracedText>()) throw InputError("{} cannot be sliced", sequence.type_name());
+  if (!sequence.is<List>() && !sequence.is<TracedText>())
+    throw InputError("{} cannot be sliced", sequence.type_name());
   const List elements = sequence.elements();
   const int64_t size = std::ssize(elements);
   const int64_t stride = step.is<None>() ? 1 : std::clamp(step.integer(), -size - 1, size + 1);

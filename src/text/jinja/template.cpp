@@ -11,7 +11,8 @@ using Names = std::vector<std::string>;
 // One name takes the value whole; several share out its elements.
 void bind(Scope& scope, const Names& names, const Value& value) {
   const List parts = names.size() == 1 ? List{value} : value.elements();
-  if (parts.size() != names.size()) throw InputError("{} values cannot fill {} names", parts.size(), names.size());
+  if (parts.size() != names.size())
+    throw InputError("{} values cannot fill {} names", parts.size(), names.size());
   for (size_t i = 0; i < names.size(); ++i) assign(scope.variables, names[i], parts[i]);
 }
 
@@ -47,7 +48,8 @@ class Parser {
  public:
   explicit Parser(std::string_view source) : in_(source) {}
 
-  // Statements up to a tag that starts with one of `enders`, whose name is left unread; with none, up to the end.
+  // Statements up to a tag that starts with one of `enders`, whose name is left unread; with none, up to the
+  // end.
   Statement block(std::initializer_list<std::string_view> enders) {
     const Nesting nesting(depth_);
     std::vector<Statement> statements;
@@ -111,12 +113,13 @@ class Parser {
       Expression test = parse_expression(in_);
       branches.emplace_back(std::move(test), body({"elif", "else", "endif"}));
     } while (in_.accept("elif"));
-    return [branches = std::move(branches), otherwise = else_until("endif")](Scope& scope, TracedText& output) {
-      for (const auto& [test, branch] : branches) {
-        if (test(scope).truthy()) return branch(scope, output);
-      }
-      return otherwise(scope, output);
-    };
+    return
+        [branches = std::move(branches), otherwise = else_until("endif")](Scope& scope, TracedText& output) {
+          for (const auto& [test, branch] : branches) {
+            if (test(scope).truthy()) return branch(scope, output);
+          }
+          return otherwise(scope, output);
+        };
   }
 
   Names names() {
@@ -140,7 +143,8 @@ class Parser {
         return inner;
       };
       List elements = sequence(scope).elements();
-      if (filter) std::erase_if(elements, [&](const Value& element) { return !filter(scope_for(element)).truthy(); });
+      if (filter)
+        std::erase_if(elements, [&](const Value& element) { return !filter(scope_for(element)).truthy(); });
       if (elements.empty()) return otherwise(scope, output);
       for (int64_t i = 0; i < std::ssize(elements); ++i) {
         Scope inner = scope_for(elements[i]);
@@ -186,7 +190,8 @@ class Parser {
         Scope inner = top->inner();
         for (size_t i = 0; i < parameters.size(); ++i) {
           const auto& [parameter, fallback] = parameters[i];
-          assign(inner.variables, parameter, arguments.get(i, parameter, fallback ? fallback(inner) : Value()));
+          assign(inner.variables, parameter,
+                 arguments.get(i, parameter, fallback ? fallback(inner) : Value()));
         }
         return capture(*text, std::move(inner));
       };

@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
+add_executable(unit-tests ${unit_sources})
+target_link_libraries(unit-tests PRIVATE jobs cluster GTest::gmock_main)
+# Tests run briefly, and compile much faster this way.
+target_compile_options(unit-tests PRIVATE -O0)
+add_test(NAME unit-tests COMMAND unit-tests --gtest_brief=1)
+
+add_executable(text-probe tools/text_probe.cpp)
+target_link_libraries(text-probe PRIVATE text)
