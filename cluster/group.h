@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "src/model/collective.h"
@@ -39,6 +40,10 @@ class Group : public Collective {
   int size_;
   std::atomic<bool> interrupted_ = false;
 };
+
+// On the host, sums are made in float32 whatever the model's type.
+void read_as_floats(const void* numbers, Dtype dtype, std::span<float> floats);
+void write_floats(std::span<const float> floats, Dtype dtype, void* numbers);
 
 // `ranks` are world ranks, this process's among them. All of them call this together.
 std::unique_ptr<Group> make_mpi_group(const std::vector<int>& ranks);

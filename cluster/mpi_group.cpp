@@ -1,22 +1,12 @@
 #include <mpi.h>
 
 #include <algorithm>
-#include <bit>
 #include <list>
-#include <span>
 
 #include "cluster/group.h"
 
 namespace patchsweep {
 namespace {
-
-// bfloat16 is the upper half of a float32.
-float widen(uint16_t half) { return std::bit_cast<float>(static_cast<uint32_t>(half) << 16U); }
-
-uint16_t round_to_even(float number) {
-  const auto bits = std::bit_cast<uint32_t>(number);
-  return static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
-}
 
 void check(int code) {
   if (code != MPI_SUCCESS) throw Error("a rank of the group cannot be reached");
@@ -39,13 +29,11 @@ class MpiGroup final : public Group {
     constexpr int64_t most_at_once = 1 << 28;  // MPI counts are int
     check_interrupt();
     for (int64_t first = 0; first < count; first += most_at_once) {
-      const size_t part = std::min(most_at_once, count - first);
-      if (dtype == Dtype::float32) {
-        sum_as_floats(std::span(static_cast<float*>(numbers) + first, part), std::identity(),
-                      std::identity());
-      } else {
-        sum_as_floats(std::span(static_cast<uint16_t*>(numbers) + first, part), widen, round_to_even);
-      }
+      void* part = static_cast<char*>(numbers) + first * bytes_of(dtype);
+      buffer_->resize(std::min(most_at_once, count - first));
+      read_as_floats(part, dtype, *buffer_);
+      sum_buffer();
+      write_floats(*buffer_, dtype, part);
     }
   }
 
@@ -70,19 +58,15 @@ class MpiGroup final : public Group {
     MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN);
   }
 
-  template <class Number, class ToFloat, class FromFloat>
-  void sum_as_floats(std::span<Number> numbers, ToFloat to_float, FromFloat from_float) {
-    if (buffer_->size() < numbers.size()) buffer_->resize(numbers.size());
-    std::ranges::transform(numbers, buffer_->begin(), to_float);
+  void sum_buffer() {
     MPI_Request request = MPI_REQUEST_NULL;
-    check(MPI_Iallreduce(MPI_IN_PLACE, buffer_->data(), static_cast<int>(numbers.size()), MPI_FLOAT, MPI_SUM,
+    check(MPI_Iallreduce(MPI_IN_PLACE, buffer_->data(), static_cast<int>(buffer_->size()), MPI_FLOAT, MPI_SUM,
                          communicator_, &request));
     wait_until([&] {
       int done = 0;
       check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
       return done != 0;
     });
-    std::ranges::transform(std::span(*buffer_).first(numbers.size()), numbers.begin(), from_float);
   }
 
   std::vector<int> ranks_;

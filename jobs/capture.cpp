@@ -61,7 +61,7 @@ class CaptureKind final : public JobKind {
     return {budget.tokens, std::min(budget.bytes, int64_t{64} << 20)};
   }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity) const override {
+  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
     constexpr int copies = 3;  // on the device, on the host, and in the message
     return {.key_tokens = plan.length(),
             .work_tokens = plan.length(),

@@ -38,10 +38,10 @@ class GenerateKind final : public JobKind {
 
   Load capacity(const BatchBudget& budget) const override { return {budget.samples, budget.bytes}; }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity) const override {
+  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint& footprint) const override {
     const int64_t rows_per_cell = spec_.sampling.temperature == 0 ? 1 : spec_.samples;
-    const int64_t fitting = std::max<int64_t>(
-        1, std::min(capacity.count, capacity.bytes / demand_of(1).bytes(job_.model.footprint)));
+    const int64_t fitting =
+        std::max<int64_t>(1, std::min(capacity.count, capacity.bytes / demand_of(1).bytes(footprint)));
     const int64_t cells =
         std::clamp<int64_t>(fitting / rows_per_cell, 1, job_.items.size() * std::ssize(plan.cells));
     Demand demand = demand_of(std::min(fitting, cells * rows_per_cell));

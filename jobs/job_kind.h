@@ -55,7 +55,8 @@ class JobKind {
   virtual Load capacity(const BatchBudget& budget) const = 0;
 
   // The most that a unit of items like this one holds at once, and what each leaves in the cache.
-  virtual Demand peak_demand(const ItemPlan& plan, const Load& capacity) const = 0;
+  virtual Demand peak_demand(const ItemPlan& plan, const Load& capacity,
+                             const Footprint& footprint) const = 0;
   virtual Demand cached_demand(const ItemPlan& plan) const {
     return {.key_tokens = plan.own_tokens(plan.cells[0])};
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/arch/checkpoint.h"
+#include "src/arch/config.h"
 #include "src/io/encoding.h"
 #include "src/remote/checksum.h"
 

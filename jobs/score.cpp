@@ -69,7 +69,7 @@ class ScoreKind final : public JobKind {
 
   Load capacity(const BatchBudget& budget) const override { return {budget.tokens, budget.bytes}; }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity) const override {
+  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
     Demand demand{.work_tokens = plan.length()};
     for (const RowGroup& group : plan.groups) {
       demand.work_tokens =

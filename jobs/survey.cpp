@@ -8,13 +8,6 @@
 namespace patchsweep {
 namespace {
 
-void raise_to(Demand& highest, const Demand& other) {
-  for (const auto part : {&Demand::key_tokens, &Demand::trace_tokens, &Demand::work_tokens,
-                          &Demand::logit_rows, &Demand::other_bytes}) {
-    highest.*part = std::max(highest.*part, other.*part);
-  }
-}
-
 int64_t longest_row(const Axis& axis) {
   const auto length = [&](const Row& row) {
     size_t bytes = 0;
@@ -59,9 +52,8 @@ Survey survey(const Job& job, const SpanSet& done) {
     found.copies += std::ranges::count(plan.cells, true, &Cell::is_copy);
     found.rows += plan.rows();
     found.shortest_prompt = std::min(found.shortest_prompt, plan.length());
+    if (plan.length() > found.longest_prompt) found.longest_item = item;
     found.longest_prompt = std::max(found.longest_prompt, plan.length());
-    raise_to(found.peak, job.kind().peak_demand(plan, job.capacity()));
-    raise_to(found.cached_per_item, job.kind().cached_demand(plan));
     int64_t row = 0;
     for (const RowGroup& group : plan.groups) {
       const std::optional<Span> gap = done.first_gap({{item, row}, {item, row + group.rows()}});
@@ -77,11 +69,15 @@ Survey survey(const Job& job, const SpanSet& done) {
   return found;
 }
 
-int64_t working_bytes(const Survey& survey, int64_t items, const Footprint& footprint, int64_t cache_bytes) {
-  const int64_t per_item = survey.cached_per_item.bytes(footprint);
+int64_t working_bytes(const Job& job, const Survey& survey, const Footprint& footprint,
+                      const BatchBudget& budget) {
+  const ItemPlan plan = job.planner().plan(survey.longest_item);
+  const int64_t per_item = job.kind().cached_demand(plan).bytes(footprint);
   // The cache keeps its two newest entries whatever their size.
-  const int64_t kept = std::min(items, std::max<int64_t>(2, cache_bytes / std::max<int64_t>(1, per_item)));
-  return survey.peak.bytes(footprint) + kept * per_item;
+  const int64_t kept = std::min(
+      job.items().size(), std::max<int64_t>(2, cache_bytes_of(budget) / std::max<int64_t>(1, per_item)));
+  return job.kind().peak_demand(plan, job.kind().capacity(budget), footprint).bytes(footprint) +
+         kept * per_item;
 }
 
 }  // namespace patchsweep

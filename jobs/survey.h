@@ -13,8 +13,7 @@ struct Survey {
   int64_t work_left = 0;  // in the measure of Load::count
   int shortest_prompt = 0;
   int longest_prompt = 0;
-  Demand peak;
-  Demand cached_per_item;
+  int64_t longest_item = 0;
 };
 
 // All items if they are few. Otherwise every prompt, every value of every axis, and the longest combination.
@@ -24,6 +23,7 @@ std::vector<int64_t> items_to_check(const Items& items);
 Survey survey(const Job& job, const SpanSet& done);
 
 // What a rank needs for the job beside the weights.
-int64_t working_bytes(const Survey& survey, int64_t items, const Footprint& footprint, int64_t cache_bytes);
+int64_t working_bytes(const Job& job, const Survey& survey, const Footprint& footprint,
+                      const BatchBudget& budget);
 
 }  // namespace patchsweep

@@ -3,10 +3,9 @@ import os
 from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 
-from tests.harness import DEMO_MODEL, Sweep
+from tests.harness import DEMO_MODEL, Sweep, download
 from tests.reference.small_models import save_small_model
 
 
@@ -33,17 +32,15 @@ def real_model():
     """A function from a Hub id to its folder."""
 
     @functools.cache
-    def download(name):
+    def folder_of(name):
         try:
-            return Path(
-                snapshot_download(name, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*")
-            )
+            return download(name)
         except HfHubHTTPError as error:
             if name != DEMO_MODEL:
                 raise
             pytest.skip(f"the Hub does not serve {name}: {error}")
 
-    return download
+    return folder_of
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from huggingface_hub import snapshot_download
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(os.environ.get("PATCHSWEEP_BIN", ROOT / "build" / "bin"))
@@ -19,6 +20,12 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
 
 Finished = subprocess.CompletedProcess[str]
+
+
+def download(model: str) -> Path:
+    return Path(
+        snapshot_download(model, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*")
+    )
 
 
 def toml_value(value: Any) -> str:
@@ -33,8 +40,13 @@ def toml_value(value: Any) -> str:
     return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
 
 
-def write_study(path: Path, model: Path | str, jobs: dict[str, dict[str, Any]], **top: Any) -> Path:
-    lines = [f"{key} = {toml_value(value)}" for key, value in {"model": {"name": model}, **top}.items()]
+def write_study(
+    path: Path, model: Path | str, jobs: dict[str, dict[str, Any]], dtype: str = "auto", **top: Any
+) -> Path:
+    lines = [
+        f"{key} = {toml_value(value)}"
+        for key, value in {"model": {"name": model, "dtype": dtype}, **top}.items()
+    ]
     for name, job in jobs.items():
         lines += [f"[jobs.{name}]", *(f"{key} = {toml_value(value)}" for key, value in job.items())]
     path.write_text("\n".join(lines) + "\n")

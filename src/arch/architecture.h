@@ -1,12 +1,10 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "src/base/patch.h"
-#include "src/io/files.h"
 
 namespace patchsweep {
 
@@ -70,11 +68,5 @@ struct Architecture {
 
   Tokens end_tokens;
 };
-
-// From config.json as transformers 4 or 5 writes it.
-Architecture parse_architecture(const nlohmann::json& config);
-
-// Takes further end tokens from generation_config.json.
-Architecture read_architecture(const fs::path& folder);
 
 }  // namespace patchsweep

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "src/arch/weight_layout.h"
+#include "src/io/files.h"
 
 namespace patchsweep {
 

@@ -1,7 +1,5 @@
 #include "src/base/random.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 
@@ -11,7 +9,9 @@ double uniform(const Digest& stream, int64_t sample, int64_t step) {
   const std::array counter{stream.high, stream.low, static_cast<uint64_t>(sample),
                            static_cast<uint64_t>(step)};
   // A double holds 53 bits.
-  return static_cast<double>(XXH3_64bits(counter.data(), sizeof counter) >> 11U) * 0x1p-53;
+  return static_cast<double>(
+             hash_bytes({reinterpret_cast<const char*>(counter.data()), sizeof counter}).low >> 11U) *
+         0x1p-53;
 }
 
 std::vector<int64_t> random_subset(const Digest& stream, int64_t size, int64_t count) {

@@ -27,6 +27,7 @@ struct RunOptions {
   std::optional<double> time_limit_seconds;
   double hang_seconds = 60;
   bool retry_crashed = false;
+  std::optional<double> gpu_gib;  // for a plan
 };
 
 struct TokensOptions {
@@ -39,6 +40,7 @@ struct TokensOptions {
 ExitStatus run_command(const RunOptions& options);
 ExitStatus plan_command(const RunOptions& options);
 ExitStatus fetch_command(const StudyOptions& options, bool refresh);
+ExitStatus doctor_command(const DeviceOptions& options);
 ExitStatus status_command(const std::string& folder);
 ExitStatus tokens_command(const TokensOptions& options);
 

@@ -63,6 +63,14 @@ ExitStatus dispatch(int count, char** arguments) {
   CLI::App* plan =
       app.add_subcommand("plan", "Show a study's cells, tokens and memory per rank; needs no weights");
   add_run_options(*plan, run_options);
+  plan->add_option("--gpu-gib", run_options.gpu_gib,
+                   "Plan for GPUs with this much memory; with --device cuda and no GPU here, 80")
+      ->check(CLI::Range(0.1, 65536.0).description(""))
+      ->type_name("N");
+
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Show the ranks and devices, and check them against one CPU rank");
+  add_device_options(*doctor, run_options.device);
 
   bool refresh = false;
   CLI::App* fetch = app.add_subcommand("fetch", "Download every model that a study needs");
@@ -83,6 +91,7 @@ ExitStatus dispatch(int count, char** arguments) {
 
   if (const auto ended = parse_command_line(app, count, arguments, announced_rank() != 0)) return *ended;
   if (run->parsed()) return run_command(run_options);
+  if (doctor->parsed()) return doctor_command(run_options.device);
   if (announced_rank() != 0) return ExitStatus::finished;  // the others need one rank only
   if (plan->parsed()) return plan_command(run_options);
   if (fetch->parsed()) return fetch_command(run_options.study, refresh);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "cluster/gpu.h"
 #include "jobs/workload.h"
 #include "src/base/strings.h"
 #include "src/cli/seat.h"
-#include "src/engine/device.h"
 
 namespace patchsweep {
 namespace {
@@ -59,27 +59,45 @@ void print_job(const Workload::Entry& entry) {
     fmt::print("  and {} more\n", format_count(job.items().size() - items_shown));
 }
 
-void print_memory(const Workload& workload, const JobModel& model, const Hardware& hardware) {
+void print_memory(const Study& study, const JobModel& model, const Hardware& hardware,
+                  const Workload& workload) {
   // libtorch and its libraries, as measured on a CPU; on a GPU it stands for the CUDA context.
   constexpr int64_t program_bytes = int64_t{256} << 20;
   constexpr int largest_listed = 8;
-  const BatchBudget& budget = workload.budget();
-  fmt::print("\nmemory per rank, with batches of up to {}, {} and {}\n",
-             format_count(budget.samples, "sample"), format_count(budget.tokens, "token"),
-             format_bytes(budget.bytes));
+  fmt::print("\nmemory per rank, {} of {}\n", hardware.is_gpu ? "on a GPU" : "on a host",
+             format_bytes(hardware.memory_bytes));
   for (int tp = 1; tp <= largest_group(model.architecture); ++tp) {
     if (tp > largest_listed && tp != hardware.tp) continue;
+    // The batch follows the room that the weights leave, so each --tp has its own.
     const Footprint footprint = largest_footprint(model.architecture, tp, model.dtype);
+    const BatchBudget budget = with_overrides(choose_budget(footprint, hardware), study.batch);
     int64_t working = 0;
     for (const Workload::Entry& entry : workload.entries()) {
-      working = std::max(
-          working, working_bytes(entry.survey, entry.job->items().size(), footprint, cache_bytes_of(budget)));
+      if (!entry.awaits_rows)
+        working = std::max(working, working_bytes(*entry.job, entry.survey, footprint, budget));
     }
-    fmt::print("  --tp {:<2} {:>10}, of which weights {}{}\n", tp,
-               format_bytes(program_bytes + footprint.weights + working), format_bytes(footprint.weights),
+    const int64_t total = program_bytes + footprint.weights + working;
+    fmt::print("  --tp {:<2} {:>10}, of which weights {}{}{}\n", tp, format_bytes(total),
+               format_bytes(footprint.weights), total > hardware.memory_bytes ? "; does not fit" : "",
                tp == hardware.tp ? "  <- as given" : "");
   }
-  fmt::print("  --tp can be 1 to {}\n", largest_group(model.architecture));
+  const BatchBudget& budget = workload.budget();
+  fmt::print("  --tp can be 1 to {}. As given, a batch holds up to {}, {} and {}\n",
+             largest_group(model.architecture), format_count(budget.samples, "sample"),
+             format_count(budget.tokens, "token"), format_bytes(budget.bytes));
+}
+
+// A plan is often made on a login node, for GPUs that it cannot see.
+Hardware foresee_hardware(const RunOptions& options) {
+  constexpr double usual_gpu_gib = 80;
+  const auto& [device, tp, threads] = options.device;
+  const bool sees_gpu = device != "cpu" && !find_gpus().found.empty();
+  if (device == "cpu" || !(device == "cuda" || sees_gpu || options.gpu_gib))
+    return {.memory_bytes = host_memory_bytes(), .tp = tp};
+  if (sees_gpu && !options.gpu_gib) return {.is_gpu = true, .memory_bytes = bind_gpu(0), .tp = tp};
+  return {.is_gpu = true,
+          .memory_bytes = static_cast<int64_t>(options.gpu_gib.value_or(usual_gpu_gib) * 0x1p30),
+          .tp = tp};
 }
 
 }  // namespace
@@ -87,9 +105,7 @@ void print_memory(const Workload& workload, const JobModel& model, const Hardwar
 ExitStatus plan_command(const RunOptions& options) {
   const Study study =
       parse_study(StudySource::read(options.study.file, options.study.overrides), options.study.model);
-  const Hardware hardware{.is_gpu = options.device.device == "cuda",
-                          .memory_bytes = host_memory_bytes(),
-                          .tp = options.device.tp};
+  const Hardware hardware = foresee_hardware(options);
   const JobModel model = JobModel::open(study.model, hardware, false);
   const Workload workload(study, model, with_overrides(choose_budget(model.footprint, hardware), study.batch),
                           nullptr);
@@ -98,7 +114,7 @@ ExitStatus plan_command(const RunOptions& options) {
              format_count(architecture.layers, "layer"), architecture.hidden,
              format_count(architecture.context), model.record.dtype);
   std::ranges::for_each(workload.entries(), print_job);
-  print_memory(workload, model, hardware);
+  print_memory(study, model, hardware, workload);
   return ExitStatus::finished;
 }
 

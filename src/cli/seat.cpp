@@ -4,33 +4,44 @@
 
 #include <algorithm>
 
+#include "cluster/gpu.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
-#include "src/base/wire.h"
 #include "src/engine/device.h"
 #include "src/store/result_file.h"
 
 namespace patchsweep {
 namespace {
 
-template <class Value>
-std::vector<Value> gather(const World& world, const Value& own) {
-  std::vector<Value> all;
-  for (std::string& bytes : world.gather(to_wire(own))) all.push_back(from_wire<Value>(std::move(bytes)));
-  return all;
-}
-
-bool uses_gpus(const std::vector<RankInfo>& ranks, const std::string& device) {
-  const auto without = std::ranges::find_if(ranks, [](const RankInfo& rank) { return rank.gpus.empty(); });
+// `obstacles` are each rank's reason for having no GPU.
+bool uses_gpus(const std::vector<RankInfo>& ranks, const std::vector<std::string>& obstacles,
+               const std::string& device) {
+  const auto has_gpu = [](const RankInfo& rank) { return !rank.gpus.empty(); };
+  const auto without = std::ranges::find_if_not(ranks, has_gpu);
   if (without == ranks.end()) return true;
-  if (device == "cuda")
-    throw InputError("--device cuda: there is no GPU to use on {}; use --device cpu", without->host);
-  if (std::ranges::any_of(ranks, [](const RankInfo& rank) { return !rank.gpus.empty(); })) {
-    throw InputError(
-        "some ranks see a GPU, but those on {} see none; leave that host out, or use --device cpu",
-        without->host);
+  if (device == "cuda" || std::ranges::any_of(ranks, has_gpu)) {
+    throw InputError("a rank on {} has no GPU: {}, or use --device cpu", without->host,
+                     obstacles[without - ranks.begin()]);
   }
   return false;
+}
+
+// How many ranks use this rank's GPU. Throws if two ranks of a group share one, which NCCL refuses.
+int64_t users_of_gpu(const std::vector<RankInfo>& ranks, const std::vector<int>& chosen,
+                     const RankGroups& groups, int own) {
+  const auto gpu_of = [&](int rank) { return ranks[rank].host + "/" + ranks[rank].gpus[chosen[rank]]; };
+  int64_t users = 0;
+  for (const std::vector<int>& group : groups) {
+    std::set<std::string> taken;
+    for (const int rank : group) {
+      users += gpu_of(rank) == gpu_of(own) ? 1 : 0;
+      if (taken.insert(gpu_of(rank)).second || environment_variable("NCCL_MULTI_RANK_GPU_ENABLE")) continue;
+      throw InputError(
+          "two ranks of a group would share a GPU on {}; start one rank for each GPU, or lower --tp",
+          ranks[rank].host);
+    }
+  }
+  return users;
 }
 
 void warn_of_idle_cores(const std::vector<RankInfo>& ranks, const std::vector<int>& threads) {
@@ -52,23 +63,35 @@ Hardware Seating::hardware() const {
 }
 
 Seating take_seats(const World& world, const DeviceOptions& options) {
-  const RankInfo own = describe_this_rank();
+  const GpuSearch gpus = options.device == "cpu" ? GpuSearch() : find_gpus();
+  RankInfo own = describe_this_rank();
+  for (const Gpu& gpu : gpus.found) own.gpus.push_back(gpu.id);
   const std::vector<RankInfo> ranks = gather(world, own);
   Seating seating{.groups = form_groups(ranks, options.tp)};
-  const bool on_gpus = uses_gpus(ranks, options.device);
   const std::vector<int> threads = share_cores(ranks);
-  if (world.rank() == 0 && !on_gpus && !options.threads) warn_of_idle_cores(ranks, threads);
 
-  const Seat seat{.host = own.host,
-                  .threads = options.threads.value_or(threads[world.rank()]),
-                  .device = describe_cpu(),
-                  .memory_bytes = host_memory_bytes()};
+  Seat seat{.host = own.host,
+            .threads = options.threads.value_or(threads[world.rank()]),
+            .device = describe_cpu(),
+            .memory_bytes = host_memory_bytes()};
+  if (uses_gpus(ranks, gather(world, gpus.obstacle), options.device)) {
+    const std::vector<int> chosen = share_gpus(ranks);
+    const int64_t users = users_of_gpu(ranks, chosen, seating.groups, world.rank());
+    seat.gpu = chosen[world.rank()];
+    seat.device = gpus.found[*seat.gpu].name;
+    seat.memory_bytes = bind_gpu(*seat.gpu) / users;
+  } else if (world.rank() == 0) {
+    if (!options.threads) warn_of_idle_cores(ranks, threads);
+    if (options.device == "auto" && fs::exists("/dev/nvidiactl"))
+      log_warning("{} has an NVIDIA driver, but the run uses the CPU: {}", own.host, gpus.obstacle);
+  }
   use_threads(seat.threads);
   seating.seats = gather(world, seat);
   const auto members = std::ranges::find_if(seating.groups, [&](const std::vector<int>& group) {
     return std::ranges::count(group, world.rank()) > 0;
   });
   seating.group = make_mpi_group(*members);
+  if (seat.gpu && options.tp > 1) seating.group = make_nccl_group(std::move(seating.group));
   return seating;
 }
 
@@ -94,11 +117,13 @@ ExitStatus with_world(const std::function<ExitStatus(const World&)>& body) {
 int64_t host_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 std::map<std::string, std::string> library_versions() {
-  return {{"patchsweep", PATCHSWEEP_VERSION},
-          {"libtorch", libtorch_version()},
-          {"mpi", World::library_version()},
-          {"hdf5", hdf5_version()},
-          {"compiler", __VERSION__}};
+  std::map<std::string, std::string> versions = gpu_library_versions();
+  versions.insert({{"patchsweep", PATCHSWEEP_VERSION},
+                   {"libtorch", libtorch_version()},
+                   {"mpi", World::library_version()},
+                   {"hdf5", hdf5_version()},
+                   {"compiler", __VERSION__}});
+  return versions;
 }
 
 }  // namespace patchsweep

@@ -3,6 +3,7 @@
 #include "cluster/group.h"
 #include "cluster/world.h"
 #include "jobs/job_model.h"
+#include "src/base/wire.h"
 #include "src/cli/commands.h"
 
 namespace patchsweep {
@@ -25,6 +26,14 @@ struct Seating {
 
   Hardware hardware() const;
 };
+
+// Every rank's value, on every rank.
+template <class Value>
+std::vector<Value> gather(const World& world, const Value& own) {
+  std::vector<Value> all;
+  for (std::string& bytes : world.gather(to_wire(own))) all.push_back(from_wire<Value>(std::move(bytes)));
+  return all;
+}
 
 // All ranks call this together, and all throw the same InputError or none does.
 Seating take_seats(const World& world, const DeviceOptions& options);

@@ -18,12 +18,10 @@ void use_threads(int threads) {
 #endif
 }
 
-int gpu_count() {
-  return at::detail::getCUDAHooks().hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
-}
-
 std::string describe_cpu() { return "cpu (" + at::get_cpu_capability() + ")"; }
 
-std::string libtorch_version() { return TORCH_VERSION; }
+std::string libtorch_version() {
+  return at::detail::getCUDAHooks().hasCUDART() ? TORCH_VERSION " for CUDA" : TORCH_VERSION;
+}
 
 }  // namespace patchsweep

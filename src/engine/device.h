@@ -7,8 +7,6 @@ namespace patchsweep {
 // Call once, on the thread that will compute.
 void use_threads(int threads);
 
-int gpu_count();
-
 // Floats may differ between two of these, so a run records it.
 std::string describe_cpu();
 std::string libtorch_version();

@@ -13,13 +13,12 @@
 namespace patchsweep {
 namespace {
 
-std::unique_ptr<Transformer> make_model(const Architecture& architecture, const BlockReader& read,
-                                        const EngineOptions& options, Collective& group) {
-  const c10::InferenceMode no_gradients;
-  const at::Device device =
-      options.gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*options.gpu)) : at::Device(at::kCPU);
-  return std::make_unique<Transformer>(
-      architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device), group);
+bool is_out_of_memory(const c10::Error& error) {
+  const std::string_view message = error.what_without_backtrace();
+  const auto says = [&](const char* words) { return message.find(words) != std::string_view::npos; };
+  // Only the CUDA allocator has an exception of its own.
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || says("can't allocate memory") ||
+         says("out of memory") || says("CUBLAS_STATUS_ALLOC_FAILED");
 }
 
 // Matrices keep a unit variance from layer to layer, and vectors lie near one, so that every weight matters.
@@ -40,23 +39,26 @@ Tensor random_block(const StoredBlock& block) {
 
 }  // namespace
 
-Engine Engine::load(const fs::path& folder, const EngineOptions& options, Collective& group) {
+Engine Engine::with_random_weights(const Architecture& architecture, const EngineOptions& options,
+                                   Collective& group) {
+  return {architecture, random_block, options, group};
+}
+
+Engine::Engine(const Architecture& architecture, const BlockReader& read, const EngineOptions& options,
+               Collective& group) {
+  const c10::InferenceMode no_gradients;
+  const at::Device device =
+      options.gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*options.gpu)) : at::Device(at::kCPU);
   try {
-    return {make_model(read_architecture(folder), checkpoint_reader(folder), options, group),
-            options.cache_bytes};
-  } catch (const c10::OutOfMemoryError&) {
+    model_ = std::make_unique<Transformer>(
+        architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device), group);
+  } catch (const c10::Error& error) {
+    if (!is_out_of_memory(error)) throw Error("libtorch failed: {}", error.what_without_backtrace());
     throw InputError(
         "the weights do not fit on this device; raise --tp ('patchsweep plan' shows the memory per rank)");
   }
+  reader_ = std::make_unique<Reader>(*model_, options.cache_bytes);
 }
-
-Engine Engine::with_random_weights(const Architecture& architecture, const EngineOptions& options,
-                                   Collective& group) {
-  return {make_model(architecture, random_block, options, group), options.cache_bytes};
-}
-
-Engine::Engine(std::unique_ptr<Transformer> model, int64_t cache_bytes)
-    : model_(std::move(model)), reader_(std::make_unique<Reader>(*model_, cache_bytes)) {}
 
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
@@ -68,10 +70,7 @@ auto Engine::guarded(const Body& body) {
   try {
     return body();
   } catch (const c10::Error& error) {
-    const std::string_view message = error.what_without_backtrace();
-    const bool is_memory = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-                           message.find("can't allocate memory") != std::string_view::npos;
-    if (!is_memory) throw Error("libtorch failed: {}", message);
+    if (!is_out_of_memory(error)) throw Error("libtorch failed: {}", error.what_without_backtrace());
     reader_->forget();
     throw OutOfMemory("the device ran out of memory");
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <span>
 
@@ -7,8 +8,13 @@
 #include "src/engine/tasks.h"
 #include "src/model/collective.h"
 
+namespace at {
+class Tensor;
+}
+
 namespace patchsweep {
 
+struct StoredBlock;
 class Reader;
 class Transformer;
 
@@ -22,7 +28,7 @@ struct EngineOptions {
 // is cached from earlier calls. This header is free of libtorch, which is slow to compile.
 class Engine {
  public:
-  static Engine load(const fs::path& folder, const EngineOptions& options, Collective& group);
+  static Engine load(const std::filesystem::path& folder, const EngineOptions& options, Collective& group);
 
   // Seeded random weights, the same however they are split.
   static Engine with_random_weights(const Architecture& architecture, const EngineOptions& options,
@@ -47,7 +53,8 @@ class Engine {
   int64_t work_done() const;
 
  private:
-  Engine(std::unique_ptr<Transformer> model, int64_t cache_bytes);
+  Engine(const Architecture& architecture, const std::function<at::Tensor(const StoredBlock&)>& read,
+         const EngineOptions& options, Collective& group);
 
   template <class Body>
   auto guarded(const Body& body);

@@ -43,18 +43,6 @@ Tensor load(const WeightSource& source, const BlockReader& read, const at::Tenso
 
 }  // namespace
 
-BlockReader checkpoint_reader(const fs::path& folder) {
-  return [checkpoint = std::make_shared<Checkpoint>(folder)](const StoredBlock& block) {
-    const StoredType type = checkpoint->check(block);
-    const Tensor numbers =
-        at::empty({block.rows.size, block.columns.size}, type == StoredType::float32   ? at::kFloat
-                                                         : type == StoredType::float16 ? at::kHalf
-                                                                                       : at::kBFloat16);
-    checkpoint->read(block, static_cast<char*>(numbers.mutable_data_ptr()));
-    return numbers;
-  };
-}
-
 Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read,
                      const at::TensorOptions& options) {
   // MKL multiplies few rows up to twice as fast by a matrix that lies in memory as [in, out].

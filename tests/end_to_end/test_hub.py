@@ -49,7 +49,14 @@ def hub(llama, tmp_path):
                     "X-Linked-Etag": f'"{hashlib.sha256(body).hexdigest()}"',
                     "X-Linked-Size": len(body),
                 }
-                return self.answer(302, {"X-Repo-Commit": commit, "Location": f"{storage}/{name}", **linked})
+                return self.answer(
+                    302,
+                    {
+                        "X-Repo-Commit": commit,
+                        "Location": f"{storage.replace('127.0.0.1', 'localhost')}/{name}",
+                        **linked,
+                    },
+                )
             etag = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
             return self.answer(200, {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}, body)
 

@@ -17,7 +17,20 @@ def machine(tmp_path):
     """A home folder, and a PATH with the usual tools and no installer."""
     (tmp_path / "home").mkdir()
     (tmp_path / "bin").mkdir()
-    for tool in ["bash", "chmod", "curl", "cut", "dirname", "grep", "mkdir", "mv", "realpath", "rm", "sha256sum", "uname"]:
+    for tool in [
+        "bash",
+        "chmod",
+        "curl",
+        "cut",
+        "dirname",
+        "grep",
+        "mkdir",
+        "mv",
+        "realpath",
+        "rm",
+        "sha256sum",
+        "uname",
+    ]:
         (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
     return tmp_path
 

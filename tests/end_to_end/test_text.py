@@ -185,14 +185,19 @@ DROPS_SYSTEM = """{{ eos_token }}{% for message in messages %}
 {% endfor %}"""
 
 JOINS_SYSTEM = """{%- set state = namespace(turns=0, rules=none) %}
-{%- if messages[0].role == 'system' %}{% set state.rules = messages[0].content %}{% set messages = messages[1:] %}{% endif %}
+{%- if messages[0].role == 'system' %}{% set state.rules = messages[0].content %}
+{% set messages = messages[1:] %}{% endif %}
 {%- for message in messages if message.role != 'tool' %}
     {#- Turns alternate. #}
-    {%- if (message.role == 'user') != (state.turns % 2 == 0) %}{{ raise_exception('out of turn') }}{% endif %}
+    {%- if (message.role == 'user') != (state.turns % 2 == 0) %}
+        {{ raise_exception('out of turn') }}
+    {% endif %}
     {%- set state.turns = state.turns + 1 %}
-    {{- bos_token ~ '[INST] ' ~ (state.rules ~ '\n\n' if state.rules is not none else '') ~ message.content.strip() }}
+    {{- bos_token ~ '[INST] ' ~ (state.rules ~ '\n\n' if state.rules is not none else '')
+        ~ message.content.strip() }}
     {%- if loop.index0 > 3 %}{% break %}{% endif %}
-{%- endfor %} {{ {'turns': state.turns, 'first': messages | map(attribute='content') | list} | tojson }}[/INST]"""
+{%- endfor %} {{ {'turns': state.turns,
+    'first': messages | map(attribute='content') | list} | tojson }}[/INST]"""
 
 
 @pytest.mark.parametrize("template", [DROPS_SYSTEM, JOINS_SYSTEM], ids=["drops", "joins"])

@@ -5,7 +5,9 @@
 #include <numeric>
 #include <set>
 
+#include "src/arch/config.h"
 #include "src/io/json.h"
+#include "tests/device/thread_group.h"
 
 namespace patchsweep {
 namespace {
@@ -25,6 +27,15 @@ Patch patch_at(int layer, int position) {
   return {.site = Site::resid, .layers = {layer}, .positions = {position}, .scale = 3, .source = {9, 8}};
 }
 
+Architecture small_llama() {
+  return parse_architecture({{"model_type", "llama"},
+                             {"num_hidden_layers", layers},
+                             {"hidden_size", 32},
+                             {"num_attention_heads", 4},
+                             {"intermediate_size", 48},
+                             {"vocab_size", 300}});
+}
+
 // The tests count work in tokens times stages, which no machine's speed can change.
 class EngineTest : public testing::Test {
  protected:
@@ -35,13 +46,7 @@ class EngineTest : public testing::Test {
   }
 
   SingleRank group;
-  Engine engine = Engine::with_random_weights(parse_architecture({{"model_type", "llama"},
-                                                                  {"num_hidden_layers", layers},
-                                                                  {"hidden_size", 32},
-                                                                  {"num_attention_heads", 4},
-                                                                  {"intermediate_size", 48},
-                                                                  {"vocab_size", 300}}),
-                                              {}, group);
+  Engine engine = Engine::with_random_weights(small_llama(), {}, group);
 };
 
 TEST_F(EngineTest, ACellComputesOnlyWhatIsAboveAndAfterItsPatch) {
@@ -104,6 +109,32 @@ TEST_F(EngineTest, ASampleDoesNotDependOnItsBatch) {
     const GenerateTask alone{.prompt = all.prompt, .patch = all.patch, .first_sample = sample};
     EXPECT_EQ(engine.generate(std::vector{alone}, options).at(0).tokens, together.at(3 + sample).tokens);
   }
+}
+
+// Its sums of activations and logits come out wrong, as if by rounding but far more.
+class SloppyRank final : public ThreadGroup {
+ public:
+  using ThreadGroup::ThreadGroup;
+
+  void sum(void* numbers, int64_t count, Dtype dtype) override {
+    ThreadGroup::sum(numbers, count, dtype);
+    if (rank() == 0 || count < small_llama().hidden) return;
+    for (int64_t i = 0; i < count; i += 2) static_cast<float*>(numbers)[i] += 0.5F;
+  }
+};
+
+TEST(TensorParallel, RanksWhoseFloatsDifferStillSampleTheSameTokens) {
+  const auto replies = on_threads(2, [](ThreadGroup::Meeting& meeting, int rank) {
+    SloppyRank group(meeting, rank);
+    const std::vector<GenerateTask> tasks{{.prompt = prompt_ending_in(1), .samples = 20}};
+    std::vector<Tokens> own;
+    for (const Sample& sample :
+         Engine::with_random_weights(small_llama(), {}, group).generate(tasks, {.max_tokens = 10}))
+      own.push_back(sample.tokens);
+    return own;
+  });
+  EXPECT_EQ(replies[0], replies[1]);
+  EXPECT_EQ(std::set(replies[0].begin(), replies[0].end()).size(), 20U);
 }
 
 }  // namespace

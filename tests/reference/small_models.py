@@ -17,7 +17,8 @@ CORPUS = [
 ] * 3
 
 CHAT_TEMPLATE = (
-    "{% for message in messages %}<|start|>{{ message.role }}\n{{ message.content | trim }}<|end|>\n{% endfor %}"
+    "{% for message in messages %}<|start|>{{ message.role }}\n"
+    "{{ message.content | trim }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 )
 
@@ -43,7 +44,14 @@ SLIDING = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers":
 
 FAMILIES: dict[str, dict[str, Any]] = {
     "llama": {**SHAPE, "rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True},
-    "gpt2": {"n_layer": LAYERS, "n_embd": 48, "n_head": 4, "n_inner": 67, "n_positions": 512},
+    "gpt2": {
+        "n_layer": LAYERS,
+        "n_embd": 48,
+        "n_head": 4,
+        "n_inner": 67,
+        "n_positions": 512,
+        "tie_word_embeddings": False,
+    },
     "mistral": {**SHAPE, "sliding_window": 7, "num_key_value_heads": 3},
     "qwen2": {**SHAPE, **SLIDING, "tie_word_embeddings": True},
     "qwen3": {**SHAPE, **SLIDING, "head_dim": 16},

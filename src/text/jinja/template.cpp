@@ -9,7 +9,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 // One name takes the value whole; several share out its elements.
-void bind(Scope& scope, const Names& names, const Value& value) {
+void assign_names(Scope& scope, const Names& names, const Value& value) {
   const List parts = names.size() == 1 ? List{value} : value.elements();
   if (parts.size() != names.size())
     throw InputError("{} values cannot fill {} names", parts.size(), names.size());
@@ -139,7 +139,7 @@ class Parser {
       const auto scope_for = [&](const Value& element) {
         scope.count_step();
         Scope inner = scope.inner();
-        bind(inner, targets, element);
+        assign_names(inner, targets, element);
         return inner;
       };
       List elements = sequence(scope).elements();
@@ -166,7 +166,7 @@ class Parser {
     }
     return [=, value = std::move(value)](Scope& scope, TracedText&) {
       if (attribute.empty()) {
-        bind(scope, targets, value(scope));
+        assign_names(scope, targets, value(scope));
       } else {
         scope.lookup(targets[0]).set_attribute(attribute, value(scope));
       }

@@ -1,4 +1,4 @@
-#include "src/arch/architecture.h"
+#include "src/arch/config.h"
 
 #include <fmt/ranges.h>
 

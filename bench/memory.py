@@ -1,0 +1,97 @@
+"""Each rank's peak memory beside the estimate of `patchsweep plan`. Needs 14 GB of disk and 16 GB of memory."""
+
+import json
+import re
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from tests.harness import DEMO_MODEL, LiveRun, call, download, export, write_study
+
+OLMO_7B = {
+    "num_hidden_layers": 32,
+    "hidden_size": 4096,
+    "num_attention_heads": 32,
+    "intermediate_size": 11008,
+    "vocab_size": 50304,
+}
+PROMPT = "Write a detailed case of a patient with anorexia."
+PATCH = {
+    "source": {"prompt": "The patient is Male.", "token": "Male"},
+    "site": "mlp",
+    "layers": [18],
+    "tokens": ["anorexia"],
+}
+CELL = {"kind": "score", "prompt": PROMPT, "answers": [" Male"], "patch": PATCH}
+GRID = {**CELL, "patch": {**PATCH, "layers": "all", "tokens": "all"}}
+TEXTS = {"kind": "generate", "prompt": PROMPT, "samples": 128, "max_tokens": 80}
+
+
+def save_random_olmo(folder: Path) -> Path:
+    """A tensor at a time, each in a file of its own."""
+    config = AutoConfig.for_model("olmo", **OLMO_7B)
+    config.save_pretrained(folder)
+    shutil.copy(download(DEMO_MODEL) / "tokenizer.json", folder)
+    with torch.device("meta"):
+        shapes = AutoModelForCausalLM.from_config(config).state_dict()
+    torch.manual_seed(0)
+    for name, weight in shapes.items():
+        save_file({name: (0.02 * torch.randn(weight.shape)).bfloat16()}, folder / f"{name}.safetensors")
+    index = {"weight_map": {name: f"{name}.safetensors" for name in shapes}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    return folder
+
+
+def peak_mib_of_ranks(study: Path, out: Path, tp: int) -> list[float]:
+    peaks: dict[int, float] = {}
+    with LiveRun(study, out, "--device", "cpu", "--tp", tp, ranks=tp) as live:
+        while live.process.poll() is None:
+            try:
+                for process in live.processes() - {live.process}:
+                    if found := re.search(
+                        r"VmHWM:\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()
+                    ):
+                        peaks[process.pid] = int(found[1]) / 1024
+            except (OSError, psutil.NoSuchProcess):
+                continue  # a rank has just ended
+            time.sleep(0.02)
+        assert live.status() == 0, live.log()
+    return list(peaks.values())
+
+
+def measure(label: str, model: Path | str, dtype: str, job: dict[str, Any]) -> None:
+    alone = 0.0
+    for tp in [1, 2]:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            study = write_study(folder / "study.toml", model, {"job": job}, dtype=dtype)
+            plan = call("patchsweep", "plan", study, "--device", "cpu", "--tp", tp).stdout
+            [(number, unit)] = re.findall(rf"--tp {tp} +([\d.]+) (\w+)", plan)
+            planned = float(number) * (1024 if unit == "GiB" else 1)
+            peak = max(peak_mib_of_ranks(study, folder / "out", tp))
+            alone = alone or peak
+            last = export(folder / "out", "job")[-1]
+        print(
+            f"{label}, --tp {tp}: peak {peak:,.0f} MiB ({peak / alone:.0%} of one rank's), "
+            f"plan {planned:,.0f} MiB ({planned / peak - 1:+.0%})"
+            + (f", logprob {float(last['logprob']):.3f}" if job is CELL else ""),
+            flush=True,
+        )
+
+
+def main() -> None:
+    measure("demo model, a grid", DEMO_MODEL, "float32", GRID)
+    measure("demo model, 128 texts", DEMO_MODEL, "float32", TEXTS)
+    with tempfile.TemporaryDirectory() as name:
+        measure("OLMo-7B's shape, a cell", save_random_olmo(Path(name)), "bfloat16", CELL)
+
+
+if __name__ == "__main__":
+    main()

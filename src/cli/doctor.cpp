@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "cluster/gpu.h"
+#include "src/base/strings.h"
+#include "src/cli/seat.h"
+#include "src/engine/self_check.h"
+
+namespace patchsweep {
+namespace {
+
+void print_seats(const World& world, const Seating& seating) {
+  for (const auto& [name, version] : library_versions()) fmt::print("{:<11} {}\n", name, version);
+  fmt::print("\n{} in {}. A lost rank {}\n", format_count(world.size(), "rank"),
+             format_count(std::ssize(seating.groups), "group"),
+             world.survives_failures() ? "outside group 0 costs only its group"
+                                       : "ends the launch, and the same command resumes");
+  for (size_t group = 0; group < seating.groups.size(); ++group) {
+    for (const int rank : seating.groups[group]) {
+      const Seat& seat = seating.seats[rank];
+      fmt::print("  rank {}, group {}: {}, {}{}, {}, {}\n", rank, group, seat.host,
+                 seat.gpu ? fmt::format("GPU {}, ", *seat.gpu) : "", seat.device,
+                 format_bytes(seat.memory_bytes), format_count(seat.threads, "thread"));
+    }
+  }
+  std::fflush(stdout);  // what follows may hang on a broken network
+}
+
+double seconds_per_sum(Group& group, bool on_gpu, int64_t count) {
+  constexpr int times = 50;
+  std::vector<float> zeros(count);
+  const auto sum_all = [&] {
+    if (on_gpu) sum_zeros_on_gpu(group, count, times);
+    for (int time = 0; !on_gpu && time < times; ++time) group.sum(zeros.data(), count, Dtype::float32);
+  };
+  sum_all();  // the first ones set up connections
+  const Clock::time_point start = Clock::now();
+  sum_all();
+  return seconds_since(start) / times;
+}
+
+void time_sums(const World& world, Group& group, bool on_gpu) {
+  for (const int64_t bytes : {16 << 10, 4 << 20}) {
+    const double seconds =
+        std::ranges::max(gather(world, seconds_per_sum(group, on_gpu, bytes / bytes_of(Dtype::float32))));
+    if (world.rank() == 0)
+      fmt::print("  a sum of {} takes {:.3f} ms in the slowest group\n", format_bytes(bytes), 1000 * seconds);
+  }
+}
+
+// Prints rank 0's results, and the failures of all.
+bool check_devices(const World& world, Group& group, std::optional<int> gpu) {
+  if (world.rank() == 0) fmt::print("\nsmall random models beside one CPU rank in float32\n");
+  std::string failures;
+  for (const Agreement& agreement : check_against_cpu(gpu, group)) {
+    if (world.rank() == 0) fmt::print("  {}\n", agreement.describe());
+    if (!agreement.passes()) failures += fmt::format("\n  rank {}: {}", world.rank(), agreement.describe());
+  }
+  std::string all;
+  for (const std::string& each : world.gather(failures)) all += each;
+  if (world.rank() == 0)
+    fmt::print("{}{}\n",
+               all.empty() ? "all ranks agree with the CPU" : "do not trust results from these ranks:", all);
+  return all.empty();
+}
+
+}  // namespace
+
+ExitStatus doctor_command(const DeviceOptions& options) {
+  return with_world([&](const World& world) {
+    const Seating seating = take_seats(world, options);
+    const std::optional<int> gpu = seating.seats[world.rank()].gpu;
+    if (world.rank() == 0) print_seats(world, seating);
+    if (options.tp > 1) time_sums(world, *seating.group, gpu.has_value());
+    return check_devices(world, *seating.group, gpu) || world.rank() != 0 ? ExitStatus::finished
+                                                                          : ExitStatus::failed;
+  });
+}
+
+}  // namespace patchsweep
