@@ -27,5 +27,6 @@ dependencies:
   - xxhash=0.8
   - openssl=3.6
   - inja=3.5
+  - libboost-headers=1.91
   - gtest=1.17
   - gmock=1.17
