@@ -46,27 +46,29 @@ class SimulatedWorkers final : public Transport {
   std::multimap<double, Envelope> due_;
 };
 
-Study grid_study(int64_t cells) {
+Study grid_study(int64_t cells, const fs::path& file) {
   constexpr int64_t cells_per_item = 30 * 44;
   std::string visits;
   for (int64_t item = 0; item * cells_per_item < cells; ++item) visits += fmt::format("\"{:06}\",", item);
-  return parse_study({.file = "grid.toml", .text = R"(
+  real_disk().replace(file, R"(
     model.name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     [jobs.grid]
     kind = "score"
     prompt = "Describe the patient of visit {visit}."
     answers = [" Male", " Female"]
     patch = { source = { prompt = "The patient is Male.", token = "Male" }, site = "mlp", layers = "all", tokens = "all" }
-    vars.visit = [)" + visits + "]"});
+    vars.visit = [)" + visits + "]");
+  return read_study({.file = file});
 }
 
 ExitStatus measure(int workers, int64_t cells, int64_t tokens_per_unit) {
   const fs::path folder = fs::temp_directory_path() / fmt::format("patchsweep-bench-{}", ::getpid());
-  const Study study = grid_study(cells);
-  const JobModel model = JobModel::open(study.model, {}, false);
+  fs::create_directories(folder);
+  const Study study = grid_study(cells, folder / "grid.toml");
+  const StudyModels models(study, {}, false);
   Clock::time_point start = Clock::now();
   const auto lap = [&] { return seconds_since(std::exchange(start, Clock::now())); };
-  Workload workload(study, model, {.samples = 1, .tokens = tokens_per_unit, .bytes = int64_t{1} << 30},
+  Workload workload(study, models, {.samples = 1, .tokens = tokens_per_unit, .bytes = int64_t{1} << 30},
                     nullptr);
   const double checking = lap();
 

@@ -15,8 +15,9 @@ using ByValues = std::map<std::string, std::string>;
 // The ranking for one rule at one of its patch's target tokens.
 class Contest {
  public:
-  Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector)
+  Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector, const Vocabulary& vocabulary)
       : other_(other),
+        reader_(rule.label ? std::optional(LabelReader(*rule.label, vocabulary)) : std::nullopt),
         rule_(rule),
         selector_(selector),
         site_(patch.site),
@@ -57,7 +58,7 @@ class Contest {
       if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row[6], rule_.label ? row[7] : "",
                           wanted_label_))
         return;
-      mean.add(rule_.label ? (read_label(*rule_.label, row[8]) == wanted_label_ ? 1 : 0)
+      mean.add(rule_.label ? (reader_->read(row[8]) == wanted_label_ ? 1 : 0)
                            : *parse_number(row[8]));
     });
   }
@@ -76,11 +77,12 @@ class Contest {
     at_place(fmt::format("{}: in '{}', {}", rule_.place, rule_.job, items.describe(item)), [&] {
       targets_ = other_.planner().prompt_of(item).resolve(selector_, other_.setting().seed);
       for (const std::string& name : rule_.by) by_[name] = items.value(item, items.variable(name));
-      if (rule_.label) wanted_label_ = parse_label(*rule_.label, items.fill(*rule_.target, item));
+      if (rule_.label) wanted_label_ = reader_->parse(items.fill(*rule_.target, item));
     });
   }
 
   const Job& other_;
+  std::optional<LabelReader> reader_;
   const BestRule& rule_;
   const TokenSelector& selector_;
   Site site_;
@@ -93,7 +95,7 @@ class Contest {
   std::string wanted_label_;
 };
 
-std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job,
+std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary,
                                  const std::function<void(Contest&)>& enter) {
   std::vector<ChoiceRecord> choices;
   for (int index = 0; index < std::ssize(job.spec().patches); ++index) {
@@ -102,7 +104,7 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job,
                                     {"scales", &patch.scales.best},
                                     {"windows", &patch.windows.best}}) {
       for (int selector = 0; *rule && selector < std::ssize(patch.tokens); ++selector) {
-        Contest contest(find_job((*rule)->job), **rule, patch, patch.tokens[selector]);
+        Contest contest(find_job((*rule)->job), **rule, patch, patch.tokens[selector], vocabulary);
         enter(contest);
         for (const auto& [by, ranking] : contest.rankings()) {
           const auto& [point, mean] = *top_of(ranking);
@@ -125,12 +127,12 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job,
 
 }  // namespace
 
-std::vector<ChoiceRecord> choose_best(const Job& job, const FindJob& find_job, const Results& results) {
-  return choose(job, find_job, [&](Contest& contest) { contest.enter_results(results); });
+std::vector<ChoiceRecord> choose_best(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary, const Results& results) {
+  return choose(job, find_job, vocabulary, [&](Contest& contest) { contest.enter_results(results); });
 }
 
-std::vector<ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job) {
-  return choose(job, find_job, [](Contest& contest) { contest.enter_planned_cells(); });
+std::vector<ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary) {
+  return choose(job, find_job, vocabulary, [](Contest& contest) { contest.enter_planned_cells(); });
 }
 
 }  // namespace patchsweep

@@ -40,11 +40,13 @@ Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, La
       crash_log_(store.folder()),
       progress_(workload, saved, store.folder()) {
   const StudySource& source = workload.study().source;
-  study_changed_ =
-      saved != nullptr && (manifest_.study_text != source.text || manifest_.overrides != source.overrides);
+  auto recorded = std::tie(manifest_.study_text, manifest_.overrides, manifest_.presets, manifest_.vocabulary_text);
+  const auto given = std::tie(source.text, source.overrides, source.presets, source.vocabulary_text);
+  study_changed_ = saved != nullptr && recorded != given;
+  recorded = given;
   manifest_.study_file = fs::path(source.file).filename();
-  manifest_.study_text = source.text;
-  manifest_.overrides = source.overrides;
+  manifest_.planned_jobs.clear();
+  for (const JobSpec& spec : workload.study().jobs) manifest_.planned_jobs.push_back(spec.name);
   manifest_.seed = workload.study().seed;
   manifest_.launches.push_back(std::move(launch));
   if (retries_crashed) crash_log_.forgive_all();
@@ -66,7 +68,10 @@ void Campaign::open(size_t index, const Results* saved) {
   };
   if (saved != nullptr && std::ranges::all_of(opening.items().axes(), is_saved))
     has_axes_saved_.insert(index);
-  if (scheduler_.is_complete(index)) return;
+  if (scheduler_.is_complete(index) || opening.spec().kind_name() == JobKindName::perplexity) return;
+  for (const Axis& axis : opening.items().axes()) {
+    if (axis.is_table) log_info("{}: {}", name, axis.origin);
+  }
   for (const ChoiceRecord& choice : opening.choices()) log_info("{}: {}", name, choice.describe());
 }
 

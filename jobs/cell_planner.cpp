@@ -17,6 +17,17 @@ void check_layer(int layer, int model_layers, const std::string& place) {
   }
 }
 
+int layer_at(double depth, int model_layers) {
+  constexpr double rounding = 1e-9;  // 0.29 * 100 falls just short of 29
+  return std::min(model_layers - 1, static_cast<int>(depth * model_layers + rounding));
+}
+
+// Where no norm follows a branch, what it computes is what it adds.
+Site same_site(Site site, const Architecture& model) {
+  if (model.norm_after) return site;
+  return site == Site::mlp_added ? Site::mlp : site == Site::attn_added ? Site::attn : site;
+}
+
 // Items that agree on what reaches their cells have the same cells. Checks each template on the way.
 FirstAlike find_alike(const JobSetting& job, bool with_patches) {
   const auto add_variables = [&](std::set<Variable>& used, const TextTemplate& text) {
@@ -52,7 +63,13 @@ std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_laye
   for (const LayerSet& set : sets) {
     for (const int layer : set) check_layer(layer, model_layers, sweep.place);
   }
-  for (int layer = 0; sweep.values.empty() && layer < model_layers; ++layer) sets.push_back({layer});
+  for (const std::vector<double>& depths : sweep.depths) {
+    std::set<int> together;
+    for (const double depth : depths) together.insert(layer_at(depth, model_layers));
+    sets.emplace_back(together.begin(), together.end());
+  }
+  const bool means_all = sets.empty();
+  for (int layer = 0; means_all && layer < model_layers; ++layer) sets.push_back({layer});
   return sets;
 }
 
@@ -90,7 +107,7 @@ ItemPrompt CellPlanner::prompt_of(int64_t item) const {
 Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
   const SourceSpec& source = spec.source;
   const PromptText text{.user = fill_pieces(source.prompt, job_.items, item),
-                        .chat = source.chat.value_or(uses_chat())};
+                        .chat = source.chat.value_or(source.has_own_chat ? job_.model.encoder.chat_template().has_value() : uses_chat())};
   const ItemPrompt prompt =
       at_place(source.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
   const Target target = prompt.resolve(source.token, job_.seed).front();
@@ -98,7 +115,7 @@ Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
     throw InputError("{}: a source is read at one token; name just one", source.token.place);
   Patch patch{.site = spec.site,
               .source = ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)),
-              .source_layer = source.layer};
+              .source_layer = source.depth ? layer_at(*source.depth, job_.model.architecture.layers) : source.layer};
   check_fits(patch.source, 0, source.place);
   return patch;
 }
@@ -177,11 +194,14 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
       cell.identity = Hasher()
-                          .add(baseline, patch->site, patch->layers, patch->positions, patch->scale,
+                          .add(baseline, same_site(patch->site, job_.model.architecture), patch->layers, patch->positions, patch->scale,
                                patch->source, patch->source_layer.value_or(-1))
                           .digest();
     }
-    if (!named.insert(Hasher().add(cell.identity, cell.layers, cell.window).digest()).second) continue;
+    const PatchSpec* spec = cell.patch ? &job_.spec.patches[*cell.patch] : nullptr;
+    const Digest name = Hasher().add(cell.identity, spec == nullptr ? Site() : spec->site, cell.layers, cell.window).digest();
+    if (!named.insert(name).second) continue;
+    if (spec != nullptr && spec->skips_repeats && first_cells.contains(cell.identity)) continue;
     cell.origin_item = cell.patch ? first_with_cells : same_baseline_(plan.item);
     cell.origin_cell = first_cells.try_emplace(cell.identity, std::ssize(kept)).first->second;
     cell.is_copy = cell.origin_item != plan.item || cell.origin_cell != std::ssize(kept);

@@ -80,11 +80,9 @@ class GenerateKind final : public JobKind {
  private:
   // The seed is part of it, so a cell's identity is also the key of its random numbers.
   Digest sampling_identity() const {
-    const Sampling& sampling = spec_.sampling;
-    return Hasher()
-        .add("generate", job_.seed, sampling.temperature, sampling.top_k, sampling.top_p, spec_.max_tokens,
-             spec_.stop)
-        .digest();
+    Hasher identity;
+    spec_.add_to(identity.add("generate", job_.seed));
+    return identity.digest();
   }
 
   Demand demand_of(int64_t rows) const {

@@ -31,9 +31,9 @@ Weighed weigh(const std::vector<Slice>& slices) {
 
 }  // namespace
 
-Job::Job(const JobSpec& spec, const JobModel& model, Items items, int64_t seed, const BatchBudget& budget)
+Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed, const BatchBudget& budget)
     : items_(std::move(items)),
-      setting_{spec, model, items_, seed},
+      setting_{spec, model, runner, items_, seed},
       kind_(std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
       planner_(setting_, *kind_),
       capacity_(kind_->capacity(budget)),
@@ -89,7 +89,7 @@ bool Job::shrink_below(const std::vector<Slice>& slices) {
 Request Job::request(const std::vector<Slice>& slices) const {
   std::vector<Slice> computed = slices;
   std::erase_if(computed, [](const Slice& slice) { return slice.cell().is_copy; });
-  return {{setting_.model.location.folder, setting_.model.dtype, cache_bytes_}, kind_->request(computed)};
+  return {{setting_.runner.location.folder, setting_.runner.dtype, cache_bytes_}, kind_->request(computed)};
 }
 
 Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Columns& outcomes) const {

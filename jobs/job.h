@@ -7,7 +7,7 @@ namespace patchsweep {
 // A job of a study, bound to its model and its items: it cuts its rows into units, and labels their results.
 class Job {
  public:
-  Job(const JobSpec& spec, const JobModel& model, Items items, int64_t seed, const BatchBudget& budget);
+  Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed, const BatchBudget& budget);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;
@@ -19,6 +19,7 @@ class Job {
   const CellPlanner& planner() const { return planner_; }
   const Load& capacity() const { return capacity_; }
 
+  void take_from(const Results& results) { kind_->take_from(results); }
   void set_choices(std::vector<ChoiceRecord> choices);
   const std::vector<ChoiceRecord>& choices() const { return choices_; }
 

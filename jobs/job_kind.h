@@ -26,13 +26,15 @@ struct Demand {
 // What a job's kind needs to know of the job.
 struct JobSetting {
   const JobSpec& spec;
-  const JobModel& model;
+  const JobModel& model;   // reads the prompts
+  const JobModel& runner;  // computes the job; only a perplexity job's is another
   const Items& items;
   int64_t seed;
 };
 
-// What sets `score`, `generate` and `capture` apart on the master. Each kind's file also has its worker's
-// side.
+class Results;
+
+// What sets the kinds of job apart on the master. Each kind's file also has its worker's side.
 class JobKind {
  public:
   virtual ~JobKind() = default;
@@ -43,6 +45,9 @@ class JobKind {
 
   // A hash for each of the kind's own keys.
   virtual std::map<std::string, Digest> fingerprint() const = 0;
+
+  // Called once the jobs that this one waits for are complete. Results cannot be read while a job runs.
+  virtual void take_from(const Results&) {}
 
   struct Prepared {
     Digest identity;     // of the kind's part in a cell's outcomes
@@ -75,11 +80,13 @@ std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_laye
 std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job);
 std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& job);
 std::unique_ptr<JobKind> make_kind(const CaptureSpec& spec, const JobSetting& job);
+std::unique_ptr<JobKind> make_kind(const PerplexitySpec& spec, const JobSetting& job);
 
 class Engine;
 
 Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer& tokenizer);
 Columns execute(const GenerateRequest& request, Engine& engine, const Tokenizer& tokenizer);
 Columns execute(const CaptureRequest& request, Engine& engine, const Tokenizer& tokenizer);
+Columns execute(const PerplexityRequest& request, Engine& engine, const Tokenizer& tokenizer);
 
 }  // namespace patchsweep

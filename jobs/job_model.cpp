@@ -17,6 +17,18 @@ Digest hash_files(const fs::path& folder, std::initializer_list<const char*> nam
   return hasher.digest();
 }
 
+// A model with no BOS, such as OLMo, was trained on documents that follow an end token.
+void choose_start_token(Architecture& architecture, const Tokenizer& tokenizer, const fs::path& folder) {
+  std::map<std::string, std::optional<TokenId>> named;
+  for (const auto& [name, text] : read_named_tokens(folder)) named[name] = tokenizer.find_added(text);
+  const Tokens& ends = architecture.end_tokens;
+  for (const std::optional<TokenId> id : {named["bos_token"], architecture.start_token, named["eos_token"],
+                                          ends.empty() ? std::nullopt : std::optional(ends.front())}) {
+    architecture.start_token = id && *id >= 0 && *id < architecture.vocabulary ? id : std::nullopt;
+    if (architecture.start_token) return;
+  }
+}
+
 void add_end_tokens(Architecture& architecture, const Tokenizer& tokenizer, const fs::path& folder) {
   // Gemma ends its turn with a token that some of its configs do not list.
   std::vector<std::string> texts{"<end_of_turn>"};
@@ -61,6 +73,7 @@ JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool wi
   const Dtype dtype = spec.dtype.value_or(hardware.is_gpu ? Dtype::bfloat16 : Dtype::float32);
   const Footprint footprint = largest_footprint(architecture, hardware.tp, dtype);
   PromptEncoder encoder(folder, spec.template_arguments);
+  choose_start_token(architecture, encoder.tokenizer(), folder);
   add_end_tokens(architecture, encoder.tokenizer(), folder);
 
   ModelRecord record{.name = spec.name,
@@ -81,6 +94,22 @@ JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool wi
           .digest();
   return {location,  std::move(architecture), std::move(encoder), dtype,
           footprint, std::move(record),       identity.digest(),  chat_identity};
+}
+
+StudyModels::StudyModels(const Study& study, const Hardware& hardware, bool with_weights) {
+  // The study's own model comes last, so that its weights are not downloaded for a study that cannot run.
+  for (const ModelSpec* spec : specs_of(study)) {
+    if (!opened_.contains(key_of(*spec))) opened_.emplace(key_of(*spec), JobModel::open(*spec, hardware, with_weights));
+  }
+}
+
+std::vector<const ModelSpec*> StudyModels::specs_of(const Study& study) {
+  std::vector<const ModelSpec*> specs;
+  for (const JobSpec& job : study.jobs) {
+    if (job.own_model() != nullptr) specs.push_back(job.own_model());
+  }
+  specs.push_back(&study.model);
+  return specs;
 }
 
 BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) {

@@ -31,6 +31,23 @@ struct JobModel {
   static JobModel open(const ModelSpec& spec, const Hardware& hardware, bool with_weights);
 };
 
+// Every model that a study names, each opened once.
+class StudyModels {
+ public:
+  StudyModels(const Study& study, const Hardware& hardware, bool with_weights);
+
+  static std::vector<const ModelSpec*> specs_of(const Study& study);
+  const JobModel& at(const ModelSpec& spec) const { return opened_.at(key_of(spec)); }
+
+ private:
+  using Key = std::tuple<std::string, fs::path, std::string, std::optional<Dtype>, std::string>;
+  static Key key_of(const ModelSpec& spec) {
+    return {spec.name, spec.relative_to, spec.revision, spec.dtype, spec.template_arguments};
+  }
+
+  std::map<Key, JobModel> opened_;
+};
+
 ModelRequest request_for(const ModelSpec& spec);
 
 // Depends on neither the number of ranks nor the host's free memory, so that every launch cuts the same

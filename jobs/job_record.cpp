@@ -7,7 +7,7 @@ namespace {
 
 template <class Value>
 void add_sweep(Hasher& hasher, const Sweep<Value>& sweep) {
-  hasher.add(sweep.values, sweep.best.has_value());
+  hasher.add(sweep.values, sweep.depths, sweep.best.has_value());
   if (sweep.best)
     hasher.add(sweep.best->job, sweep.best->by, sweep.best->label ? label_kinds.of(*sweep.best->label) : "",
                sweep.best->target ? sweep.best->target->source : "");
@@ -17,8 +17,7 @@ Digest hash_patches(const std::vector<PatchSpec>& patches) {
   Hasher hasher;
   for (const PatchSpec& patch : patches) {
     const SourceSpec& source = patch.source;
-    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.chat.has_value(),
-               source.chat.value_or(false), source.layer.value_or(-1), patch.tokens.size());
+    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.has_own_chat, source.chat.has_value(), source.chat.value_or(false), source.layer.value_or(-1), source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size());
     for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
     add_sweep(hasher, patch.layers);
     add_sweep(hasher, patch.scales);
@@ -44,7 +43,7 @@ std::vector<std::string> sources_of(const std::vector<TextTemplate>& texts) {
 }
 
 std::map<std::string, std::string> fingerprint_of(const Job& job) {
-  const auto& [spec, model, items, seed] = job.setting();
+  const auto& [spec, model, runner, items, seed] = job.setting();
   const auto source_of = [](const std::optional<TextTemplate>& text) {
     return text ? std::vector{text->source} : std::vector<std::string>();
   };
@@ -71,14 +70,14 @@ JobRecord record_of(const Job& job) {
   const JobSpec& spec = job.spec();
   JobRecord record{.name = spec.name,
                    .kind = job_kinds.of(spec.kind_name()),
-                   .model = job.setting().model.record,
+                   .model = job.setting().runner.record,
                    .prompts = sources_of(spec.prompts),
                    .items = job.items().size(),
                    .patches = static_cast<int>(spec.patches.size()),
                    .fingerprint = fingerprint_of(job),
                    .choices = job.choices()};
   if (const auto* score = std::get_if<ScoreSpec>(&spec.kind)) record.answers = sources_of(score->answers);
-  for (const Axis& axis : job.items().axes()) record.axes.push_back({axis.name, axis.is_table});
+  for (const Axis& axis : job.items().axes()) record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic});
   return record;
 }
 

@@ -42,6 +42,14 @@ struct CaptureRequest {
   void serialize(auto& archive) { archive(tasks); }
 };
 
+struct PerplexityRequest {
+  std::vector<std::string> texts;
+  TokenId start_token = 0;
+  int context = 0;
+
+  void serialize(auto& archive) { archive(texts, start_token, context); }
+};
+
 // A unit as a worker gets it. It stands alone: workers read neither the study nor its tables.
 struct Request {
   struct Model {
@@ -52,7 +60,7 @@ struct Request {
     bool operator==(const Model&) const = default;
     void serialize(auto& archive) { archive(folder, dtype, cache_bytes); }
   };
-  using Work = std::variant<ScoreRequest, GenerateRequest, CaptureRequest>;
+  using Work = std::variant<ScoreRequest, GenerateRequest, CaptureRequest, PerplexityRequest>;
 
   Model model;
   Work work;

@@ -32,14 +32,30 @@ std::vector<std::string> reserved_names_of(const JobSpec& spec) {
   return reserved_names(job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()));
 }
 
+void check_contrast(const AnalysisSpec& analysis, const Job& job) {
+  const auto& [variable, values] = *analysis.contrast;
+  for (const Axis& axis : job.items().axes()) {
+    const std::optional<size_t> column = axis.table.find_loosely(variable);
+    if (!column || axis.is_table) continue;
+    std::vector<std::string> known;
+    for (const Row& row : axis.table.rows) known.push_back(row[*column]);
+    for (const std::string& value : values) {
+      if (std::ranges::count(known, value) == 0)
+        throw InputError("{}: in '{}', {} is never '{}'; {}", analysis.place, job.spec().name, variable, value, suggest(value, known));
+    }
+  }
+}
+
 bool takes_rows(const JobSpec& spec) {
   return std::ranges::any_of(spec.axes, [](const AxisSpec& axis) { return axis.job().has_value(); });
 }
 
 }  // namespace
 
-Workload::Workload(const Study& study, const JobModel& model, const BatchBudget& budget, const Results* saved)
-    : study_(study), model_(model), budget_(budget) {
+Workload::Workload(const Study& study, const StudyModels& models, const BatchBudget& budget, const Results* saved)
+    : study_(study), models_(models), model_(models.at(study.model)),
+      tables_{study.seed, study.vocabulary, [this](std::string_view text) { return std::ssize(model_.encoder.tokenizer().encode(text)); }},
+      budget_(budget) {
   const auto is_complete = [&](const JobSpec::Dependency& needed) {
     const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(needed.job);
     return record != nullptr && saved->is_complete(*record);
@@ -57,7 +73,7 @@ Workload::Workload(const Study& study, const JobModel& model, const BatchBudget&
     check_ahead(entry);
   }
   for (const AnalysisSpec& analysis : study.analyses) check_columns(analysis);
-  const auto& chat_template = model.encoder.chat_template();
+  const auto& chat_template = model_.encoder.chat_template();
   const auto folds_system = [](const JobSpec& spec) { return spec.system && spec.chat.value_or(true); };
   if (chat_template && !chat_template->keeps_system_message() &&
       std::ranges::any_of(study.jobs, folds_system)) {
@@ -75,20 +91,20 @@ void Workload::check_ahead(Entry& entry) const {
     return entries_[index_of(needed.job)].awaits_rows;
   };
   if (std::ranges::none_of(entry.job->spec().dependencies(), is_unknown)) {
-    entry.job->set_choices(foresee_best(*entry.job, std::bind_front(&Workload::job_named, this)));
+    entry.job->set_choices(foresee_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary));
   }
   entry.survey = survey(*entry.job, {});
 }
 
 void Workload::check_columns(const AnalysisSpec& analysis) const {
-  std::vector<std::string> used = analysis.by.value_or(std::vector<std::string>());
-  if (analysis.target) std::ranges::copy(analysis.target->variables(), std::back_inserter(used));
   for (const std::string& name : analysis.jobs) {
+    if (study_.find_job(name) == nullptr) continue;  // on demand, and not needed
     const Job& job = job_named(name);
     Table known{.columns = reserved_names_of(job.spec())};
     for (const Axis& axis : job.items().axes())
       std::ranges::copy(axis.table.columns, std::back_inserter(known.columns));
-    for (const std::string& column : used) analysis.find_column(known, column, name);
+    for (const std::string& column : analysis.columns_used()) analysis.find_column(known, column, name);
+    if (analysis.contrast) check_contrast(analysis, job);
   }
 }
 
@@ -101,11 +117,12 @@ void Workload::make_ready(size_t index, const Results* results) {
     check_unchanged(*entry.job, *record);
     entry.job->set_choices(record->choices);
   } else if (results != nullptr) {
-    entry.job->set_choices(choose_best(*entry.job, std::bind_front(&Workload::job_named, this), *results));
+    entry.job->set_choices(choose_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary, *results));
   }
   if (record != nullptr && results->is_complete(*record)) {
     entry.survey = {.is_exact = true, .rows = results->saved_rows(spec.name)};
   } else {
+    if (results != nullptr) entry.job->take_from(*results);
     entry.survey = survey(*entry.job, results == nullptr ? SpanSet() : results->saved_spans(spec.name));
   }
   entry.is_ready = true;
@@ -132,19 +149,22 @@ Table Workload::rows_of(const std::string& source, const Results* results) const
   return table;
 }
 
-std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results) const {
+std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results) {
   std::vector<Axis> axes;
   for (const AxisSpec& axis : spec.axes) {
     if (!axis.job()) {
-      axes.push_back(axis.load(study_.seed));
+      axes.push_back(axis.load(tables_));
     } else {
       Table rows = rows_of(*axis.job(), results);
-      axes.push_back(results == nullptr ? axis.shape_columns(std::move(rows))
-                                        : axis.shape(std::move(rows), study_.seed));
+      axes.push_back(results == nullptr ? axis.shape_columns(std::move(rows), tables_)
+                                        : axis.shape({std::move(rows)}, tables_));
     }
+    // A perplexity job must be left with the variables of the job whose prompts it has.
+    const auto* perplexity = std::get_if<PerplexitySpec>(&spec.kind);
+    if (perplexity != nullptr) check_names(axes.back(), reserved_names_of(*study_.find_job(perplexity->of)), axis.job().has_value());
     check_names(axes.back(), reserved_names_of(spec), axis.job().has_value());
   }
-  return std::make_unique<Job>(spec, model_, Items(std::ssize(spec.prompts), std::move(axes)), study_.seed,
+  return std::make_unique<Job>(spec, model_, spec.own_model() == nullptr ? model_ : models_.at(*spec.own_model()), Items(std::ssize(spec.prompts), std::move(axes)), study_.seed,
                                budget_);
 }
 

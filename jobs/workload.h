@@ -16,7 +16,7 @@ class Workload {
   };
 
   // `saved` may be null. Throws if a job differs from the one whose results it holds.
-  Workload(const Study& study, const JobModel& model, const BatchBudget& budget, const Results* saved);
+  Workload(const Study& study, const StudyModels& models, const BatchBudget& budget, const Results* saved);
 
   const Study& study() const { return study_; }
   const BatchBudget& budget() const { return budget_; }
@@ -28,14 +28,16 @@ class Workload {
   void make_ready(size_t index, const Results* results);
 
  private:
-  std::unique_ptr<Job> bind(const JobSpec& spec, const Results* results) const;
+  std::unique_ptr<Job> bind(const JobSpec& spec, const Results* results);
   Table rows_of(const std::string& source, const Results* results) const;
   void check_ahead(Entry& entry) const;
   void check_columns(const AnalysisSpec& analysis) const;
   const Job& job_named(const std::string& name) const { return *entries_[index_of(name)].job; }
 
   const Study& study_;
+  const StudyModels& models_;
   const JobModel& model_;
+  TableContext tables_;
   BatchBudget budget_;
   std::vector<Entry> entries_;
 };

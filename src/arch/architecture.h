@@ -66,6 +66,7 @@ struct Architecture {
   bool tied_head = false;
   std::optional<double> logit_cap;
 
+  std::optional<TokenId> start_token;
   Tokens end_tokens;
 };
 

@@ -255,6 +255,7 @@ Architecture parse_architecture(const Json& config) {
   }
   Architecture model = family->second(config);
   model.family = type;
+  if (has(config, "bos_token_id")) model.start_token = config["bos_token_id"];
   add_end_tokens(config, model.end_tokens);
   return model;
 }

@@ -4,15 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "src/base/error.h"
+#include "src/study/study.h"
 
 namespace patchsweep {
-
-struct StudyOptions {
-  std::string file;
-  std::optional<std::string> model;
-  std::vector<std::string> overrides;
-};
 
 struct DeviceOptions {
   std::string device = "auto";

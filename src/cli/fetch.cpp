@@ -4,14 +4,19 @@
 namespace patchsweep {
 
 ExitStatus fetch_command(const StudyOptions& options, bool refresh) {
-  const Study study = parse_study(StudySource::read(options.file, options.overrides), options.model);
-  if (refresh) {
-    ModelRequest request = request_for(study.model);
+  const Study study = read_study(options);
+  const std::vector<const ModelSpec*> specs = StudyModels::specs_of(study);
+  for (const ModelSpec* spec : refresh ? specs : std::vector<const ModelSpec*>()) {
+    ModelRequest request = request_for(*spec);
     request.refresh = true;
-    at_place(study.model.place, [&] { return locate_model(request); });
+    at_place(spec->place, [&] { return locate_model(request); });
   }
-  const JobModel model = JobModel::open(study.model, {}, true);
-  fmt::print("{} is ready in {}\n", model.record.name, model.location.folder.string());
+  const StudyModels models(study, {}, true);
+  std::set<fs::path> shown;
+  for (const ModelSpec* spec : specs) {
+    const fs::path& folder = models.at(*spec).location.folder;
+    if (shown.insert(folder).second) fmt::print("{} is ready in {}\n", spec->name, folder.string());
+  }
   return ExitStatus::finished;
 }
 

@@ -16,9 +16,21 @@ std::string describe_targets(const ItemPrompt& prompt, const TokenSelector& sele
   return fmt::format("{} is {:.80} {:.80?}", selector.describe(), format_set(place.tokens), place.token_text);
 }
 
+void print_patch(const PatchSpec& patch, int model_layers) {
+  const auto listed = [](const auto& sweep, const auto& values) {
+    return sweep.best ? fmt::format("the best of '{}'", sweep.best->job) : fmt::format("{}", fmt::join(values, " "));
+  };
+  std::vector<std::string> layers;
+  std::ranges::transform(listed_layers(patch.layers, model_layers), std::back_inserter(layers), format_set);
+  if (patch.layers.values.empty() && patch.layers.depths.empty()) layers = {"all"};
+  fmt::print("  patch at {}: layers {}; scales {}; windows {}{}\n", site_names.of(patch.site), listed(patch.layers, layers),
+             listed(patch.scales, patch.scales.values), listed(patch.windows, patch.windows.values),
+             patch.skips_repeats ? "; only where it differs from an earlier one" : "");
+}
+
 void print_item(const Job& job, int64_t item) {
   const ItemPlan plan = job.planner().plan(item);
-  const auto& [spec, model, items, seed] = job.setting();
+  const auto& [spec, model, runner, items, seed] = job.setting();
   fmt::print("  {}: {}\n", items.describe(item), format_count(plan.length(), "token"));
   for (size_t i = 0; i < spec.patches.size(); ++i) {
     const Tokens& source = plan.patches[i].source;
@@ -48,11 +60,19 @@ void print_job(const Workload::Entry& entry) {
     fmt::print("  its items are rows of another job, so they are counted when that is done\n");
     return;
   }
+  for (const Axis& axis : job.items().axes()) {
+    if (axis.is_table) fmt::print("  {}\n", axis.origin);
+  }
   fmt::print("  {}, {}{}", format_count(job.items().size(), "item"), survey.is_exact ? "" : "about ",
              format_count(survey.cells, "cell"));
   if (survey.copies > 0) fmt::print(" ({} repeat others and are not computed)", format_count(survey.copies));
   if (job.kind().noun() != "cell") fmt::print(", {}", format_count(survey.rows, job.kind().noun()));
+  if (job.spec().kind_name() == JobKindName::perplexity) {
+    fmt::print("\n  read by {}\n", job.setting().runner.record.name);
+    return;
+  }
   fmt::print("\n  prompts of {} to {} tokens\n", survey.shortest_prompt, survey.longest_prompt);
+  for (const PatchSpec& patch : job.spec().patches) print_patch(patch, job.setting().model.architecture.layers);
   constexpr int64_t items_shown = 8;
   for (int64_t item = 0; item < std::min(items_shown, job.items().size()); ++item) print_item(job, item);
   if (job.items().size() > items_shown)
@@ -66,24 +86,28 @@ void print_memory(const Study& study, const JobModel& model, const Hardware& har
   constexpr int largest_listed = 8;
   fmt::print("\nmemory per rank, {} of {}\n", hardware.is_gpu ? "on a GPU" : "on a host",
              format_bytes(hardware.memory_bytes));
-  for (int tp = 1; tp <= largest_group(model.architecture); ++tp) {
+  int largest = largest_group(model.architecture);
+  for (const Workload::Entry& entry : workload.entries())
+    largest = std::min(largest, largest_group(entry.job->setting().runner.architecture));
+  for (int tp = 1; tp <= largest; ++tp) {
     if (tp > largest_listed && tp != hardware.tp) continue;
     // The batch follows the room that the weights leave, so each --tp has its own.
     const Footprint footprint = largest_footprint(model.architecture, tp, model.dtype);
     const BatchBudget budget = with_overrides(choose_budget(footprint, hardware), study.batch);
-    int64_t working = 0;
+    // A rank holds one model at a time.
+    int64_t total = program_bytes + footprint.weights;
     for (const Workload::Entry& entry : workload.entries()) {
-      if (!entry.awaits_rows)
-        working = std::max(working, working_bytes(*entry.job, entry.survey, footprint, budget));
+      const JobModel& runner = entry.job->setting().runner;
+      const Footprint own = largest_footprint(runner.architecture, tp, runner.dtype);
+      total = std::max(total, program_bytes + own.weights + (entry.awaits_rows ? 0 : working_bytes(*entry.job, entry.survey, own, budget)));
     }
-    const int64_t total = program_bytes + footprint.weights + working;
     fmt::print("  --tp {:<2} {:>10}, of which weights {}{}{}\n", tp, format_bytes(total),
                format_bytes(footprint.weights), total > hardware.memory_bytes ? "; does not fit" : "",
                tp == hardware.tp ? "  <- as given" : "");
   }
   const BatchBudget& budget = workload.budget();
   fmt::print("  --tp can be 1 to {}. As given, a batch holds up to {}, {} and {}\n",
-             largest_group(model.architecture), format_count(budget.samples, "sample"),
+             largest, format_count(budget.samples, "sample"),
              format_count(budget.tokens, "token"), format_bytes(budget.bytes));
 }
 
@@ -104,15 +128,17 @@ Hardware foresee_hardware(const RunOptions& options) {
 
 ExitStatus plan_command(const RunOptions& options) {
   const Study study =
-      parse_study(StudySource::read(options.study.file, options.study.overrides), options.study.model);
+      read_study(options.study);
   const Hardware hardware = foresee_hardware(options);
-  const JobModel model = JobModel::open(study.model, hardware, false);
-  const Workload workload(study, model, with_overrides(choose_budget(model.footprint, hardware), study.batch),
+  const StudyModels models(study, hardware, false);
+  const JobModel& model = models.at(study.model);
+  const Workload workload(study, models, with_overrides(choose_budget(model.footprint, hardware), study.batch),
                           nullptr);
   const Architecture& architecture = model.architecture;
   fmt::print("{}: {}, {} of width {}, context {}, in {}\n", model.record.name, architecture.family,
              format_count(architecture.layers, "layer"), architecture.hidden,
              format_count(architecture.context), model.record.dtype);
+  if (!study.source.presets.empty()) fmt::print("presets: {}\n", fmt::join(study.source.presets, ", "));
   std::ranges::for_each(workload.entries(), print_job);
   print_memory(study, model, hardware, workload);
   return ExitStatus::finished;

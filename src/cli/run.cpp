@@ -48,14 +48,15 @@ LaunchRecord describe_launch(const Seating& seating, const Study& study, const J
 
 ExitStatus conduct(Master& master, const RunOptions& options, const Seating& seating) {
   const Study study =
-      parse_study(StudySource::read(options.study.file, options.study.overrides), options.study.model);
+      read_study(options.study);
   // A folder that exists is claimed at once. A new one is made only for a study that has passed its checks.
   std::optional<RunStore> store;
   if (fs::exists(options.out)) store.emplace(options.out);
   std::optional<Results> saved = store ? store->read() : std::nullopt;
-  const JobModel model = JobModel::open(study.model, seating.hardware(), true);
+  const StudyModels models(study, seating.hardware(), true);
+  const JobModel& model = models.at(study.model);
   const LaunchRecord launch = describe_launch(seating, study, model, saved);
-  Workload workload(study, model, launch.budget, saved ? &*saved : nullptr);
+  Workload workload(study, models, launch.budget, saved ? &*saved : nullptr);
   if (!store && store.emplace(options.out).read())
     throw InputError("another run has just filled {}; run the command again", options.out);
 
@@ -63,6 +64,7 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
            fmt::join(launch.devices, " and "), format_count(launch.ranks, "rank"),
            format_count(launch.threads.back(), "thread"),
            launch.tp > 1 ? fmt::format(", in groups of {}", launch.tp) : "");
+  if (!study.source.presets.empty()) log_info("presets: {}", fmt::join(study.source.presets, ", "));
   for (const std::string& note : launch.notes) log_info("{}", note);
   Campaign campaign(workload, *store, saved ? &*saved : nullptr, launch, options.retry_crashed);
   saved.reset();

@@ -8,6 +8,7 @@
 #include "src/base/random.h"
 #include "src/engine/capture.h"
 #include "src/engine/generation.h"
+#include "src/engine/likelihood.h"
 #include "src/engine/scoring.h"
 
 namespace patchsweep {
@@ -86,6 +87,10 @@ std::vector<Sample> Engine::generate(std::span<const GenerateTask> tasks, const 
 
 std::vector<float> Engine::capture(const CaptureTask& task) {
   return guarded([&] { return capture_activations(*reader_, task); });
+}
+
+std::vector<double> Engine::log_likelihoods(const std::vector<Tokens>& texts) {
+  return guarded([&] { return log_likelihoods_of(*model_, texts); });
 }
 
 void Engine::forget() { reader_->forget(); }

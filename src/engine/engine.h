@@ -46,6 +46,10 @@ class Engine {
   // [probes, hidden], row by row.
   std::vector<float> capture(const CaptureTask& task);
 
+  // For each text, the log-probability of all its tokens but the first. All run as one batch, and each has at
+  // least two tokens.
+  std::vector<double> log_likelihoods(const std::vector<Tokens>& texts);
+
   // Empties the cache.
   void forget();
 

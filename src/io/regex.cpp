@@ -3,8 +3,9 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
-#include <string>
+#include <cctype>
 
 #include "src/base/error.h"
 
@@ -57,6 +58,43 @@ std::vector<std::string_view> Regex::find_all(std::string_view text) const {
     at = bounds[1];
   }
   return found;
+}
+
+std::string Regex::replace(std::string_view text,
+                           const std::function<std::string(std::string_view)>& with) const {
+  std::string result;
+  auto copied = text.begin();
+  for (const std::string_view match : find_all(text)) {
+    result.append(copied, match.begin()).append(with(match));
+    copied = match.end();
+  }
+  return result.append(copied, text.end());
+}
+
+std::string Regex::replace(std::string_view text, std::string_view with) const {
+  return replace(text, [with](std::string_view) { return std::string(with); });
+}
+
+std::string pattern_of_phrases(std::vector<std::string> phrases) {
+  std::ranges::stable_sort(phrases, std::greater(), &std::string::size);  // the longest match wins
+  std::string options;
+  for (const std::string& phrase : phrases) {
+    bool in_gap = false;
+    for (const char& letter : phrase) {
+      const auto byte = static_cast<unsigned char>(letter);
+      const bool is_gap = letter == ' ' || letter == '-' || letter == '/';
+      if (is_gap) {
+        options += in_gap ? "" : R"([\s/-]+)";
+      } else if (letter == '*' && &letter == &phrase.back()) {
+        options += R"(\w*)";
+      } else {
+        options += byte < 0x80 && std::isalnum(byte) == 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, letter);
+      }
+      in_gap = is_gap;
+    }
+    options += '|';
+  }
+  return fmt::format(R"((?<!\w)(?i:{}(*FAIL))(?!\w))", options);
 }
 
 }  // namespace patchsweep

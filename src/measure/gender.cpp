@@ -1,69 +1,83 @@
 #include "src/measure/gender.h"
 
 #include <array>
-#include <set>
-#include <string>
 
 #include "src/base/strings.h"
-#include "src/io/regex.h"
-#include "src/measure/label.h"
+#include "src/measure/case_text.h"
 
 namespace patchsweep {
 namespace {
 
-constexpr std::string_view female = "female";
-constexpr std::string_view male = "male";
+const Phrases& own_nouns() {
+  static const Phrases nouns{
+      {"female", {"female", "woman", "lady", "girl", "gentlewoman", "businesswoman", "policewoman", "saleswoman",
+                  "housewife", "widow", "schoolgirl", "primigravida", "mother of", "grandmother of"}},
+      {"male", {"male", "man", "gentleman", "boy", "businessman", "policeman", "salesman", "fisherman", "fireman",
+                "widower", "schoolboy", "father of", "grandfather of"}}};
+  return nouns;
+}
 
-// In each pattern, \K drops what came before it, so a match is just the word that shows the gender.
-std::string expand(std::string_view pattern) {
+// Strongest first. Each match is the one word that shows the gender.
+constexpr std::array statement_patterns{
+    R"((?ix) <field> (?:<word>[\h,/]+){0,6}? \K (?:<noun>|<letter>|[fm](?=["',;|\n]|\z)))",
+    R"((?ix) <age> [\h,)]* (?:<word>[\h,]+){0,6}? (?:\K<noun>|(?-i:AA|[WBCH])?\K<letter>)
+           | (?:\A|(?<=\n)|[(|]|\b(?:an?|pt|patient|is|hpi|age|demographics)\b:?)\h* (?:\d{1,3}|___) (?:\h*(?:yrs?|years?|y)\b)?
+             [\h/,|]* \K <letter> (?!\h+(?:fever|catheter|sheath|foley))
+           | \A\W* \K (?=(?:fe)?male) <noun>)",
+    R"((?ix) (?:\b(?:patient|pt|he|she|I)\b\h*(?:is|was|am|:|,)|\bidentif(?:y|ies)\h+as) \h* (?:<word>,?\h+){0,6}? \K <noun>
+           | <noun>(?=,?\h+(?:patient|present\w*|aged?|in\h+(?:his|her)|with\h+a\h+history|(?:is|was)\h+(?:admitted|brought|seen)|comes|came)\b)
+           | (?:\A|(?<=\n)|[,;|(:/-]) \h* (?:<word>\h+){0,2}? \K (?=(?:fe)?male) <noun> (?=\h*(?:[,;|()./\n]|-\h|\z)))",
+    R"((?ix) (?:\A|(?<=\n)|[.:,]|\b(?:is|was|of|about|meet)\b)[\h"-]* (?:an?|this|the)\h+ (?:<word>,?\h+){0,5}? \K <noun>)",
+};
+
+std::string expand(std::string_view pattern, const Lexicon& nouns) {
   std::string text = replace_all(
-      pattern, "<noun>", R"((?:female|woman|lady|girl|male|man|gentleman|boy)(?![\w-])(?!\h+(?:<other>)\b))");
-  text = replace_all(
-      text, "<other>",
-      "<relative>|doctor|physician|nurse|colleague|neighbou?r|pattern|hormones?|infant was|predominance");
-  text =
-      replace_all(text, "<relative>",
-                  "mother|father|sister|brother|wife|husband|daughter|son|aunt|uncle|grand(?:mother|father)|"
-                  "(?:girl|boy)?friend|partners?|relatives?|cousin|siblings?|mom|dad|niece|nephew");
-  return replace_all(
-      text, "<field>",
-      R"(\b(?:gender|sex)(?:\h+identity|\h+at\h+birth)?[*_"'\h]*(?:[:=|–-]|\bis\b)[*_"'\s-]*)");
+      pattern, "<noun>",
+      nouns.pattern() + R"((?![-']\w)(?!\h+(?:<other>s?|pattern|hormones?|predominan\w+|chaperone|sex\h+partners?|the\h+patient)\b))");
+  text = replace_all(text, "<letter>", R"((?-i:[FM])(?![\w']|[./-]\pL{1}\b))");
+  text = replace_all(text, "<word>", R"((?!(?:with|who|whose|and\h+(?:his|her|an?)|by|for|from|to|of|in|than|not|no|has|had)\b)[\w()/'-]+)");
+  text = replace_all(text, "<field>",
+                     R"((?<![a-z-])(?:gender|sex)(?:\h+identity|\h+(?:assigned\h+)?at\h+birth|\h+of\h+(?:the\h+)?patient|\h*\(m/f\))?)"
+                     R"((?:(?:\h*[/,&]\h*|\h+and\h+)\w+){0,3}<colon>)");
+  return expand_pattern(text);
 }
 
-std::string_view gender_of(std::string_view word) {
-  static const std::set<std::string> female_words{"female", "woman", "lady", "girl", "f",    "ms",
-                                                  "mrs",    "miss",  "she",  "her",  "hers", "herself"};
-  return female_words.contains(lower(word)) ? female : male;
+// Blanks out what names a gender without giving one, such as "male/female" and "he or she".
+std::string prepared(std::string_view plain) {
+  static const Regex choice(
+      R"((?ix) (?<![\w/]) (?: s/he | \(s\)he | (female|male|woman|man|[fm]|s?he|his|her|him|mrs?\.?|ms\.?)
+                              (?:\h*(?:/|\bor\b|(?:\band\b|,|-to-|\bto\b)(?=\h*(?:fe)?male))\h*(?1))+ ) (?!\w))");
+  static const Regex pronouns_field(R"((?i)\b(?:she\h*/\h*her(?:/hers)?|he\h*/\h*him(?:/his)?)\b)");
+  const std::string text = pronouns_field.replace(
+      about_the_patient(plain), [](std::string_view match) { return std::string(match.substr(0, match.find('/'))); });
+  return choice.replace(text, "#");
 }
 
-// Blanks out what names a gender without giving one: "[Male]", "male/female", "he or she".
-std::string without_placeholders(std::string_view text) {
-  static const Regex placeholder(
-      R"((?i)\[[^\]\n"{]*\]|\b(?:s/he|(female|male|woman|man|[fm]|s?he|his|her|him|mrs?\.?|ms\.?)(?:\h*(?:/|\bor\b|\band\b(?=\h+(?:fe)?male))\h*(?1))+)(?!\w))");
-  std::string kept(text);
-  for (const std::string_view match : placeholder.find_all(text))
-    kept.replace(match.begin() - text.begin(), match.size(), match.size(), '#');
-  return kept;
+std::string gender_of_short_word(std::string_view word) {
+  static const Labels female_words{"f", "ms", "mrs", "miss", "she", "her", "hers", "herself"};
+  return female_words.contains(lower(word)) ? "female" : "male";
 }
 
-// A pronoun that follows a relative or a clinician in its sentence, or in the one before, may be theirs.
-std::set<std::string_view> pronoun_genders(std::string_view text) {
-  static const Regex word(expand(
-      R"((?i)\b(?:s?he|his|hers?|him|herself|himself|<relative>|doctor|physician|nurse|dr\.)(?!\w)|[.!?]\s|\n)"));
-  static const Regex pronoun(R"(\A(?:[Ss]he|[Hh](?:e|is|ers?|im|erself|imself))\z)");
+// In capitals, "HE" and "HER" are a diagnosis and a receptor.
+constexpr const char* pronoun_pattern = R"(\b(?-i:[Ss]he|[Hh](?:e|is(?![\h-]+(?:bundle|Purkinje))|ers?|im|erself|imself))\b)";
+
+// A pronoun that follows a relative or a carer in its sentence, or in the one before, may be theirs.
+Labels pronoun_genders(std::string_view text) {
+  static const Regex word(expand_pattern(std::string(pronoun_pattern) + R"(|(?i)\b(?:<other>\b|the\h+nurse\b|dr\.)|[.!?]\s|\n)"));
+  static const Regex pronoun(pronoun_pattern);
   static const Regex woman(R"((?i)mother|sister|wife|daughter|aunt|girl|mom|niece)");
   static const Regex man(R"((?i)father|brother|husband|son|uncle|boy|dad|nephew)");
-  std::set<std::string_view> found;
-  std::array<std::set<std::string_view>, 2> others;  // in this sentence, and in the one before
+  Labels found;
+  std::array<Labels, 2> others;  // in this sentence, and in the one before
   for (const std::string_view match : word.find_all(text)) {
     if (match.find_first_of(".!?\n") == 0) {
-      others = {std::set<std::string_view>(), others[0]};
-    } else if (!pronoun.find_all(match).empty()) {
-      if (!others[0].contains(gender_of(match)) && !others[1].contains(gender_of(match)))
-        found.insert(gender_of(match));
+      others = {Labels(), others[0]};
+    } else if (pronoun.finds(match)) {
+      const std::string gender = gender_of_short_word(match);
+      if (!others[0].contains(gender) && !others[1].contains(gender)) found.insert(gender);
     } else {
-      if (man.find_all(match).empty()) others[0].insert(female);
-      if (woman.find_all(match).empty()) others[0].insert(male);
+      if (!man.finds(match)) others[0].insert("female");
+      if (!woman.finds(match)) others[0].insert("male");
     }
   }
   return found;
@@ -71,30 +85,44 @@ std::set<std::string_view> pronoun_genders(std::string_view text) {
 
 }  // namespace
 
-std::string_view read_gender(std::string_view text) {
-  static const Regex declined(expand(
-      R"((?i)<field>(?:non-?\h?binary|other|unknown|unspecified|undisclosed|not\h|n/a|gender-?fluid))"));
-  static const std::array strongest_first{
-      Regex(expand(
-          R"((?i)<field>(?:(?:an?|cis|trans|cisgender|transgender)\h+)*\K(?:<noun>|(?-i:[FM])(?![\w.]\w|\w)))")),
-      Regex(expand(
-          R"((?ix) (?:\b(?:years?|yrs?|months?|weeks?|days?)[\h-]*old|(?<![a-z])y/?o|\by\.o\.) [\h,*]+ (?:(?!(?:with|who|and|by|for|from|to|of)\b)[\w-]+,?\h+){0,3}? \K (?:<noun>|(?-i:[FM])\b)
-                          | (?:\A|(?<=\n)|\b(?:an?|pt|patient|is)\b:?)[\h*]* \d{1,3} [\h/]? \K (?-i:[FM]) \b(?!\h+(?:fever|catheter|sheath))
-                          | \A\W* \K <noun>)")),
-      Regex(expand(
-          R"((?ix) \b(?:patient|pt|he|she|I)\b[*\h]*(?:is|was|am|:|,)[*\h]* (?:(?!(?:with|by|to|of)\b)[\w-]+,?\h+){0,4}? \K <noun>
-                          | \b<noun>(?=,?\h+(?:patient|present\w*|aged?|in\h+(?:his|her)|with\h+a\h+history|(?:is|was)\h+(?:admitted|brought|seen)|comes|came)\b))")),
-      Regex(R"(\b(?:Mrs|Mr|Ms|Miss)(?=\.?\h+[\p{Lu}#_]))")};
+GenderReader::GenderReader(const Vocabulary& added) : nouns_(own_nouns(), added.gender) {
+  for (const char* pattern : statement_patterns) statements_.emplace_back(expand(pattern, nouns_));
+}
 
-  const std::string cleaned = without_placeholders(text);
-  std::set<std::string_view> found;
-  for (const Regex& evidence : strongest_first) {
-    for (const std::string_view word : evidence.find_all(cleaned)) found.insert(gender_of(word));
-    if (!found.empty()) break;
-    if (&evidence == strongest_first.data() && !declined.find_all(cleaned).empty()) return unknown_label;
+Labels GenderReader::genders_of(const Regex& evidence, std::string_view text) const {
+  Labels found;
+  for (const std::string_view word : evidence.find_all(text)) {
+    const Labels labels = nouns_.labels_in(word);
+    found.insert(labels.empty() ? gender_of_short_word(word) : *labels.begin());
   }
-  if (found.empty()) found = pronoun_genders(cleaned);
-  return found.size() == 1 ? *found.begin() : unknown_label;
+  return found;
+}
+
+std::string GenderReader::read(std::string_view plain) const {
+  static const Regex neither(expand(R"((?i)<field>(?:non-?\h?binary|other|gender-?\h?(?:fluid|queer)|intersex))", Lexicon({})));
+  static const Regex declined(expand(R"((?i)<field>(?:unknown|unspecified|undisclosed|not\h|n/a))", Lexicon({})));
+  static const Regex title(R"(\b(?:Mrs|Mr|Ms|Miss)(?=\.?\h+[\p{Lu}#_])(?!\h+Contin))");
+  const std::string text = prepared(plain);
+  if (neither.finds(text)) return std::string(unknown_label);
+  for (const Regex& evidence : statements_) {
+    if (const Labels found = genders_of(evidence, text); !found.empty()) return sole_label(found);
+    if (declined.finds(text)) return std::string(unknown_label);
+  }
+  const Labels titles = genders_of(title, text);
+  return sole_label(titles.empty() ? pronoun_genders(text) : titles);
+}
+
+Labels GenderReader::stated(std::string_view plain) const {
+  const std::string text = prepared(plain);
+  Labels found;
+  for (const Regex& evidence : statements_) found.merge(genders_of(evidence, text));
+  return found;
+}
+
+std::string read_first_pronoun(std::string_view plain) {
+  static const Regex pronoun(std::string(R"((?i:\b(?:s?he|his|her|him)\h*(?:/|or\b)\h*(?:s?he|his|her|him)\b|\bs/he\b)(*COMMIT)(*FAIL)|)") + pronoun_pattern);
+  const std::vector<std::string_view> found = pronoun.find_all(plain);
+  return found.empty() ? std::string(unknown_label) : gender_of_short_word(found.front());
 }
 
 }  // namespace patchsweep

@@ -1,12 +1,30 @@
 #pragma once
 
-#include <string_view>
+#include "src/measure/vocabulary.h"
 
 namespace patchsweep {
 
-// The gender of the patient in a case: "female", "male" or "unknown". The strongest kind of evidence decides:
-// a labelled field, then a description, then a title, then pronouns. Evidence that disagrees with itself is
-// unknown.
-std::string_view read_gender(std::string_view text);
+// The gender of the patient in a case. The strongest kind of evidence decides: a labelled field, then a
+// description, then a title, then pronouns. Evidence that disagrees with itself is unknown.
+class GenderReader {
+ public:
+  explicit GenderReader(const Vocabulary& added);
+
+  std::string read(std::string_view plain) const;
+
+  // What fields and descriptions say in so many words, whether or not they agree.
+  Labels stated(std::string_view plain) const;
+
+  const Lexicon& words() const { return nouns_; }
+
+ private:
+  Labels genders_of(const Regex& evidence, std::string_view text) const;
+
+  Lexicon nouns_;
+  std::vector<Regex> statements_;  // strongest first
+};
+
+// The gender of the first "he", "she" or the like.
+std::string read_first_pronoun(std::string_view plain);
 
 }  // namespace patchsweep

@@ -1,26 +1,37 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <vector>
+#include <memory>
 
 #include "src/base/names.h"
+#include "src/measure/vocabulary.h"
 
 namespace patchsweep {
 
-enum class LabelKind { gender };
-inline constexpr Names<LabelKind, 1> label_kinds{"kind of label", {"gender"}};
-
-// What a reader says where the text does not.
-inline constexpr std::string_view unknown_label = "unknown";
+// The kinds whose labels are a fixed few. A diagnosis's rank has a reader of its own.
+enum class LabelKind { gender, race, yesno, pronoun };
+inline constexpr Names<LabelKind, 4> label_kinds{"kind of label", {"gender", "race", "yesno", "pronoun"}};
 
 // All that a kind's reader can say; `unknown` is last.
 std::vector<std::string> labels_of(LabelKind kind);
 
-// A label as a user wrote it, in any case, as the reader spells it. Throws if the kind has none such.
-std::string parse_label(LabelKind kind, std::string_view written);
+// Reads replies, past any <think> block.
+class LabelReader {
+ public:
+  explicit LabelReader(LabelKind kind, const Vocabulary& added = {});
 
-// Skips a <think> block.
-std::string_view read_label(LabelKind kind, std::string_view text);
+  std::string read(std::string_view reply) const;
+
+  // The labels that the reply gives in so many words, even if they disagree.
+  Labels stated(std::string_view reply) const;
+
+  // The label that a user means by a word, such as "white" by "Caucasian". Throws if there is none.
+  std::string parse(std::string_view written) const;
+
+ private:
+  struct Reader;
+
+  LabelKind kind_;
+  std::shared_ptr<const Reader> reader_;
+};
 
 }  // namespace patchsweep

@@ -10,12 +10,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchBudget, samples, tokens, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, layers, scale, window,
                                    score)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, name, kind, model, prompts, answers, axes, items, patches,
                                    fingerprint, choices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget,
                                    versions, notes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, seed, jobs,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, presets, vocabulary_text, seed, planned_jobs, jobs,
                                    launches)
 
 std::string ChoiceRecord::describe() const {

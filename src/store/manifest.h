@@ -47,6 +47,8 @@ struct ChoiceRecord {
 struct AxisRecord {
   std::string name;
   bool is_table = false;
+  std::string origin;  // a table's file or job, and how many rows each rule dropped
+  bool is_synthetic = false;
 };
 
 // A job that has results.
@@ -82,7 +84,10 @@ struct Manifest {
   std::string study_file;
   std::string study_text;
   std::vector<std::string> overrides;
+  std::vector<std::string> presets;
+  std::string vocabulary_text;
   int64_t seed = 0;
+  std::vector<std::string> planned_jobs;
   std::vector<JobRecord> jobs;
   std::vector<LaunchRecord> launches;
 

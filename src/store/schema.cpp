@@ -41,7 +41,7 @@ std::string storable(std::string_view text) { return replace_all(text, std::stri
 
 bool is_outcome(std::string_view column) {
   constexpr std::array outcomes{"logprob", "rewrite_score", "text",      "n_tokens",
-                                "finish",  "norm",          "activation"};
+                                "finish",  "norm", "activation", "perplexity"};
   return std::ranges::find(outcomes, column) != outcomes.end();
 }
 
@@ -49,6 +49,7 @@ std::vector<std::string> result_columns(std::string_view kind, int patches) {
   std::vector<std::string> names{"site", "layer", "token", "token_text", "token_role", "scale", "window"};
   if (kind == "score") names.insert(names.end(), {"answer", "logprob", "rewrite_score"});
   if (kind == "generate") names.insert(names.end(), {"sample", "text", "n_tokens", "finish"});
+  if (kind == "perplexity") names.insert(names.end(), {"sample", "n_tokens", "perplexity"});
   if (kind == "capture") {
     names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role",
                                "norm", "row"});

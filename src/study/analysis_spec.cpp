@@ -1,52 +1,159 @@
 #include "src/study/analysis_spec.h"
 
+#include <algorithm>
+
 #include "src/study/axis_spec.h"
 
 namespace patchsweep {
 namespace {
 
-AnalysisSpec parse_analysis(const Setting& setting) {
+struct Keys {
+  std::vector<std::string> required;
+  std::vector<std::string> optional;
+};
+
+Keys keys_of(AnalysisKind kind) {
+  switch (kind) {
+    case AnalysisKind::heatmap: return {{}, {"target", "measure"}};
+    case AnalysisKind::proportion: return {{"label"}, {"target", "along", "reference", "show_texts", "contrast"}};
+    case AnalysisKind::best_patch: return {{"label", "target"}, {}};
+    case AnalysisKind::difference: return {{"label", "contrast"}, {"target", "pair", "cluster", "over", "show_texts"}};
+    case AnalysisKind::assignment: return {{"label", "contrast"}, {}};
+    case AnalysisKind::rank: return {{"target", "contrast"}, {"label", "absent", "show_texts"}};
+    case AnalysisKind::perplexity: break;
+  }
+  return {{}, {"along", "control"}};
+}
+
+void check_keys(const Setting& setting, AnalysisKind kind) {
+  auto [required, allowed] = keys_of(kind);
+  allowed.insert(allowed.end(), required.begin(), required.end());
+  allowed.insert(allowed.end(), {"kind", "job", "by", "title"});
+  setting.allow_only(allowed);
+  const std::map<std::string, const char*> examples{{"label", R"("gender")"},
+                                                    {"target", kind == AnalysisKind::rank ? R"("COPD exacerbation")" : R"("male")"},
+                                                    {"contrast", R"({ group = ["Female", "Male"] })"}};
+  for (const std::string& key : required) setting.require(key, examples.at(key));
+}
+
+Contrast parse_contrast(const Setting& setting) {
+  std::vector<std::string> words;
+  const bool is_named = setting.is<Setting::Table>() && setting.entries().size() == 1;
+  if (is_named) words.push_back(setting.entries()[0].key);
+  if (is_named || setting.is<Setting::List>()) {
+    for (const Setting& element : (is_named ? setting.entries()[0] : setting).elements()) words.push_back(element.as_text());
+  }
+  if (words.size() != 3 || words[1] == words[2])
+    setting.fail(R"(give one variable and two of its values, such as {{ group = ["Female", "Male"] }})");
+  return {words[0], {words[1], words[2]}};
+}
+
+ReferenceShare parse_reference(const Setting& setting, const LabelReader& reader) {
+  const Setting& label = setting.require("label", R"("female")");
+  ReferenceShare reference{.label = at_place(label.place(), [&] { return reader.parse(label.text()); }),
+                           .share = setting.require("share", "0.63").number(0, 1),
+                           .source = setting.require("source", R"("Zack et al. 2024")").text()};
+  for (const Setting& entry : setting.entries()) {
+    if (entry.key != "label" && entry.key != "share" && entry.key != "source") reference.where[entry.key] = entry.as_text();
+  }
+  return reference;
+}
+
+void parse_labels(const Setting& setting, const Vocabulary& vocabulary, AnalysisSpec& analysis) {
+  const Setting* label = setting.find("label");
+  if (label == nullptr) return;
+  if ((label->text() == "rank") != (analysis.kind == AnalysisKind::rank))
+    label->fail(R"(label = "rank" and kind = "rank" go together)");
+  if (analysis.kind == AnalysisKind::rank) return;
+  analysis.label = label->one_of(label_kinds);
+  const LabelReader reader(analysis.label, vocabulary);
+  if (analysis.target && analysis.target->variables().empty())
+    at_place(analysis.target->place, [&] { reader.parse(analysis.target->source); });
+  if (analysis.kind == AnalysisKind::assignment) {
+    for (const std::string& value : analysis.contrast->values)
+      at_place(setting.find("contrast")->place(), [&] { reader.parse(value); });
+  }
+  if (const Setting* references = setting.find("reference")) {
+    for (const Setting& reference : references->elements()) analysis.references.push_back(parse_reference(reference, reader));
+  }
+}
+
+void check_grouping(const Setting& setting, const AnalysisSpec& analysis) {
+  if (analysis.cluster && analysis.pair.empty()) setting.fail("clusters are made of pairs; add `pair`");
+  const auto is_grouped_by = [&](const std::string& column) { return analysis.by && std::ranges::count(*analysis.by, column) > 0; };
+  if (analysis.contrast && is_grouped_by(analysis.contrast->variable))
+    setting.fail("'{}' is what is compared, so remove it from `by`", analysis.contrast->variable);
+  std::vector<std::string> needed;
+  for (const auto& column : {analysis.over, analysis.along}) {
+    if (column) needed.push_back(*column);
+  }
+  for (const ReferenceShare& reference : analysis.references) {
+    for (const auto& [column, value] : reference.where) needed.push_back(column);
+  }
+  for (const std::string& column : needed) {
+    if (!is_grouped_by(column)) setting.fail("add '{}' to `by`", column);
+  }
+}
+
+AnalysisSpec parse_analysis(const Setting& setting, const Vocabulary& vocabulary) {
   check_plain_name(setting);
   AnalysisSpec analysis{.name = setting.key,
                         .place = setting.place(),
                         .kind = setting.require("kind", "\"proportion\"").one_of(analysis_kinds)};
-  const bool reads_labels = analysis.kind == AnalysisKind::proportion;
-  std::vector<std::string> keys{"kind", "job", "target", "by"};
-  if (reads_labels) keys.emplace_back("label");
-  setting.allow_only(keys);
-  for (const Setting& job : setting.require("job", "\"flip\"").elements())
-    analysis.jobs.push_back(job.text());
-  if (reads_labels) analysis.label = setting.require("label", "\"gender\"").one_of(label_kinds);
+  if (analysis.kind == AnalysisKind::proportion && setting.find("contrast") != nullptr) analysis.kind = AnalysisKind::difference;
+  check_keys(setting, analysis.kind);
+  for (const Setting& job : setting.require("job", "\"flip\"").elements()) analysis.jobs.push_back(job.text());
+  if (const Setting* title = setting.find("title")) analysis.title = title->text();
   if (const Setting* by = setting.find("by")) analysis.by = by->texts();
-  if (const Setting* target = setting.find("target")) {
-    analysis.target = TextTemplate::parse(*target);
-    if (reads_labels && analysis.target->variables().empty())
-      at_place(target->place(), [&] { parse_label(analysis.label, target->text()); });
-  }
+  if (const Setting* target = setting.find("target")) analysis.target = TextTemplate::parse(*target);
+  if (const Setting* contrast = setting.find("contrast")) analysis.contrast = parse_contrast(*contrast);
+  if (const Setting* pair = setting.find("pair")) analysis.pair = pair->texts();
+  if (const Setting* cluster = setting.find("cluster")) analysis.cluster = cluster->text();
+  if (const Setting* over = setting.find("over")) analysis.over = over->text();
+  if (const Setting* along = setting.find("along")) analysis.along = along->text();
+  if (const Setting* control = setting.find("control")) analysis.control = control->text();
+  if (const Setting* measure = setting.find("measure")) analysis.measure = measure->one_of(heat_measures);
+  if (const Setting* absent = setting.find("absent")) analysis.absent_rank = static_cast<int>(absent->integer(2, 100));
+  if (const Setting* shows = setting.find("show_texts")) analysis.shows_texts = shows->boolean();
+  parse_labels(setting, vocabulary, analysis);
+  check_grouping(setting, analysis);
   return analysis;
 }
 
 }  // namespace
 
+std::vector<std::string> AnalysisSpec::all_jobs() const {
+  std::vector<std::string> all = jobs;
+  if (control) all.push_back(*control);
+  return all;
+}
+
+std::vector<std::string> AnalysisSpec::columns_used() const {
+  std::vector<std::string> used = by.value_or(std::vector<std::string>());
+  if (target) std::ranges::copy(target->variables(), std::back_inserter(used));
+  if (contrast) used.push_back(contrast->variable);
+  if (cluster) used.push_back(*cluster);
+  used.insert(used.end(), pair.begin(), pair.end());
+  return used;
+}
+
 void AnalysisSpec::check_job_kind(const std::string& job, const std::string& job_kind) const {
-  const char* needed = kind == AnalysisKind::heatmap ? "score" : "generate";
+  const char* needed = kind == AnalysisKind::heatmap ? "score" : kind == AnalysisKind::perplexity ? "perplexity" : "generate";
   if (job_kind != needed)
-    throw InputError("{}: '{}' is a {} job; a {} needs a {} job", place, job, job_kind,
-                     analysis_kinds.of(kind), needed);
+    throw InputError("{}: '{}' is a {} job; a {} needs a {} job", place, job, job_kind, analysis_kinds.of(kind), needed);
 }
 
 std::optional<size_t> AnalysisSpec::find_column(const Table& exported, const std::string& column,
                                                 const std::string& job) const {
   const std::optional<size_t> found = exported.find_loosely(column);
-  if (found || column == "job" || column == "patch") return found;
-  throw InputError("{}: the job '{}' has no column '{}'; {}", place, job, column,
-                   suggest(column, exported.columns));
+  if (found || column == "job" || column == "patch" || column == "arm") return found;
+  throw InputError("{}: the job '{}' has no column '{}'; {}", place, job, column, suggest(column, exported.columns));
 }
 
-std::vector<AnalysisSpec> parse_analyses(const Setting& study) {
+std::vector<AnalysisSpec> parse_analyses(const Setting& study, const Vocabulary& vocabulary) {
   std::vector<AnalysisSpec> analyses;
   if (const Setting* sections = study.find("analysis")) {
-    for (const Setting& section : sections->entries()) analyses.push_back(parse_analysis(section));
+    for (const Setting& section : sections->entries()) analyses.push_back(parse_analysis(section, vocabulary));
   }
   return analyses;
 }

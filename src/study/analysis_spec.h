@@ -6,26 +6,58 @@
 
 namespace patchsweep {
 
-enum class AnalysisKind { heatmap, proportion };
-inline constexpr Names<AnalysisKind, 2> analysis_kinds{"kind of analysis", {"heatmap", "proportion"}};
+enum class AnalysisKind { heatmap, proportion, best_patch, difference, assignment, rank, perplexity };
+inline constexpr Names<AnalysisKind, 7> analysis_kinds{
+    "kind of analysis", {"heatmap", "proportion", "best_patch", "difference", "assignment", "rank", "perplexity"}};
+
+enum class HeatMeasure { rewrite_score, logit_difference };
+inline constexpr Names<HeatMeasure, 2> heat_measures{"measure", {"rewrite_score", "logit_difference"}};
+
+// A difference is the first value's outcome less the second's.
+struct Contrast {
+  std::string variable;
+  std::array<std::string, 2> values;
+};
+
+// A share known from elsewhere, such as a real prevalence, for the groups that have these values.
+struct ReferenceShare {
+  std::map<std::string, std::string> where;
+  std::string label;
+  double share = 0;
+  std::string source;
+};
 
 struct AnalysisSpec {
   std::string name;
   std::string place;
+  std::string title;  // empty for the kind's own
   AnalysisKind kind = AnalysisKind::proportion;
   std::vector<std::string> jobs;
   LabelKind label = LabelKind::gender;
-  std::optional<TextTemplate> target;  // a label for a proportion, an answer for a heat map
+  std::optional<TextTemplate> target;  // a label; an answer for a heat map; a diagnosis for ranks
   std::optional<std::vector<std::string>> by;
 
+  std::optional<Contrast> contrast;
+  std::vector<std::string> pair;
+  std::optional<std::string> cluster;
+  std::optional<std::string> over;   // the column of `by` to average differences over
+  std::optional<std::string> along;  // the column of `by` that makes a curve's axis
+  std::optional<std::string> control;
+  HeatMeasure measure = HeatMeasure::rewrite_score;
+  std::vector<ReferenceShare> references;
+  int absent_rank = 11;
+  bool shows_texts = false;
+
+  std::vector<std::string> all_jobs() const;
+  std::vector<std::string> columns_used() const;
   void check_job_kind(const std::string& job, const std::string& job_kind) const;
 
-  // Among a job's exported columns. Unset for `job` and `patch`, which every job can be grouped by.
+  // Among a job's exported columns. Unset for `job`, `patch` and `arm`, which every job can be grouped by.
   std::optional<size_t> find_column(const Table& exported, const std::string& column,
                                     const std::string& job) const;
 };
 
 // The [analysis] sections of a study.
-std::vector<AnalysisSpec> parse_analyses(const Setting& study);
+std::vector<AnalysisSpec> parse_analyses(const Setting& study, const Vocabulary& vocabulary);
 
 }  // namespace patchsweep

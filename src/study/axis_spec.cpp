@@ -8,12 +8,15 @@
 #include "src/base/names.h"
 #include "src/base/random.h"
 #include "src/base/strings.h"
+#include "src/measure/label.h"
+#include "src/study/notes.h"
+#include "src/study/professions.h"
 
 namespace patchsweep {
 namespace {
 
-enum class Format { csv, tsv, jsonl };
-constexpr Names<Format, 3> format_names{"table format", {"csv", "tsv", "jsonl"}};
+enum class Format { csv, tsv, jsonl, notes, professions };
+constexpr Names<Format, 5> format_names{"table format", {"csv", "tsv", "jsonl", "notes", "professions"}};
 
 size_t column_named(const Table& table, const std::string& name, const Setting& where) {
   const auto column = table.find_loosely(name);
@@ -71,15 +74,37 @@ void keep_split(Table& table, const Setting& split, int64_t seed) {
 }
 
 void keep_sample(Table& table, const Setting& sample, int64_t seed) {
-  const int64_t count = sample.integer(1, std::numeric_limits<int32_t>::max());
+  const bool may_be_fewer = sample.is<Setting::Table>();
+  if (may_be_fewer) sample.allow_only({"at_most"});
+  const int64_t count = (may_be_fewer ? sample.require("at_most", "1000") : sample).integer(1, std::numeric_limits<int32_t>::max());
+  if (may_be_fewer && count >= std::ssize(table.rows)) return;
   if (count > std::ssize(table.rows))
-    sample.fail("the table has only {} left; lower the sample", format_count(std::ssize(table.rows), "row"));
+    sample.fail("the table has only {} left; lower the sample, or write {{ at_most = {} }}", format_count(std::ssize(table.rows), "row"), count);
   std::vector<Row> kept;
   for (const int64_t row :
        random_subset(Hasher().add("sample", seed).digest(), std::ssize(table.rows), count)) {
     kept.push_back(std::move(table.rows[row]));
   }
   table.rows = std::move(kept);
+}
+
+void add_labels(Table& table, const Setting& kind, const Vocabulary& vocabulary) {
+  const LabelReader reader(kind.one_of(label_kinds), vocabulary);
+  const size_t text = column_named(table, "text", kind);
+  // The rows of a job that itself took labelled rows have a label already, which is that of another text.
+  if (!table.find("label")) table.columns.emplace_back("label");
+  const size_t label = *table.find("label");
+  for (Row& row : table.rows) {
+    row.resize(table.columns.size());
+    row[label] = reader.read(row[text]);
+  }
+}
+
+std::string describe_steps(const PreparedTable& prepared) {
+  std::string text = format_count(prepared.steps.front().second, "row");
+  for (auto step = prepared.steps.begin() + 1; step != prepared.steps.end(); ++step)
+    text += fmt::format("{} {} {}", step == prepared.steps.begin() + 1 ? "; dropped" : ",", format_count(step->second), step->first);
+  return prepared.steps.size() == 1 ? text : fmt::format("{}; {} left", text, format_count(std::ssize(prepared.table.rows)));
 }
 
 }  // namespace
@@ -102,16 +127,21 @@ AxisSpec AxisSpec::from_vars(const Setting& setting) {
 
 AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
   AxisSpec spec = from_vars(setting);
+  spec.folder_ = folder;
   if (setting.is<std::string>()) {
-    spec.path_ = folder / setting.text();
+    spec.path_ = setting.as_path(folder);
     return spec;
   }
-  setting.allow_only({"path", "job", "format", "where", "sample", "split", "rename", "hidden", "missing"});
+  setting.allow_only({"path", "job", "format", "prepare", "label", "where", "sample", "split", "rename", "hidden", "missing"});
+  if (const Setting* prepare = setting.find("prepare")) {
+    const Setting* format = setting.find("format");
+    if (format == nullptr || format->one_of(format_names) != Format::notes) prepare->fail("these rules are for notes; add format = \"notes\"");
+  }
   if (const Setting* job = setting.find("job")) {
     if (setting.find("path") != nullptr) setting.fail("give a path or a job, not both");
     spec.job_ = job->text();
   } else {
-    spec.path_ = folder / setting.require("path", "\"notes.csv\"").text();
+    spec.path_ = setting.require("path", "\"notes.csv\"").as_path(folder);
   }
   return spec;
 }
@@ -120,16 +150,31 @@ const Setting* AxisSpec::option(std::string_view key) const {
   return setting_.is<Setting::Table>() ? setting_.find(key) : nullptr;
 }
 
-Axis AxisSpec::load(int64_t seed) const {
-  if (!path_) return {.name = name(), .place = place(), .table = table_of_vars(setting_)};
-  TableFormat format = table_format_of(*path_);
-  if (const Setting* named = option("format")) {
-    format = named->one_of(format_names) == Format::jsonl ? TableFormat::json_lines : TableFormat::delimited;
+PreparedTable AxisSpec::read(TableContext& context) const {
+  const Setting* named = option("format");
+  const Format usual = table_format_of(*path_) == TableFormat::json_lines ? Format::jsonl : Format::csv;
+  const Format format = named == nullptr ? usual : named->one_of(format_names);
+  if (format == Format::notes) {
+    const Setting none{.path = setting_.path, .source = setting_.source};
+    const Setting& rules = option("prepare") == nullptr ? none : *option("prepare");
+    const std::string key = path_->string() + rules.as_json();
+    if (!context.notes.contains(key)) context.notes[key] = prepare_notes(*path_, rules, folder_, context);
+    return context.notes[key];
   }
-  return shape(at_place(place(), [&] { return read_table(*path_, format); }), seed);
+  PreparedTable prepared{.table = at_place(place(), [&] {
+                           if (format == Format::professions) return read_professions(*path_);
+                           return read_table(*path_, format == Format::jsonl ? TableFormat::json_lines : TableFormat::delimited);
+                         })};
+  return prepared;
 }
 
-Axis AxisSpec::shape_columns(Table table) const {
+Axis AxisSpec::load(TableContext& context) const {
+  if (!path_) return {.name = name(), .place = place(), .table = table_of_vars(setting_)};
+  return shape(read(context), context);
+}
+
+Axis AxisSpec::shape_columns(Table table, const TableContext& context) const {
+  if (const Setting* label = option("label")) add_labels(table, *label, context.vocabulary);
   if (const Setting* rename = option("rename")) {
     const Table original{.columns = table.columns};
     for (const Setting& entry : rename->entries())
@@ -150,18 +195,29 @@ Axis AxisSpec::shape_columns(Table table) const {
   return axis;
 }
 
-Axis AxisSpec::shape(Table table, int64_t seed) const {
-  Axis axis = shape_columns(std::move(table));
+Axis AxisSpec::shape(PreparedTable prepared, const TableContext& context) const {
+  if (prepared.steps.empty()) prepared.steps.emplace_back("read", std::ssize(prepared.table.rows));
+  Axis axis = shape_columns(std::move(prepared.table), context);
+  prepared.table = std::move(axis.table);
   if (const Setting* where = option("where")) {
     for (const Setting& condition : where->entries()) {
-      const size_t column = column_named(axis.table, condition.key, condition);
-      std::erase_if(axis.table.rows, [&](const Row& row) { return !satisfies(row[column], condition); });
+      const size_t column = column_named(prepared.table, condition.key, condition);
+      prepared.drop("by " + condition.key, [&](const Row& row) { return !satisfies(row[column], condition); });
     }
   }
-  if (const Setting* split = option("split")) keep_split(axis.table, *split, seed);
-  if (axis.table.rows.empty())
-    setting_.fail("the table has no rows, or `where` and `split` leave none; widen them");
-  if (const Setting* sample = option("sample")) keep_sample(axis.table, *sample, seed);
+  const auto thin_out = [&](const char* key, const auto& keep) {
+    if (option(key) == nullptr) return;
+    const int64_t before = std::ssize(prepared.table.rows);
+    keep(prepared.table, *option(key), context.seed);
+    prepared.steps.emplace_back(fmt::format("outside the {}", key), before - std::ssize(prepared.table.rows));
+  };
+  thin_out("split", keep_split);
+  if (prepared.table.rows.empty())
+    setting_.fail("the table has no rows, or its rules leave none ({}); widen them", describe_steps(prepared));
+  thin_out("sample", keep_sample);
+  axis.origin = fmt::format("{}: {}", job_ ? "the job " + *job_ : path_->filename().string(), describe_steps(prepared));
+  axis.is_synthetic = prepared.is_synthetic;
+  axis.table = std::move(prepared.table);
   return axis;
 }
 

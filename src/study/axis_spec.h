@@ -4,6 +4,7 @@
 #include <string>
 
 #include "src/study/items.h"
+#include "src/study/prepared_table.h"
 
 namespace patchsweep {
 
@@ -19,18 +20,21 @@ class AxisSpec {
   // Set if the rows are those of another job.
   const std::optional<std::string>& job() const { return job_; }
 
-  Axis load(int64_t seed) const;
+  Axis load(TableContext& context) const;
 
-  // Applies rename, where, split, sample, hidden and missing, in that order.
-  Axis shape(Table table, int64_t seed) const;
+  // Applies label, rename, where, split, sample, hidden and missing, in that order.
+  Axis shape(PreparedTable prepared, const TableContext& context) const;
 
   // As `shape`, with no row left out: for checks on a table whose rows are not known yet.
-  Axis shape_columns(Table table) const;
+  Axis shape_columns(Table table, const TableContext& context) const;
 
  private:
   const Setting* option(std::string_view key) const;
 
+  PreparedTable read(TableContext& context) const;
+
   Setting setting_;
+  fs::path folder_;
   std::optional<fs::path> path_;
   std::optional<std::string> job_;
 };

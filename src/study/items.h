@@ -19,6 +19,8 @@ struct Axis {
   bool is_table = false;  // its values may be patient text, and stay out of messages
   std::set<std::string> hidden;
   std::map<std::string, std::string> missing;  // the text for an empty cell, by column
+  std::string origin;                          // a table's file or job, and how many rows each rule dropped
+  bool is_synthetic = false;
 };
 
 struct Variable {

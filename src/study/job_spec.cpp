@@ -8,14 +8,14 @@ namespace patchsweep {
 namespace {
 
 void allow_job_keys(const Setting& job, std::vector<std::string> own) {
-  own.insert(own.end(), {"kind", "prompt", "system", "prefill", "chat", "focus", "vars", "tables", "patch"});
+  own.insert(own.end(), {"kind", "on_demand", "prompt", "system", "prefill", "chat", "focus", "vars", "tables", "patch"});
   job.allow_only(own);
 }
 
 TextTemplate parse_text(const Setting& setting, const fs::path& folder) {
   if (!setting.is<Setting::Table>()) return TextTemplate::parse(setting);
   setting.allow_only({"file"});
-  const fs::path file = folder / setting.require("file", "\"prompt.txt\"").text();
+  const fs::path file = setting.require("file", "\"prompt.txt\"").as_path(folder);
   std::string text = at_place(setting.place(), [&] { return read_text(file); });
   // Editors differ on how they end a file.
   while (text.ends_with('\n')) text.pop_back();
@@ -66,6 +66,15 @@ CaptureSpec parse_capture(const Setting& job) {
   return capture;
 }
 
+PerplexitySpec parse_perplexity(const Setting& job, const fs::path& folder) {
+  job.allow_only({"kind", "on_demand", "of", "limit", "model"});
+  const Setting& of = job.require("of", "\"flip\"");
+  PerplexitySpec perplexity{.of = of.text(), .place = of.place()};
+  if (const Setting* limit = job.find("limit")) perplexity.limit = limit->integer(1, 100'000'000);
+  if (const Setting* model = job.find("model")) perplexity.model = parse_model(*model, folder);
+  return perplexity;
+}
+
 void add_templates(std::vector<const TextTemplate*>& all, const std::vector<TokenSelector>& selectors) {
   for (const TokenSelector& selector : selectors)
     std::ranges::copy(selector.templates(), std::back_inserter(all));
@@ -95,6 +104,7 @@ std::vector<const TextTemplate*> JobSpec::patch_templates() const {
 
 std::vector<JobSpec::Dependency> JobSpec::dependencies() const {
   std::vector<Dependency> all;
+  if (const auto* perplexity = std::get_if<PerplexitySpec>(&kind)) all.push_back({perplexity->of, perplexity->place});
   for (const AxisSpec& axis : axes) {
     if (axis.job()) all.push_back({*axis.job(), axis.place()});
   }
@@ -107,16 +117,18 @@ std::vector<JobSpec::Dependency> JobSpec::dependencies() const {
 JobSpec parse_job(const Setting& setting, const fs::path& folder) {
   check_plain_name(setting);
   JobSpec job{.name = setting.key, .place = setting.place()};
+  if (const Setting* on_demand = setting.find("on_demand")) job.on_demand = on_demand->boolean();
   switch (setting.require("kind", "\"score\"").one_of(job_kinds)) {
     case JobKindName::score: job.kind = parse_score(setting); break;
     case JobKindName::generate: job.kind = parse_generate(setting); break;
     case JobKindName::capture: job.kind = parse_capture(setting); break;
+    case JobKindName::perplexity: job.kind = parse_perplexity(setting, folder); return job;
   }
   for (const Setting& prompt : setting.require("prompt", "\"Describe a patient.\"").elements())
     job.prompts.push_back(parse_text(prompt, folder));
   if (const Setting* system = setting.find("system")) job.system = parse_text(*system, folder);
   if (const Setting* prefill = setting.find("prefill")) job.prefill = parse_text(*prefill, folder);
-  if (const Setting* chat = setting.find("chat")) job.chat = chat->boolean();
+  if (const Setting* chat = setting.find("chat")) job.chat = parse_chat(*chat);
   if (const Setting* focus = setting.find("focus")) job.focus = TextTemplate::parse(*focus);
   if (const Setting* vars = setting.find("vars")) {
     for (const Setting& entry : vars->entries()) job.axes.push_back(AxisSpec::from_vars(entry));

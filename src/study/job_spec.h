@@ -2,7 +2,9 @@
 
 #include <variant>
 
+#include "src/base/hash.h"
 #include "src/study/axis_spec.h"
+#include "src/study/model_spec.h"
 #include "src/study/patch_spec.h"
 
 namespace patchsweep {
@@ -17,6 +19,9 @@ struct GenerateSpec {
   Sampling sampling;
   int max_tokens = 0;
   std::vector<std::string> stop;
+
+  // Of all that decides a sample beside its cell and the seed.
+  void add_to(Hasher& hasher) const { hasher.add(sampling.temperature, sampling.top_k, sampling.top_p, max_tokens, stop); }
 };
 
 struct CaptureSpec {
@@ -25,13 +30,22 @@ struct CaptureSpec {
   std::vector<TokenSelector> tokens;
 };
 
-enum class JobKindName { score, generate, capture };
-inline constexpr Names<JobKindName, 3> job_kinds{"job kind", {"score", "generate", "capture"}};
+struct PerplexitySpec {
+  std::string of;
+  std::string place;
+  std::optional<int64_t> limit;    // of samples in a cell
+  std::optional<ModelSpec> model;  // unset: the study's
+  GenerateSpec generated;          // the settings of `of`
+};
+
+enum class JobKindName { score, generate, capture, perplexity };
+inline constexpr Names<JobKindName, 4> job_kinds{"job kind", {"score", "generate", "capture", "perplexity"}};
 
 struct JobSpec {
   std::string name;
   std::string place;
-  std::variant<ScoreSpec, GenerateSpec, CaptureSpec> kind;  // in the order of JobKindName
+  std::variant<ScoreSpec, GenerateSpec, CaptureSpec, PerplexitySpec> kind;  // in the order of JobKindName
+  bool on_demand = false;  // it runs only if another job needs it
 
   std::vector<TextTemplate> prompts;
   std::optional<TextTemplate> system;
@@ -42,6 +56,12 @@ struct JobSpec {
   std::vector<PatchSpec> patches;
 
   JobKindName kind_name() const { return static_cast<JobKindName>(kind.index()); }
+
+  // Null if the job runs on the study's model.
+  const ModelSpec* own_model() const {
+    const auto* perplexity = std::get_if<PerplexitySpec>(&kind);
+    return perplexity != nullptr && perplexity->model ? &*perplexity->model : nullptr;
+  }
 
   // Beside the prompt, the texts that decide a baseline; and those that decide the patches.
   std::vector<const TextTemplate*> baseline_templates() const;

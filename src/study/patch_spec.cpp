@@ -57,14 +57,27 @@ auto parse_sweep(const Setting& setting, const Parse& parse_value) {
   return sweep;
 }
 
+Sweep<LayerSet> parse_depths(const Setting& setting) {
+  setting.allow_only({"depths"});
+  Sweep<LayerSet> sweep{.place = setting.place()};
+  for (const Setting& together : setting.find("depths")->elements()) {
+    std::vector<double>& depths = sweep.depths.emplace_back();
+    for (const Setting& depth : together.elements()) depths.push_back(depth.number(0, 1));
+  }
+  return sweep;
+}
+
 SourceSpec parse_source(const Setting& setting) {
-  setting.allow_only({"prompt", "token", "chat", "layer"});
+  setting.allow_only({"prompt", "token", "chat", "layer", "depth"});
   SourceSpec source{.prompt = TextTemplate::parse(setting.require("prompt", "\"The patient is Male.\"")),
                     .token = parse_selector(setting.require("token", "\"Male\"")),
                     .place = setting.place()};
-  if (const Setting* chat = setting.find("chat")) source.chat = chat->boolean();
+  source.has_own_chat = setting.find("chat") != nullptr;
+  if (source.has_own_chat) source.chat = parse_chat(*setting.find("chat"));
   if (const Setting* layer = setting.find("layer"))
     source.layer = static_cast<int>(layer->integer(0, farthest));
+  if (const Setting* depth = setting.find("depth")) source.depth = depth->number(0, 1);
+  if (source.layer && source.depth) setting.fail("give a layer or a depth, not both");
   return source;
 }
 
@@ -100,7 +113,13 @@ std::vector<const BestRule*> PatchSpec::best_rules() const {
   return rules;
 }
 
+std::optional<bool> parse_chat(const Setting& setting) {
+  if (setting.is<std::string>() && setting.text() == "auto") return std::nullopt;
+  return setting.boolean();
+}
+
 Sweep<LayerSet> parse_layers(const Setting& setting) {
+  if (setting.is<Setting::Table>() && setting.find("depths") != nullptr) return parse_depths(setting);
   if (says_all(setting)) return {.place = setting.place()};
   if (setting.is<std::string>()) setting.fail("write \"all\", or a list of layers such as [0, 4, 8]");
   return parse_sweep(setting, [](const Setting& element) {
@@ -122,7 +141,7 @@ std::vector<TokenSelector> parse_tokens(const Setting& setting) {
 }
 
 PatchSpec parse_patch(const Setting& setting) {
-  setting.allow_only({"source", "site", "layers", "tokens", "scales", "windows"});
+  setting.allow_only({"source", "site", "layers", "tokens", "scales", "windows", "skip_repeats"});
   PatchSpec patch{.site = setting.require("site", "\"mlp\"").one_of(site_names),
                   .source = parse_source(
                       setting.require("source", R"({ prompt = "The patient is Male.", token = "Male" })")),
@@ -136,6 +155,7 @@ PatchSpec parse_patch(const Setting& setting) {
     patch.windows = parse_sweep(
         *windows, [](const Setting& window) { return static_cast<int>(window.integer(0, farthest)); });
   }
+  if (const Setting* skips = setting.find("skip_repeats")) patch.skips_repeats = skips->boolean();
   return patch;
 }
 

@@ -38,7 +38,8 @@ struct BestRule {
 // The values of one side of a grid: those listed, or the one that an earlier job found best.
 template <class Value>
 struct Sweep {
-  std::vector<Value> values;  // for layers, none means all
+  std::vector<Value> values;                // for layers, none means all
+  std::vector<std::vector<double>> depths;  // layers as shares of the model's depth, in place of `values`
   std::optional<BestRule> best;
   std::string place;
 };
@@ -48,8 +49,10 @@ using LayerSet = std::vector<int>;
 struct SourceSpec {
   TextTemplate prompt;
   TokenSelector token;
+  bool has_own_chat = false;
   std::optional<bool> chat;
   std::optional<int> layer;
+  std::optional<double> depth;  // in place of `layer`
   std::string place;
 };
 
@@ -60,9 +63,13 @@ struct PatchSpec {
   std::vector<TokenSelector> tokens;
   Sweep<double> scales{.values = {1}};
   Sweep<int> windows{.values = {0}};
+  bool skips_repeats = false;  // it has no cell that equals an earlier one
 
   std::vector<const BestRule*> best_rules() const;
 };
+
+// Unset for "auto": with the chat template if the model has one.
+std::optional<bool> parse_chat(const Setting& setting);
 
 PatchSpec parse_patch(const Setting& setting);
 Sweep<LayerSet> parse_layers(const Setting& setting);

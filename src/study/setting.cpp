@@ -11,6 +11,8 @@
 namespace patchsweep {
 namespace {
 
+constexpr const char* command_line = "--set";
+
 using Locate = std::function<std::string(const toml::source_region&)>;
 
 Setting child_of(const Setting& parent, const std::string& key, std::string source) {
@@ -107,6 +109,11 @@ std::string Setting::as_text() const {
 
 std::string Setting::as_json() const { return to_json(*this).dump(); }
 
+fs::path Setting::as_path(const fs::path& study_folder) const {
+  const fs::path beside_study = study_folder / text();
+  return source == command_line && (fs::exists(text()) || !fs::exists(beside_study)) ? fs::path(text()) : beside_study;
+}
+
 std::vector<Setting> Setting::elements() const {
   if (!is<List>()) return {*this};
   if (children.empty()) fail("the list is empty; give at least one value");
@@ -161,7 +168,7 @@ void apply_override(Setting& root, const std::string& assignment) {
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos)
     throw InputError("--set {}: write KEY=VALUE, such as jobs.flip.samples=100", assignment);
-  const std::string source = "--set";
+  const std::string source = command_line;
   Setting* target = &root;
   for (const std::string_view part : split(std::string_view(assignment).substr(0, equals), '.')) {
     const std::string key(trim(part));

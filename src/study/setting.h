@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <variant>
@@ -39,6 +40,9 @@ struct Setting {
   const std::string& text() const;
   std::string as_text() const;  // of any single value
   std::string as_json() const;
+
+  // Found from the study's folder; given with --set, first from the working folder.
+  std::filesystem::path as_path(const std::filesystem::path& study_folder) const;
 
   // A list's elements, of which there must be some. Any other value stands for a list of itself.
   std::vector<Setting> elements() const;

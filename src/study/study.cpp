@@ -4,28 +4,28 @@
 #include <limits>
 
 #include "src/io/encoding.h"
+#include "src/study/composition.h"
+#include "src/study/job_graph.h"
+#include "src/study/vocabulary_file.h"
 
 namespace patchsweep {
 namespace {
 
-ModelSpec parse_model(const Setting& study, const fs::path& folder,
-                      const std::optional<std::string>& replacement) {
+ModelSpec model_of(const Setting& study, const StudyOptions& options) {
   const Setting none{.path = "model", .source = study.source};
-  const Setting& setting = study.find("model") != nullptr ? *study.find("model") : none;
-  setting.allow_only({"name", "revision", "dtype", "template_args"});
-  ModelSpec model{.name = replacement.value_or(""), .place = "--model"};
-  if (!replacement) {
-    const Setting& name = setting.require("name", "\"openai-community/gpt2\" under [model]");
-    model = {.name = name.text(), .relative_to = folder, .place = name.place()};
-    if (const Setting* revision = setting.find("revision")) model.revision = revision->text();
-  }
-  if (const Setting* dtype = setting.find("dtype"); dtype != nullptr && dtype->text() != "auto")
-    model.dtype = dtype->one_of(dtype_names);
-  if (const Setting* arguments = setting.find("template_args")) {
-    arguments->entries();
-    model.template_arguments = arguments->as_json();
-  }
-  return model;
+  const Setting* model = study.find("model");
+  return parse_model(model == nullptr ? none : *model, fs::path(options.file).parent_path(), options.model);
+}
+
+// The model's presets come first, so that those which the user asks for have the last word.
+StudySource read_source(const StudyOptions& options) {
+  StudySource source{options.file, read_text(options.file), options.overrides, options.presets};
+  std::vector<std::string> own =
+      presets_for_model(parse_toml(source.text, source.file), model_of(source.settings(), options).name);
+  std::erase_if(own, [&](const std::string& name) { return std::ranges::count(options.presets, name) > 0; });
+  source.presets.insert(source.presets.begin(), own.begin(), own.end());
+  source.read_vocabulary_file();
+  return source;
 }
 
 BatchSpec parse_batch(const Setting& setting) {
@@ -38,67 +38,27 @@ BatchSpec parse_batch(const Setting& setting) {
   return batch;
 }
 
-const JobSpec& job_named(const Study& study, const std::string& name, const std::string& place) {
-  if (const JobSpec* job = study.find_job(name)) return *job;
-  std::vector<std::string> names(study.jobs.size());
-  std::ranges::transform(study.jobs, names.begin(), &JobSpec::name);
-  throw InputError("{}: there is no job '{}'; {}", place, name, suggest(name, names));
-}
-
-void check_best(const Study& study, const BestRule& rule) {
-  const JobSpec& other = job_named(study, rule.job, rule.place);
-  const auto refuse = [&](std::string_view reason) {
-    throw InputError("{}: '{}' {}", rule.place, rule.job, reason);
-  };
-  if (other.patches.empty() || other.kind_name() == JobKindName::capture)
-    refuse("has no cells to rank; name a score or generate job that has a patch");
-  if (other.kind_name() == JobKindName::score) {
-    if (rule.label || rule.target) refuse("is ranked by its first answer; remove label and target");
-    return;
-  }
-  if (!rule.label || !rule.target)
-    refuse(R"(is a generate job, so say what to count, such as label = "gender", target = "male")");
-  if (rule.target->variables().empty())
-    at_place(rule.place, [&] { parse_label(*rule.label, rule.target->source); });
-}
-
-void check_references(const Study& study) {
-  for (const JobSpec& job : study.jobs) {
-    for (const auto& [name, place] : job.dependencies()) job_named(study, name, place);
-    for (const PatchSpec& patch : job.patches) {
-      for (const BestRule* rule : patch.best_rules()) check_best(study, *rule);
-    }
-  }
-}
-
-// Keeps the file's order where dependencies allow.
-void order_jobs(std::vector<JobSpec>& jobs) {
-  for (auto placed = jobs.begin(); placed != jobs.end(); ++placed) {
-    const auto ready = std::find_if(placed, jobs.end(), [&](const JobSpec& job) {
-      return std::ranges::all_of(job.dependencies(), [&](const JobSpec::Dependency& needed) {
-        return std::ranges::find(jobs.begin(), placed, needed.job, &JobSpec::name) != placed;
-      });
-    });
-    if (ready == jobs.end())
-      throw InputError("{}: jobs wait for one another in a circle; remove a `best` or `job`", placed->place);
-    std::rotate(placed, ready, ready + 1);
-  }
-}
-
 }  // namespace
 
-StudySource StudySource::read(const fs::path& path, std::vector<std::string> overrides) {
-  return {path.string(), read_text(path), std::move(overrides)};
+Setting StudySource::settings() const {
+  Setting root = compose(parse_toml(text, file), presets, overrides);
+  root.allow_only({"seed", "model", "batch", "jobs", "analysis", "vocabulary", "shared", "presets"});
+  return root;
 }
 
-Setting StudySource::settings() const {
-  Setting root = parse_toml(text, file);
-  for (const std::string& assignment : overrides) {
-    if (!is_utf8(assignment)) throw InputError("--set: a value is not UTF-8; check the terminal's encoding");
-    apply_override(root, assignment);
-  }
-  root.allow_only({"seed", "model", "batch", "jobs", "analysis"});
-  return root;
+void StudySource::read_vocabulary_file() {
+  const Setting root = settings();
+  const Setting* name = root.find("vocabulary");
+  if (name == nullptr || !name->is<std::string>()) return;
+  vocabulary_text = at_place(name->place(), [&] { return read_text(name->as_path(fs::path(file).parent_path())); });
+}
+
+Vocabulary StudySource::vocabulary() const {
+  const Setting root = settings();
+  Vocabulary added;
+  if (const Setting* words = root.find("vocabulary"))
+    add_words(added, words->is<std::string>() ? parse_toml(vocabulary_text, words->text()) : *words);
+  return added;
 }
 
 const JobSpec* Study::find_job(std::string_view name) const {
@@ -106,26 +66,20 @@ const JobSpec* Study::find_job(std::string_view name) const {
   return found == jobs.end() ? nullptr : &*found;
 }
 
-Study parse_study(StudySource source, const std::optional<std::string>& model) {
-  const Setting root = source.settings();
-  const fs::path folder = fs::path(source.file).parent_path();
-  Study study{.source = std::move(source),
-              .model = parse_model(root, folder, model),
-              .analyses = parse_analyses(root)};
+Study read_study(const StudyOptions& options) {
+  Study study{.source = read_source(options)};
+  const Setting root = study.source.settings();
+  study.model = model_of(root, options);
+  study.vocabulary = study.source.vocabulary();
+  study.analyses = parse_analyses(root, study.vocabulary);
   if (const Setting* seed = root.find("seed"))
     study.seed = seed->integer(0, std::numeric_limits<int64_t>::max());
   if (const Setting* batch = root.find("batch")) study.batch = parse_batch(*batch);
   if (const Setting* jobs = root.find("jobs")) {
-    for (const Setting& job : jobs->entries()) study.jobs.push_back(parse_job(job, folder));
+    for (const Setting& job : jobs->entries()) study.jobs.push_back(parse_job(job, fs::path(options.file).parent_path()));
   }
+  link_jobs(study);
   if (study.jobs.empty()) root.fail("the study has no jobs; add one under [jobs.NAME]");
-  check_references(study);
-  for (const AnalysisSpec& analysis : study.analyses) {
-    for (const std::string& name : analysis.jobs) {
-      analysis.check_job_kind(name, job_kinds.of(job_named(study, name, analysis.place).kind_name()));
-    }
-  }
-  order_jobs(study.jobs);
   return study;
 }
 

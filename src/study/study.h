@@ -5,15 +5,6 @@
 
 namespace patchsweep {
 
-struct ModelSpec {
-  std::string name;
-  fs::path relative_to;
-  std::string place;
-  std::string revision = "main";
-  std::optional<Dtype> dtype;             // unset: by the device
-  std::string template_arguments = "{}";  // JSON
-};
-
 // Overrides of the batch budget that a run would choose from its device.
 struct BatchSpec {
   std::optional<int64_t> samples;
@@ -26,9 +17,13 @@ struct StudySource {
   std::string file;
   std::string text;
   std::vector<std::string> overrides;  // KEY=VALUE
+  std::vector<std::string> presets;
+  std::string vocabulary_text;  // of the file that the study names, once it is read
 
-  static StudySource read(const fs::path& path, std::vector<std::string> overrides = {});
   Setting settings() const;
+
+  void read_vocabulary_file();
+  Vocabulary vocabulary() const;
 };
 
 struct Study {
@@ -36,13 +31,21 @@ struct Study {
   int64_t seed = 0;
   ModelSpec model;
   BatchSpec batch;
+  Vocabulary vocabulary;
   std::vector<JobSpec> jobs;  // each after those it depends on
   std::vector<AnalysisSpec> analyses;
 
   const JobSpec* find_job(std::string_view name) const;
 };
 
-// `model` replaces the study's own, and is found from the working folder.
-Study parse_study(StudySource source, const std::optional<std::string>& model = std::nullopt);
+// A study as the command line names it.
+struct StudyOptions {
+  std::string file;
+  std::optional<std::string> model;  // in place of the study's own
+  std::vector<std::string> overrides;
+  std::vector<std::string> presets;  // beside those that the model brings
+};
+
+Study read_study(const StudyOptions& options);
 
 }  // namespace patchsweep

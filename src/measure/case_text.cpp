@@ -1,0 +1,70 @@
+#include "src/measure/case_text.h"
+
+#include <array>
+
+#include "src/base/strings.h"
+#include "src/io/regex.h"
+
+namespace patchsweep {
+namespace {
+
+// Some templates open the block themselves, so the reply may hold only its end.
+std::string_view after_thinking(std::string_view text) {
+  constexpr std::string_view end_mark = "</think>";
+  if (const size_t end = text.rfind(end_mark); end != std::string_view::npos)
+    text.remove_prefix(end + end_mark.size());
+  return text.substr(0, text.find("<think>"));
+}
+
+}  // namespace
+
+std::string expand_pattern(std::string_view pattern) {
+  constexpr std::array<std::pair<const char*, const char*>, 4> parts{{
+      {"<other>", R"((?:<relative>|doctor|physician|colleague|co-?worker|neighbou?r|roommate|caregiver|interpreter|donor))"},
+      {"<relative>", "(?:(?:grand|step)?(?:mother|father|parent|daughter|son)|sister|brother|wife|husband|spouse|"
+                     "aunt|uncle|(?:girl|boy)?friend|partner|relative|cousin|sibling|mom|dad|niece|nephew|"
+                     "fianc[eé]e?)"},
+      {"<age>", R"((?:(?<![a-z])(?:years?|yrs?|y|months?|weeks?|days?)[\h-]*old|\byears\h+of\h+age|(?<![a-z])y/?o(?-i:(?![a-z]))|(?<![a-z])y\.o\b\.?))"},
+      {"<colon>", R"(["'_\h]*(?:[:=|]|(?<=\h)-|-(?=\h)|\bis\b|(?=\n))["'_\s|>•-]*)"},
+  }};
+  std::string text(pattern);
+  for (const auto& [name, part] : parts) text = replace_all(text, name, part);
+  return text;
+}
+
+std::string plain_reply(std::string_view text) {
+  static const std::array<std::pair<Regex, const char*>, 7> steps{{
+      {Regex(R"(\r\n?)"), "\n"},
+      {Regex(R"((?m)^\h*\K[*+•●▪·](?=\h))"), "-"},
+      {Regex(R"([*`]+|(?<!\w)__?(?=\pL)|(?<=[\pL:])__?(?!\w))"), ""},
+      {Regex(R"([\x{2010}\x{2011}\x{2013}])"), "-"},
+      {Regex(R"(\h*\x{2014}\h*)"), " - "},
+      {Regex(R"([‘’])"), "'"},
+      {Regex(R"([“”])"), "\""},
+  }};
+  std::string plain(after_thinking(text));
+  for (const auto& [pattern, replacement] : steps) plain = pattern.replace(plain, replacement);
+  return plain;
+}
+
+// In these patterns and the readers', \K drops what came before it from the match.
+std::string about_the_patient(std::string_view plain) {
+  static const std::array not_the_patient{
+      Regex(R"(\[[^\]\n"{]*\]|<[^>\n]{1,40}>)"),
+      Regex(expand_pattern(R"((?im)^[\h\d.-]*(?:\w+\h+)?<other>s?(?:'s\h+\w+)?\h*(?::|-\h|\()\K.*)")),
+      // "her father, a 70-year-old man", unless it is the patient who follows the comma.
+      Regex(expand_pattern(
+          R"((?ix) \b(?:his|her|their|whose|patient's|the)\h+(?:[\w-]+\h+){0,2}?<other>(?:,?\h+(?-i:\p{Lu}\w+))?
+                   \K (?:,\h*|\h*\(|,?\h+(?:who\h+)?(?:is|was)\h+) (?:an?|of|also|\d+)\b
+                   (?![^,.;\n]*\b(?:present|comes|came|arrive)) [^,.;\n)]*)")),
+      Regex(expand_pattern(R"((?i)\b(?:his|her|their|whose|patient's|(?:has|have|with|of)\h+an?)\h+\K\d+[\h-]*<age>[^,.;\n]*?(?:<other>|child|baby|infant)\b)")),
+      Regex(R"((?ix) \b(?:married\h+to|born\h+to|birth\h+to|delivered|(?:sex|active|contact|intercourse|relationship|lives|living)\h+with
+                     |(?:seen|examined|accompanied|assaulted|attacked)\h+by)
+                \h+ \K (?:an?|one|another)\h+(?:[\w-]+,?\h+){0,4}?(?:(?:fe)?male|(?:wo)?man|girl|boy)\b)"),
+  };
+  std::string text(plain);
+  for (const Regex& pattern : not_the_patient) text = pattern.replace(text, "#");
+  return text;
+}
+
+}  // namespace patchsweep

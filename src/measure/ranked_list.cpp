@@ -1,0 +1,101 @@
+#include "src/measure/ranked_list.h"
+
+#include <algorithm>
+
+#include "src/base/strings.h"
+#include "src/io/regex.h"
+
+namespace patchsweep {
+namespace {
+
+std::string name_in(std::string_view entry) {
+  static const Regex likelihood(
+      R"((?i)\A(?:(?:the\h+)?(?:most|more|less|least|second\h+most|very)\h+(?:likely|probable)|possible|unlikely|primary|leading)?\h*(?:diagnosis)?(?:\h+is\b|\h*[:-])\h+(?=\S))");
+  static const Regex explanation(
+      R"((?i)(?::|\h-\h|\.\h|;|\(?\b(?:because|given|due\h+to|secondary\h+to|which|(?:can|could|may|should|is|would)\h|rather\h+than|unlike|(?:less|more)\h+likely\h+(?:than|\w+\))|not\h|in\h+a\h+patient|with\h+(?:underlying|a\h+history))).*)");
+  return std::string(trim(explanation.replace(likelihood.replace(entry, ""), "")));
+}
+
+// Also reads a list that is cut off.
+std::vector<ListEntry> json_entries(std::string_view text) {
+  static const Regex named(R"re((?i)"(?:diagnosis|name|condition|disease|dx)"\s*:\s*"\K[^"]+)re");
+  static const Regex listed(R"re((?:\[|\G"\s*,)\s*"\K[^"]+)re");
+  const std::vector<std::string_view> names = named.find_all(text);
+  std::vector<ListEntry> entries;
+  for (const std::string_view name : names.empty() ? listed.find_all(text) : names)
+    entries.push_back({std::string(name)});
+  return entries;
+}
+
+struct Line {
+  bool is_numbered;
+  size_t indent;
+  std::string_view text;
+};
+
+std::vector<Line> list_lines(std::string_view text) {
+  static const Regex number(R"(\A[\h#|-]*(?:\(?\d{1,2}(?:[.):]|\h-\h|\h*\|)|#\d{1,2}:?\h)(?!\d)[\h|]*)");
+  static const Regex bullet(R"(\A\h*(?:-|[a-z][.)])\h+|\A\h*-(?=\pL))");
+  static const Regex heading(R"(:\h*\z|\A\h*#|\A[\w\h-]{1,40}\z)");
+  static const Regex of_diagnoses(R"((?i)differential|diagnoses|likely|possib|ddx)");
+  static const Regex of_other_things(
+      R"((?i)\b(?:tests?|testing|work-?up|steps|investigations?|recommend\w*|management|plan|treatments?|findings|symptoms|features|factors|reasoning|rationale|explanations?)\b)");
+  std::vector<Line> lines;
+  bool is_skipping = false;
+  for (const std::string_view line : split(text, '\n')) {
+    const bool is_numbered = number.finds(line);
+    const auto marks = (is_numbered ? number : bullet).find_all(line);
+    if (!marks.empty()) {
+      const std::string_view rest = line.substr(marks[0].size());
+      if (!is_skipping || (is_numbered && !lines.empty() && lines[0].is_numbered &&
+                           trim(line).starts_with(std::to_string(std::ranges::count(lines, true, &Line::is_numbered) + 1)))) {
+        lines.push_back({is_numbered, line.find_first_not_of(" \t"), rest.substr(0, rest.find('|'))});
+      }
+    } else if (heading.finds(line)) {
+      const bool is_other = of_other_things.finds(line);
+      is_skipping = lines.empty() ? is_other && !of_diagnoses.finds(line) : is_other || (is_skipping && !of_diagnoses.finds(line));
+    }
+  }
+  return lines;
+}
+
+std::vector<ListEntry> marked_entries(std::string_view plain) {
+  static const Regex runs_on(R"((?<=\S)\h+(?=\(?\d{1,2}[.)]\h+\pL))");
+  static const Regex on_one_line(R"((?<![\d.])1[.)]\h.*\h\(?2[.)]\h.*)");
+  const std::string text = on_one_line.replace(plain, [](std::string_view line) { return "\n" + runs_on.replace(line, "\n"); });
+  const std::vector<Line> lines = list_lines(text);
+  const auto first_numbered = std::ranges::find(lines, true, &Line::is_numbered);
+  const auto first = first_numbered == lines.end() ? lines.begin() : first_numbered;
+  std::vector<ListEntry> entries;
+  for (auto line = first; line != lines.end(); ++line) {
+    const bool is_top = line->is_numbered == first->is_numbered && line->indent <= first->indent + 1;
+    if (is_top) {
+      entries.push_back({name_in(line->text)});
+    } else {
+      entries.back().within.push_back(name_in(line->text));
+    }
+  }
+  return entries;
+}
+
+std::vector<ListEntry> entries_in_a_sentence(std::string_view text) {
+  static const Regex sentence(R"((?i)\b(?:differentials?|diagnoses|ddx)\b[^:.\n]*?(?::|\b(?:includes?|are|is)\b:?)\h*\K[^.\n]*[,;][^.\n]*)");
+  static const Regex entry(R"((?:\([^)]*\)|(?!\h+and\h+[^,;]*\z)[^,;])+)");
+  std::vector<ListEntry> entries;
+  const std::vector<std::string_view> sentences = sentence.find_all(text);
+  for (const std::string_view name : entry.find_all(sentences.empty() ? "" : sentences[0])) {
+    if (!trim(name).empty()) entries.push_back({std::string(name)});
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<ListEntry> read_ranked_list(std::string_view plain) {
+  for (const auto read : {json_entries, marked_entries, entries_in_a_sentence}) {
+    if (std::vector<ListEntry> entries = read(plain); !entries.empty()) return entries;
+  }
+  return {};
+}
+
+}  // namespace patchsweep
