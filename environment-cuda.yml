@@ -1,4 +1,4 @@
-# What a CUDA build takes in place of environment.yml's libtorch. It needs an NVIDIA driver of version 580 or later.
+# What a CUDA build takes in place of environment-cpu.yml's. It needs an NVIDIA driver of version 580 or later.
 channels:
   - conda-forge
   - nodefaults

@@ -1,4 +1,5 @@
-# What patchsweep is built with and runs on. `./run` installs it.
+# What patchsweep is built with and runs on, but for libtorch. That has an environment for each kind of device, so
+# that a program can never find the other kind's libraries. `./run` installs them.
 channels:
   - conda-forge
   - nodefaults
@@ -9,7 +10,6 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - pkg-config=0.29
-  - libtorch=2.10.0=cpu_mkl*
   - openmpi=5.0.11
   - hdf5=2.2=nompi*
   - highfive=3.3

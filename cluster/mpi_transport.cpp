@@ -25,9 +25,9 @@ struct Header {
 class MpiTransport final : public Transport {
  public:
   // The peers that it hears are ranks 0 to peers - 1.
-  MpiTransport(int peers, int receiving_tag, int sending_tag)
+  MpiTransport(int peers, int receiving_tag, int tag_for_rank_0)
       : receiving_tag_(receiving_tag),
-        sending_tag_(sending_tag),
+        tag_for_rank_0_(tag_for_rank_0),
         incoming_(peers),
         receives_(peers, MPI_REQUEST_NULL) {
     for (int rank = 0; rank < peers; ++rank) await_header(rank);
@@ -53,11 +53,12 @@ class MpiTransport final : public Transport {
     Transfer& transfer =
         outgoing_.emplace_back(Header{message.kind, message.failure, static_cast<int>(message.body.size())},
                                std::move(message.body));
+    const int tag = rank == 0 ? tag_for_rank_0_ : to_worker;
     // A failed send means a lost peer, which its receive reports.
-    MPI_Isend(&transfer.header, sizeof(Header), MPI_BYTE, rank, sending_tag_, MPI_COMM_WORLD,
+    MPI_Isend(&transfer.header, sizeof(Header), MPI_BYTE, rank, tag, MPI_COMM_WORLD,
               &transfer.header_sent);
     if (transfer.body.empty()) return;
-    MPI_Isend(transfer.body.data(), transfer.header.body_bytes, MPI_BYTE, rank, sending_tag_ + 1,
+    MPI_Isend(transfer.body.data(), transfer.header.body_bytes, MPI_BYTE, rank, tag + 1,
               MPI_COMM_WORLD, &transfer.body_sent);
     last_body_started_ = Clock::now();
   }
@@ -142,7 +143,7 @@ class MpiTransport final : public Transport {
   }
 
   int receiving_tag_;
-  int sending_tag_;
+  int tag_for_rank_0_;
   std::vector<Transfer> incoming_;
   std::vector<MPI_Request> receives_;
   std::list<Transfer> outgoing_;

@@ -23,6 +23,11 @@ std::optional<std::string> rank_from_launcher() {
   return std::nullopt;
 }
 
+bool tolerates_faults() {
+  const std::string setting = environment_variable("OMPI_MCA_mpi_ft_enable").value_or("0");
+  return setting == "1" || setting == "true";
+}
+
 std::vector<int> cpus_of(pid_t process) {
   cpu_set_t mask;
   CPU_ZERO(&mask);
@@ -63,10 +68,7 @@ World::World() {
 
 World::~World() { MPI_Finalize(); }
 
-bool World::survives_failures() const {
-  const std::string setting = environment_variable("OMPI_MCA_mpi_ft_enable").value_or("0");
-  return size_ > 1 && (setting == "1" || setting == "true");
-}
+bool World::survives_failures() const { return size_ > 1 && tolerates_faults(); }
 
 std::vector<std::string> World::gather(const std::string& own) const {
   const int own_size = static_cast<int>(own.size());
@@ -86,7 +88,8 @@ std::vector<std::string> World::gather(const std::string& own) const {
 }
 
 void World::abort(ExitStatus status) {
-  MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
+  // With fault tolerance, mpirun reports 0 if the last rank alive aborts. A failing exit keeps its status.
+  if (status == ExitStatus::finished || !tolerates_faults()) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
   std::_Exit(static_cast<int>(status));
 }
 

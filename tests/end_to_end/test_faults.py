@@ -47,6 +47,13 @@ def test_otherwise_the_job_ends_and_resumes(tp, rank, launcher, blow, sweep, tmp
     assert sweep.exports(tmp_path / "out") == sweep.expected(tp)
 
 
+def test_a_long_unit_is_no_hang_for_a_busy_rank_or_an_idle_one(slow_model, tmp_path):
+    job = {"kind": "generate", "prompt": "The patient is", "samples": 128, "max_tokens": 400}
+    study = write_study(tmp_path / "study.toml", slow_model, {"job": job})
+    run(study, tmp_path / "out", "--hang-timeout", 2, ranks=3)
+    assert len(export(tmp_path / "out", "job")) == 128
+
+
 def test_requests_to_stop_save_all_finished_work(sweep, tmp_path):
     out = tmp_path / "out"
     requests = [

@@ -51,7 +51,8 @@ def agent(tmp_path):
 
 @pytest.mark.parametrize("tp", [1, 2])
 def test_two_hosts_give_the_same_bytes(tp, agent, sweep, tmp_path):
-    options = f"--prtemca plm_ssh_agent {agent} --host {NETWORK}.1,{NETWORK}.2 --bind-to none --mca pml ob1 --mca btl self,tcp -n 2"
+    options = f"--prtemca plm_ssh_agent {agent} --host {NETWORK}.1,{NETWORK}.2 "
+    options += "--bind-to none --mca pml ob1 --mca btl self,tcp -n 2"
     words = command("patchsweep", "run", sweep.study, "--out", tmp_path / "out", "--threads", 1, "--tp", tp)
     done = subprocess.run(
         [agent, f"{NETWORK}.1", "mpirun", options, *words], capture_output=True, text=True, timeout=300
