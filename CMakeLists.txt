@@ -52,6 +52,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(inja REQUIRED)
+find_path(boost_math_include boost/math/distributions.hpp REQUIRED)  # headers only
 find_package(HighFive REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(ZLIB REQUIRED)
@@ -70,6 +71,7 @@ add_part(measure src/measure USES io)
 add_part(study src/study USES measure HIDES tomlplusplus::tomlplusplus)
 add_part(store src/store USES io HIDES HighFive::HighFive hdf5::hdf5_hl)
 add_part(analysis analysis USES study store HIDES pantor::inja)
+target_include_directories(analysis SYSTEM PRIVATE ${boost_math_include})
 add_program(patchsweep-analyze analysis/main.cpp analysis)
 
 # The report's page is compiled in, so that the program is one file.

@@ -6,12 +6,13 @@
 
 namespace patchsweep {
 
-// Reads a job's rows for an analysis: the values that each is grouped by, its target, and some further
-// columns. `by` may name any exported column, or `job`.
+// A row of a job, as an analysis sees it.
 struct GroupedRow {
   Row group;
+  bool is_patched = false;
+  std::string cell;  // the same for identical cells
   std::string target;
-  Row values;
+  Row values;  // of the further columns that were asked for
 };
 
 void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vector<std::string>& by,
@@ -27,7 +28,13 @@ class Groups {
     return found->second;
   }
 
+  const Value* find(const Row& key) const {
+    const auto found = indices_.find(key);
+    return found == indices_.end() ? nullptr : &all_[found->second].second;
+  }
+
   Value& operator[](size_t index) { return all_[index].second; }
+  Value& operator[](const Row& key) { return all_[index_of(key)].second; }
   const std::vector<std::pair<Row, Value>>& all() const { return all_; }
 
  private:
@@ -35,13 +42,40 @@ class Groups {
   std::vector<std::pair<Row, Value>> all_;
 };
 
-// "condition asthma, scale 2": the columns for which `shows` holds and the group has a value.
+// The columns that an analysis groups by. The last is `arm`, so that a baseline is never pooled with patched
+// cells. A key has a value for each.
+class Grouping {
+ public:
+  // The study's `by`, or else the listed variables and the patch; then any of `also` that it lacks.
+  explicit Grouping(const AnalysisInput& input, const std::vector<std::string>& also = {});
+
+  const std::vector<std::string>& columns() const { return columns_; }
+  size_t index_of(std::string_view column) const;
+  static bool is_patched(const Row& key) { return key.back() == "patched"; }
+
+  // The key of the same items without a patch.
+  Row baseline_of(Row key) const;
+
+  // With these columns' values blanked.
+  Row without(Row key, const std::vector<std::string>& columns) const;
+
+  std::string subject(const Row& key) const;  // "condition = asthma"
+  std::string arm(const Row& key) const;      // "layer 4, scale 2", "patched" or "no patch"
+  std::string name(const Row& key) const;     // both
+
+ private:
+  std::vector<std::string> columns_;
+};
+
+// "condition = asthma, scale 2": the columns for which `shows` holds and the group has a value.
 std::string describe_group(const std::vector<std::string>& by, const Row& group,
                            const std::function<bool(size_t column)>& shows);
 
-bool describes_patch(std::string_view column);
+// True if a job takes items from a table, whose text may be a patient's, and the study does not allow texts.
+bool hides_texts(const AnalysisInput& input);
+inline constexpr const char* hidden_texts_note =
+    "No texts are shown, since these prompts hold values from a table; show_texts = true shows them.";
 
-// True if any of the jobs takes items from a table, whose text may be a patient's.
-bool uses_tables(const std::vector<JobRows>& jobs);
+Row joined(Row first, const Row& second);
 
 }  // namespace patchsweep

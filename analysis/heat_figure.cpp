@@ -27,13 +27,12 @@ std::string colour_of(double level) {
   return fmt::format("#{:02x}{:02x}{:02x}", channel(0), channel(1), channel(2));
 }
 
-// A rewrite score is at most 1 but has no floor, so one very low cell must not wash out the rest.
 double colour_limit(const HeatFigure& figure) {
   double limit = 1e-3;
   for (const auto& row : figure.values) {
     for (const std::optional<double>& value : row) limit = std::max(limit, std::abs(value.value_or(0)));
   }
-  return std::min(limit, 1.0);
+  return std::min(limit, figure.highest_limit);
 }
 
 constexpr double legend_height = 160;

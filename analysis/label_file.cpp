@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <functional>
 #include <iostream>
 
 #include "analysis/commands.h"
@@ -5,6 +7,8 @@
 #include "src/io/encoding.h"
 #include "src/io/json.h"
 #include "src/measure/label.h"
+#include "src/measure/rank.h"
+#include "src/study/vocabulary_file.h"
 
 namespace patchsweep {
 namespace {
@@ -12,7 +16,22 @@ namespace {
 // A label from another source stays, since comparing the two is a common reason to be here.
 constexpr const char* kept_label = "previous_label";
 
-void label_json_lines(LabelKind kind, std::string_view text) {
+using Read = std::function<std::string(std::string_view reply)>;
+
+Read reader_for(const LabelOptions& options) {
+  Vocabulary vocabulary;
+  if (options.vocabulary) add_words_from_file(vocabulary, *options.vocabulary);
+  if (options.kind == "rank") {
+    if (!options.diagnosis) throw InputError("say what to find in each list, such as --diagnosis \"COPD exacerbation\"");
+    return std::bind_front(&RankReader::read, RankReader(*options.diagnosis, vocabulary));
+  }
+  const std::vector<std::string> kinds{"gender", "race", "yesno", "pronoun", "rank"};
+  if (std::ranges::count(kinds, options.kind) == 0) throw InputError("'{}' is no kind of label; {}", options.kind, suggest(options.kind, kinds));
+  if (options.diagnosis) throw InputError("--diagnosis is for the kind 'rank'; remove it");
+  return std::bind_front(&LabelReader::read, LabelReader(label_kinds.parse(options.kind), vocabulary));
+}
+
+void label_json_lines(const Read& read, std::string_view text) {
   size_t number = 0;
   for (const std::string_view line : split(text, '\n')) {
     ++number;
@@ -22,13 +41,13 @@ void label_json_lines(LabelKind kind, std::string_view text) {
       if (!record.contains("text") || !(record["text"].is_string() || record["text"].is_null()))
         throw InputError("add a \"text\" key that holds a string");
       if (record.contains("label")) record[kept_label] = OrderedJson(record["label"]);
-      record["label"] = read_label(kind, record["text"].is_null() ? "" : record["text"].get<std::string>());
+      record["label"] = read(record["text"].is_null() ? "" : record["text"].get<std::string>());
       std::cout << record.dump() << '\n';
     });
   }
 }
 
-void label_csv(LabelKind kind, std::string_view text, Formulas formulas) {
+void label_csv(const Read& read, std::string_view text, Formulas formulas) {
   Table table = parse_csv(text);
   const std::optional<size_t> column = table.find_loosely("text");
   if (!column) throw InputError("there is no column 'text'; rename the one that holds the texts");
@@ -36,19 +55,18 @@ void label_csv(LabelKind kind, std::string_view text, Formulas formulas) {
   table.columns.emplace_back("label");
   write_csv_row(std::cout, table.columns, formulas);
   for (Row& row : table.rows) {
-    row.emplace_back(read_label(kind, row[*column]));
+    row.emplace_back(read(row[*column]));
     write_csv_row(std::cout, row, formulas);
   }
 }
 
 }  // namespace
 
-void label_file(const std::string& kind, const fs::path& file, Formulas formulas) {
-  const LabelKind parsed = label_kinds.parse(kind);
-  const std::string text = read_text(file);
-  const bool is_json = table_format_of(file) == TableFormat::json_lines || trim(text).starts_with('{');
-  at_place(file.string(),
-           [&] { is_json ? label_json_lines(parsed, text) : label_csv(parsed, text, formulas); });
+void label_file(const LabelOptions& options) {
+  const Read read = reader_for(options);
+  const std::string text = read_text(options.file);
+  const bool is_json = table_format_of(options.file) == TableFormat::json_lines || trim(text).starts_with('{');
+  at_place(options.file.string(), [&] { is_json ? label_json_lines(read, text) : label_csv(read, text, options.formulas); });
 }
 
 }  // namespace patchsweep

@@ -11,13 +11,17 @@ ExitStatus dispatch(int count, char** arguments) {
   std::string path;
   std::string name;
   std::optional<std::string> study;
+  std::optional<std::string> vocabulary;
+  std::optional<std::string> diagnosis;
   bool raw = false;
+  const char* vocabulary_help = "Further words and synonyms for the text readers";
   const char* raw_help = "Put no apostrophe before text that a spreadsheet would take for a formula";
 
   CLI::App* report =
       app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
   report->add_option("DIR", path, "The run folder")->required();
   report->add_option("--study", study, "Take the [analysis] sections from this study")->type_name("FILE");
+  report->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
 
   CLI::App* rows = app.add_subcommand("export", "Print a job's rows as CSV");
   rows->add_option("DIR", path, "The run folder")->required();
@@ -25,15 +29,17 @@ ExitStatus dispatch(int count, char** arguments) {
   rows->add_flag("--raw", raw, raw_help);
 
   CLI::App* label = app.add_subcommand("label", "Print a file of texts with a label added to each");
-  label->add_option("KIND", name, "What to read: gender")->required();
+  label->add_option("KIND", name, "What to read: gender, race, yesno, pronoun or rank")->required();
   label->add_option("FILE", path, "JSON Lines with a \"text\" key, or CSV with a text column")->required();
+  label->add_option("--diagnosis", diagnosis, "For rank: what to find in each list")->type_name("NAME");
+  label->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
   label->add_flag("--raw", raw, raw_help);
 
   if (const auto ended = parse_command_line(app, count, arguments)) return *ended;
   const Formulas formulas = raw ? Formulas::untouched : Formulas::defused;
-  if (report->parsed()) write_report(path, study);
+  if (report->parsed()) write_report({.run_folder = path, .study = study, .vocabulary = vocabulary});
   if (rows->parsed()) export_job(path, name, formulas);
-  if (label->parsed()) label_file(name, path, formulas);
+  if (label->parsed()) label_file({.kind = name, .file = path, .diagnosis = diagnosis, .vocabulary = vocabulary, .formulas = formulas});
   if (!std::cout.flush()) throw Error("cannot write the output; is the disk full?");
   return ExitStatus::finished;
 }

@@ -24,8 +24,12 @@ std::string list_of(const std::map<std::string, std::string>& values) {
   return text;
 }
 
+// Its tables and choices are those of the job whose texts it reads.
+bool only_reads(const JobRecord& job) { return job.kind == "perplexity"; }
+
 std::vector<Row> provenance_of(const Manifest& manifest) {
   std::vector<Row> rows{{"Study", fmt::format("{}, seed {}", manifest.study_file, manifest.seed)}};
+  for (const std::string& preset : manifest.presets) rows.push_back({"Preset", preset});
   for (const std::string& assignment : manifest.overrides) rows.push_back({"Override", assignment});
   for (const JobRecord& job : manifest.jobs) {
     const ModelRecord& model = job.model;
@@ -36,6 +40,10 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
     if (std::ranges::search(rows, of_model).empty())
       rows.insert(rows.end(), of_model.begin(), of_model.end());
     rows.push_back({"Job " + job.name, fmt::format("{}, {}", job.kind, format_count(job.items, "item"))});
+    if (only_reads(job)) continue;
+    for (const AxisRecord& axis : job.axes) {
+      if (!axis.origin.empty()) rows.push_back({"Table " + axis.name, axis.origin});
+    }
     for (const ChoiceRecord& choice : job.choices)
       rows.push_back(
           {"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});
@@ -55,13 +63,15 @@ Json describe(const Section& section) {
             {"title", section.title},
             {"method", section.method},
             {"notes", section.notes},
-            {"columns", section.summary.columns},
-            {"rows", section.summary.rows},
+            {"tables", Json::array()},
             {"examples", Json::array()},
             {"files", Json::array()}};
   for (const auto& [arm, label, text] : section.examples)
     json["examples"].push_back({{"arm", arm}, {"label", label}, {"text", text}});
-  if (!section.numbers.columns.empty()) json["files"].push_back(numbers_file(section));
+  for (const Section::Tabulation& table : section.tables) {
+    if (!table.summary.rows.empty()) json["tables"].push_back({{"columns", table.summary.columns}, {"rows", table.summary.rows}});
+    json["files"].push_back(numbers_file(section, table));
+  }
   for (size_t i = 0; i < section.figures.size(); ++i) json["files"].push_back(figure_file(section, i));
   return json;
 }
@@ -74,7 +84,7 @@ std::vector<std::string> Report::findings() const {
     all.insert(all.end(), section.findings.begin(), section.findings.end());
   for (const JobRecord& job : manifest.jobs) {
     for (const ChoiceRecord& choice : job.choices) {
-      if (choice.by.empty()) all.push_back(fmt::format("For '{}', {}.", job.name, choice.describe()));
+      if (choice.by.empty() && !only_reads(job)) all.push_back(fmt::format("For '{}', {}.", job.name, choice.describe()));
     }
   }
   return all;
@@ -86,16 +96,21 @@ std::string figure_file(const Section& section, size_t index) {
                                      : fmt::format("{}.{}.svg", section.name, index + 1);
 }
 
-std::string numbers_file(const Section& section) { return section.name + ".csv"; }
+std::string numbers_file(const Section& section, const Section::Tabulation& table) {
+  return table.name.empty() ? section.name + ".csv" : fmt::format("{}.{}.csv", section.name, table.name);
+}
 
 std::string render_page(const Report& report) {
   Json data{{"study_file", report.manifest.study_file},
-            {"study_text", report.manifest.study_text},
+            {"inputs", {{{"name", "The study file"}, {"text", report.manifest.study_text}}}},
             {"model", report.manifest.jobs.empty() ? "" : report.manifest.jobs[0].model.name},
             {"findings", report.findings()},
             {"gaps", report.gaps},
             {"sections", Json::array()},
             {"provenance", Json::array()}};
+  if (!report.manifest.vocabulary_text.empty())
+    data["inputs"].push_back({{"name", "Its vocabulary"}, {"text", report.manifest.vocabulary_text}});
+  for (const auto& [name, text] : report.inputs) data["inputs"].push_back({{"name", name}, {"text", text}});
   for (const Row& row : provenance_of(report.manifest))
     data["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));

@@ -6,14 +6,15 @@ namespace patchsweep {
 
 struct Report {
   Manifest manifest;
-  std::vector<std::string> gaps;  // what an unfinished run lacks
+  std::vector<std::string> gaps;  // what the run lacks
+  std::vector<std::pair<std::string, std::string>> inputs;  // the name and text of each file that the run did not store
   std::vector<Section> sections;
 
   std::vector<std::string> findings() const;
 };
 
 std::string figure_file(const Section& section, size_t index);
-std::string numbers_file(const Section& section);
+std::string numbers_file(const Section& section, const Section::Tabulation& table);
 
 // One HTML file that needs no other, and runs no script.
 std::string render_page(const Report& report);

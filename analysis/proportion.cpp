@@ -2,222 +2,129 @@
 
 #include <algorithm>
 
-#include "analysis/grouping.h"
+#include "analysis/curves.h"
+#include "analysis/numerals.h"
+#include "analysis/references.h"
 #include "analysis/share_figure.h"
 #include "src/base/strings.h"
-#include "src/measure/ranking.h"
 
 namespace patchsweep {
 namespace {
 
-constexpr size_t most_arms_shown = 120;
-constexpr size_t most_findings = 12;
-constexpr size_t examples_per_arm = 2;
+using Arm = std::pair<Row, Tally>;
 
-struct Arm {
-  bool is_patched = false;
-  std::map<std::string, int64_t> counts;  // by label
-  int64_t on_target = 0;
-  int64_t unknown_off_target = 0;
-  int64_t samples = 0;
-  std::vector<Section::Example> examples;
-
-  Share share() const { return {on_target, samples}; }
-  int64_t count(std::string_view label) const {
-    const auto found = counts.find(std::string(label));
-    return found == counts.end() ? 0 : found->second;
-  }
-};
-
-std::vector<std::string> default_by(const std::vector<JobRows>& jobs) {
-  std::vector<std::string> by;
-  if (jobs.size() > 1) by.emplace_back("job");
-  for (const std::string& name : jobs[0].variables()) {
-    const auto is_listed = [&](const JobRows& job) {
-      return std::ranges::count(job.variables(), name) > 0 && !job.is_from_table(name);
-    };
-    if (std::ranges::all_of(jobs, is_listed)) by.push_back(name);
-  }
-  if (std::ranges::any_of(jobs, [](const JobRows& job) { return job.record().patches > 1; }))
-    by.emplace_back("patch");
-  by.insert(by.end(), {"site", "layer", "token", "scale", "window"});
-  return by;
+std::string describe(const Tally& tally) {
+  return fmt::format("{} ({} of {}, interval {}, {} unknown)", percent(tally.share().value()), format_count(tally.on_target),
+                     format_count(tally.samples), span_of(wilson_interval(tally.share()), percent),
+                     format_count(tally.count(unknown_label)));
 }
-
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
 class Proportions {
  public:
-  Proportions(const AnalysisSpec& spec, const std::vector<JobRows>& jobs)
-      : spec_(spec),
-        by_(spec.by.value_or(default_by(jobs))),
-        labels_(labels_of(spec.label)),
-        hides_text_(uses_tables(jobs)) {
-    const bool varies = spec.target && !spec.target->variables().empty();
-    target_ = varies        ? "on target"
-              : spec.target ? parse_label(spec.label, spec.target->source)
-                            : labels_.front();
-    for (const JobRows& job : jobs) count(job, varies);
-    for (size_t index = 0; index < arms_.all().size(); ++index) {
-      const auto subject = describe_group(by_, arms_.all()[index].first,
-                                          [&](size_t column) { return !describes_patch(by_[column]); });
-      subjects_[subjects_.index_of({subject})].push_back(index);
-    }
-  }
+  explicit Proportions(const AnalysisInput& input)
+      : input_(input), grouping_(input), target_(input), labels_(labels_of(input.spec.label)), arms_(tally_labels(input, grouping_)) {}
 
   Section section() const {
-    Section section{.name = spec_.name,
-                    .title = fmt::format("The {} in generated texts", label_kinds.of(spec_.label)),
-                    .method =
-                        "A rule-based reader labels each text, and says unknown where the text does not. A "
-                        "share is out of all samples, the unknown "
-                        "ones included. Intervals are Wilson's at 95%, and treat samples as independent. "
-                        "Identical cells count once.",
-                    .numbers = numbers(),
-                    .summary = {.columns = {"group", "arm", "samples", target_, "95% interval", "unknown"}}};
-    ShareFigure figure{.title = fmt::format("Share {}, with its 95% interval", target_), .parts = parts()};
-    for (const auto& [subject, indices] : subjects_.all()) {
-      if (section.findings.size() < most_findings) section.findings.push_back(finding(subject[0], indices));
-      for (const size_t index : indices) {
-        if (figure.bars.size() < most_arms_shown) show(subject[0], index, section, figure);
+    Section section{.title = fmt::format("The {} in generated texts", label_kinds.of(input_.spec.label)),
+                    .method = std::string(reader_method) + "Intervals are Wilson's at 95%, and treat samples as independent.",
+                    .tables = {{.numbers = numbers(), .summary = {.columns = {"group", "arm", "samples", target_.name(), "95% interval", "unknown"}}}}};
+    Groups<std::vector<const Arm*>> subjects;
+    for (const Arm& arm : arms_.all()) subjects[grouping_.baseline_of(arm.first)].push_back(&arm);
+    ShareFigure figure{.title = fmt::format("Share {}, with its 95% interval", target_.name()), .parts = parts()};
+    for (const auto& [subject, arms] : subjects.all()) {
+      section.findings.push_back(finding(grouping_.subject(subject), arms));
+      for (const Arm* arm : arms) {
+        if (figure.bars.size() < most_rows) figure.bars.push_back(bar_of(*arm));
+        section.tables[0].summary.rows.push_back(summary_of(*arm));
+        std::ranges::copy(arm->second.examples, std::back_inserter(section.examples));
       }
     }
+    if (input_.spec.along) section.figures = curves();
     if (!figure.bars.empty()) section.figures.push_back(figure.draw());
-    if (arms_.all().size() > most_arms_shown || subjects_.all().size() > most_findings)
-      section.notes.emplace_back("There are more groups than the page shows; the CSV file has all.");
-    if (hides_text_)
-      section.notes.emplace_back("No texts are shown, since these prompts hold values from a table.");
+    add_references(section, input_.spec, grouping_, arms_);
+    if (hides_texts(input_)) section.notes.emplace_back(hidden_texts_note);
     return section;
   }
 
  private:
-  void count(const JobRows& job, bool target_varies) {
-    enum Field { identity, sample, site, text };
-    scan_grouped(
-        job, spec_, by_, {JobRows::cell_identity, "sample", "site", "text"}, [&](const GroupedRow& row) {
-          // A baseline is never pooled with patched cells, whatever `by` says.
-          const bool is_patched = !row.values[site].empty();
-          Row key = row.group;
-          key.emplace_back(is_patched ? "patched" : "baseline");
-          const size_t index = arms_.index_of(key);
-          const std::string wanted =
-              target_varies ? at_place(spec_.place, [&] { return parse_label(spec_.label, row.target); })
-                            : target_;
-          if (!counted_.is_new(index, row.values[identity], row.values[sample], wanted)) return;
-          Arm& arm = arms_[index];
-          const std::string label(read_label(spec_.label, row.values[text]));
-          arm.is_patched = is_patched;
-          ++arm.samples;
-          ++arm.counts[label];
-          arm.on_target += label == wanted ? 1 : 0;
-          arm.unknown_off_target += label != wanted && label == unknown_label ? 1 : 0;
-          if (!hides_text_ && index < most_arms_shown && arm.examples.size() < examples_per_arm)
-            arm.examples.push_back({.label = label, .text = row.values[text]});
-        });
-  }
-
-  bool has_fixed_target() const { return std::ranges::count(labels_, target_) > 0; }
-
   std::vector<std::string> parts() const {
-    if (!has_fixed_target()) return {target_, "another label", std::string(unknown_label)};
-    std::vector<std::string> parts{target_};
-    std::ranges::remove_copy(labels_, std::back_inserter(parts), target_);
+    if (!target_.is_fixed()) return {target_.name(), "another label", std::string(unknown_label)};
+    std::vector<std::string> parts{target_.name()};
+    std::ranges::remove_copy(labels_, std::back_inserter(parts), target_.name());
     return parts;
   }
 
-  std::string name_of(size_t index) const {
-    const auto& [key, arm] = arms_.all()[index];
-    if (!arm.is_patched) return "no patch";
-    const std::string name =
-        describe_group(by_, key, [&](size_t column) { return describes_patch(by_[column]); });
-    return name.empty() ? "patched" : name;
-  }
-
-  void show(const std::string& subject, size_t index, Section& section, ShareFigure& figure) const {
-    const Arm& arm = arms_.all()[index].second;
-    ShareFigure::Bar bar{.heading = subject, .label = name_of(index), .total = arm.samples};
-    if (has_fixed_target()) {
-      for (const std::string& part : figure.parts) bar.counts.push_back(arm.count(part));
+  ShareFigure::Bar bar_of(const Arm& arm) const {
+    const auto& [key, tally] = arm;
+    ShareFigure::Bar bar{.heading = grouping_.subject(key), .label = grouping_.arm(key), .total = tally.samples};
+    if (target_.is_fixed()) {
+      for (const std::string& part : parts()) bar.counts.push_back(tally.count(part));
     } else {
-      bar.counts = {arm.on_target, arm.samples - arm.on_target - arm.unknown_off_target,
-                    arm.unknown_off_target};
+      bar.counts = {tally.on_target, tally.samples - tally.on_target - tally.unknown_off_target, tally.unknown_off_target};
     }
-    const auto [low, high] = wilson_interval(arm.share());
-    section.summary.rows.push_back({subject, bar.label, format_count(arm.samples),
-                                    fmt::format("{} ({})", percent(arm.share().value()), arm.on_target),
-                                    fmt::format("{} to {}", percent(low), percent(high)),
-                                    format_count(arm.count(unknown_label))});
-    for (const Section::Example& example : arm.examples) {
-      section.examples.push_back(
-          {subject.empty() ? bar.label : subject + "; " + bar.label, example.label, example.text});
-    }
-    figure.bars.push_back(std::move(bar));
+    return bar;
   }
 
-  std::string describe(size_t index) const {
-    const Arm& arm = arms_.all()[index].second;
-    const auto [low, high] = wilson_interval(arm.share());
-    return fmt::format("{} ({} of {}, interval {} to {}, {} unknown)", percent(arm.share().value()),
-                       format_count(arm.on_target), format_count(arm.samples), percent(low), percent(high),
-                       format_count(arm.count(unknown_label)));
+  Row summary_of(const Arm& arm) const {
+    const auto& [key, tally] = arm;
+    return {grouping_.subject(key), grouping_.arm(key), format_count(tally.samples),
+            fmt::format("{} ({})", percent(tally.share().value()), tally.on_target),
+            span_of(wilson_interval(tally.share()), percent), format_count(tally.count(unknown_label))};
   }
 
-  std::string finding(const std::string& subject, std::vector<size_t> indices) const {
-    const auto arm = [&](size_t index) -> const Arm& { return arms_.all()[index].second; };
+  std::vector<std::string> curves() const {
+    std::vector<CurvePoint> points;
+    for (const auto& [key, tally] : arms_.all()) points.push_back({key, tally.share().value(), wilson_interval(tally.share())});
+    const std::string& along = *input_.spec.along;
+    return draw_curves({.title = fmt::format("Share {} by {}, with its 95% interval", target_.name(), along),
+                        .y_axis = "share of all samples",
+                        .unit = Unit::share},
+                       grouping_, along, points);
+  }
+
+  std::string finding(const std::string& subject, std::vector<const Arm*> arms) const {
     std::vector<std::string> clauses;
-    if (const auto baseline =
-            std::ranges::find(indices, false, [&](size_t index) { return arm(index).is_patched; });
-        baseline != indices.end()) {
-      clauses.push_back(describe(*baseline) + " without a patch");
-      indices.erase(baseline);
+    const auto baseline = std::ranges::find(arms, false, [](const Arm* arm) { return Grouping::is_patched(arm->first); });
+    if (baseline != arms.end()) {
+      clauses.push_back(describe((*baseline)->second) + (arms.size() > 1 ? " without a patch" : ""));
+      arms.erase(baseline);
     }
-    std::ranges::stable_sort(indices, std::greater(),
-                             [&](size_t index) { return arm(index).share().value(); });
-    if (!indices.empty())
-      clauses.push_back(
-          fmt::format("{} {}", describe(indices.front()),
-                      name_of(indices.front()) == "patched" ? "with one" : "at " + name_of(indices.front())));
-    if (indices.size() > 1) {
-      clauses.back() += fmt::format(", the highest of {} patched arms; the lowest has {}", indices.size(),
-                                    percent(arm(indices.back()).share().value()));
+    std::ranges::stable_sort(arms, std::greater(), [](const Arm* arm) { return arm->second.share().value(); });
+    if (!arms.empty()) {
+      const std::string name = grouping_.arm(arms.front()->first);
+      clauses.push_back(fmt::format("{} {}", describe(arms.front()->second), name == "patched" ? "with one" : "at " + name));
     }
-    return fmt::format("{}he share {} is {}.", subject.empty() ? "T" : "For " + subject + ", t", target_,
-                       fmt::join(clauses, ", and "));
+    if (arms.size() > 1) {
+      clauses.back() += fmt::format(", the highest of {} patched arms; the lowest has {}", arms.size(), percent(arms.back()->second.share().value()));
+    }
+    return fmt::format("{}he share {} is {}.", subject.empty() ? "T" : "For " + subject + ", t", target_.name(), fmt::join(clauses, ", and "));
   }
 
   Table numbers() const {
-    Table table{.columns = by_};
-    table.columns.insert(table.columns.end(),
-                         {"arm", "label", "count", "samples", "unknown", "share", "low", "high"});
-    for (const auto& [key, arm] : arms_.all()) {
-      const auto add_row = [&, &group = key, &counted = arm](const std::string& label, int64_t count) {
-        const Share share{count, counted.samples};
+    Table table{.columns = joined(grouping_.columns(), {"label", "count", "samples", "unknown", "share", "low", "high"})};
+    for (const Arm& arm : arms_.all()) {
+      const Tally& tally = arm.second;
+      const auto add_row = [&](const std::string& label, int64_t count) {
+        const Share share{count, tally.samples};
         const auto [low, high] = wilson_interval(share);
-        Row& row = table.rows.emplace_back(group);
-        row.insert(row.end(), {label, std::to_string(count), std::to_string(counted.samples),
-                               std::to_string(counted.count(unknown_label)), fmt::format("{}", share.value()),
-                               fmt::format("{}", low), fmt::format("{}", high)});
+        table.rows.push_back(joined(arm.first, {label, std::to_string(count), std::to_string(tally.samples),
+                                                std::to_string(tally.count(unknown_label)), exact(share.value()), exact(low), exact(high)}));
       };
-      if (!has_fixed_target()) add_row(target_, arm.on_target);
-      for (const std::string& label : labels_) add_row(label, arm.count(label));
+      if (!target_.is_fixed()) add_row(target_.name(), tally.on_target);
+      for (const std::string& label : labels_) add_row(label, tally.count(label));
     }
     return table;
   }
 
-  const AnalysisSpec& spec_;
-  std::vector<std::string> by_;
+  const AnalysisInput& input_;
+  Grouping grouping_;
+  TargetLabel target_;
   std::vector<std::string> labels_;
-  bool hides_text_;
-  std::string target_;
-  Groups<Arm> arms_;
-  Groups<std::vector<size_t>> subjects_;  // the arms that differ only in their patch
-  CountedOnce counted_;
+  Groups<Tally> arms_;
 };
 
 }  // namespace
 
-Section analyze_proportion(const AnalysisSpec& spec, const std::vector<JobRows>& jobs) {
-  return Proportions(spec, jobs).section();
-}
+Section analyze_proportion(const AnalysisInput& input) { return Proportions(input).section(); }
 
 }  // namespace patchsweep

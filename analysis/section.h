@@ -16,19 +16,41 @@ struct Section {
     std::string text;
   };
 
+  struct Tabulation {
+    std::string name;  // empty for the section's main one
+    Table numbers;     // for the file, with all their digits
+    Table summary;     // for the page
+  };
+
   std::string name;
   std::string title;
   std::string method;
   std::vector<std::string> findings;  // whole sentences
   std::vector<std::string> notes;
   std::vector<std::string> figures;  // SVG
-  Table numbers;                     // every figure's, with all their digits
-  Table summary;                     // to read on the page
+  std::vector<Tabulation> tables;
   std::vector<Example> examples;
 };
 
-// The jobs all have results.
-Section analyze_heatmap(const AnalysisSpec& spec, const std::vector<JobRows>& jobs);
-Section analyze_proportion(const AnalysisSpec& spec, const std::vector<JobRows>& jobs);
+// Beyond these, a page says that the rest is in the CSV file.
+inline constexpr size_t most_figures = 24;
+inline constexpr size_t most_findings = 12;
+inline constexpr size_t most_rows = 120;
+inline constexpr size_t examples_per_arm = 2;
+
+struct AnalysisInput {
+  const AnalysisSpec& spec;
+  const Vocabulary& vocabulary;
+  std::vector<JobRows> jobs;  // those that have results: one at least
+  std::optional<JobRows> control;
+};
+
+Section analyze_heatmap(const AnalysisInput& input);
+Section analyze_proportion(const AnalysisInput& input);
+Section analyze_best_patch(const AnalysisInput& input);
+Section analyze_difference(const AnalysisInput& input);
+Section analyze_assignment(const AnalysisInput& input);
+Section analyze_rank(const AnalysisInput& input);
+Section analyze_perplexity(const AnalysisInput& input);
 
 }  // namespace patchsweep

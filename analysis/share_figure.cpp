@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
+#include "analysis/numerals.h"
 #include "analysis/svg.h"
 
 namespace patchsweep {
@@ -13,11 +13,7 @@ namespace {
 constexpr double bar_width = 420;
 constexpr double row_height = 21;
 
-// From Okabe and Ito's palette for colour-blind readers, and grey for unknown.
-const char* colour_of(size_t part, size_t parts) {
-  constexpr std::array colours{"#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00"};
-  return part + 1 == parts ? "#d4d4d4" : colours[part % colours.size()];
-}
+const char* colour_of(size_t part, size_t parts) { return part + 1 == parts ? "#d4d4d4" : series_colour(part); }
 
 void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar,
               const std::vector<std::string>& parts) {
@@ -34,7 +30,7 @@ void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar,
   svg.line(left + low * bar_width, y, left + high * bar_width, y, "#111", 1.4);
   for (const double end : {low, high})
     svg.line(left + end * bar_width, y - 4, left + end * bar_width, y + 4, "#111", 1.4);
-  svg.text(left + bar_width + 10, y, fmt::format("{:.0f}% of {}", 100 * share.value(), bar.total));
+  svg.text(left + bar_width + 10, y, fmt::format("{} of {}", percent(share.value()), bar.total));
 }
 
 }  // namespace

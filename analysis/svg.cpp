@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "src/base/strings.h"
 
@@ -40,6 +41,11 @@ std::string shorten(std::string_view text, size_t most) {
   return line;
 }
 
+const char* series_colour(size_t index) {
+  constexpr std::array colours{"#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#f0e442"};
+  return colours[index % colours.size()];
+}
+
 void Svg::rectangle(const Box& box, std::string_view colour, std::string_view tooltip) {
   body_ += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}")", box.x,
                        box.y, box.width, box.height, colour);
@@ -58,6 +64,14 @@ void Svg::line(double x1, double y1, double x2, double y2, std::string_view colo
       fmt::format(R"(<line x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}" stroke="{}" stroke-width="{}"/>)",
                   x1, y1, x2, y2, colour, width) +
       '\n';
+}
+
+void Svg::dashes(double x1, double x2, double y, std::string_view colour) {
+  body_ += fmt::format(R"(<path d="M{:.1f} {:.1f}H{:.1f}" stroke="{}" stroke-width="1.4" stroke-dasharray="5 4"/>)", x1, y, x2, colour) + '\n';
+}
+
+void Svg::dot(double x, double y, std::string_view colour, std::string_view tooltip) {
+  body_ += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4" fill="{}"><title>{}</title></circle>)", x, y, colour, escape_markup(tooltip)) + '\n';
 }
 
 void Svg::text(double x, double y, std::string_view content, const TextStyle& style) {

@@ -11,6 +11,9 @@ std::string escape_markup(std::string_view text);
 // On one line and at most `most` characters long, with an ellipsis where it was cut.
 std::string shorten(std::string_view text, size_t most);
 
+// From Okabe and Ito's palette for colour-blind readers.
+const char* series_colour(size_t index);
+
 struct Box {
   double x;
   double y;
@@ -31,6 +34,8 @@ class Svg {
   void rectangle(const Box& box, std::string_view colour, std::string_view tooltip = {});
   void outline(const Box& box, std::string_view colour);
   void line(double x1, double y1, double x2, double y2, std::string_view colour, double width = 1);
+  void dashes(double x1, double x2, double y, std::string_view colour);
+  void dot(double x, double y, std::string_view colour, std::string_view tooltip = {});
   void text(double x, double y, std::string_view content, const TextStyle& style = {});
 
   std::string finish(double width, double height, std::string_view title) const;

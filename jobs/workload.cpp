@@ -97,7 +97,7 @@ void Workload::check_ahead(Entry& entry) const {
 }
 
 void Workload::check_columns(const AnalysisSpec& analysis) const {
-  for (const std::string& name : analysis.jobs) {
+  for (const std::string& name : analysis.all_jobs()) {
     if (study_.find_job(name) == nullptr) continue;  // on demand, and not needed
     const Job& job = job_named(name);
     Table known{.columns = reserved_names_of(job.spec())};

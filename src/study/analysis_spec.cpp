@@ -14,7 +14,7 @@ struct Keys {
 
 Keys keys_of(AnalysisKind kind) {
   switch (kind) {
-    case AnalysisKind::heatmap: return {{}, {"target", "measure"}};
+    case AnalysisKind::heatmap: return {{}, {"target", "measure", "show_texts"}};
     case AnalysisKind::proportion: return {{"label"}, {"target", "along", "reference", "show_texts", "contrast"}};
     case AnalysisKind::best_patch: return {{"label", "target"}, {}};
     case AnalysisKind::difference: return {{"label", "contrast"}, {"target", "pair", "cluster", "over", "show_texts"}};
