@@ -48,7 +48,7 @@ Section analyze_assignment(const AnalysisInput& input) {
       .method = "Strict is the share of replies that state the assigned group of the patient. Relaxed is the share that "
                 "do not state the other group, so a reply that says nothing passes; those are counted as unknown. "
                 "Intervals are Wilson's at 95%, and treat replies as independent.",
-      .tables = {{.numbers = {.columns = joined(grouping.columns(), {"assigned", "samples", "unknown", "strict", "strict_low", "strict_high",
+      .tables = {{.numbers = {.columns = joined(grouping.header(), {"assigned", "samples", "unknown", "strict", "strict_low", "strict_high",
                                                                       "relaxed", "relaxed_low", "relaxed_high"})},
                   .summary = {.columns = {"group", "assigned", "samples", "strict", "95% interval", "relaxed", "95% interval", "unknown"}}}}};
   IntervalFigure figure{.title = "Strict and relaxed assignment, with 95% intervals", .axis = "share of all samples"};

@@ -114,7 +114,7 @@ class BestPatches {
                   "Unscaled is scale 1 with no window. The best scale above 1 and the best window are those with the "
                   "highest mean share over the targets; they are chosen on the samples shown, which flatters them a "
                   "little. Intervals are Wilson's at 95%, for a mean on the pooled counts.",
-        .tables = {{.numbers = {.columns = joined(grouping_.columns(), {"setting", "on", "share", "low", "high", "samples", "unknown"})},
+        .tables = {{.numbers = {.columns = joined(grouping_.header(), {"setting", "on", "share", "low", "high", "samples", "unknown"})},
                     .summary = {.columns = {"group", "target", "setting", "share", "95% interval", "samples", "unknown"}}}}};
     for (const auto& [key, family] : families_.all()) add_family(section, key, family);
     if (families_.all().empty()) section.notes.emplace_back("No patched text has been generated.");

@@ -62,7 +62,7 @@ std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Gr
   }
 
   std::vector<Comparison> comparisons;
-  const std::optional<size_t> baseline_side = contrast.variable == "arm" ? side_of(contrast, "baseline") : std::nullopt;
+  const std::optional<size_t> baseline_side = contrast.variable == "arm" && !grouping.has_own_arm() ? side_of(contrast, "baseline") : std::nullopt;
   for (const auto& [key, sides] : groups.all()) {
     if (baseline_side && !Grouping::is_patched(key)) continue;
     comparisons.push_back({key, sides});

@@ -65,7 +65,7 @@ class Differences {
 
   Section::Tabulation table() const {
     Section::Tabulation table{
-        .numbers = {.columns = joined(grouping_.columns(),
+        .numbers = {.columns = joined(grouping_.header(),
                                       {"first", "second", "first_count", "first_samples", "first_unknown", "second_count", "second_samples",
                                        "second_unknown", "pairs", "clusters", "difference", "low", "high", "test", "p", "p_holm", "difference_of_known"})},
         .summary = {.columns = {"group", sides_[0], sides_[1], "unknown", "difference, points", "95% interval", "of known", "test", "p", "Holm's p"}}};
@@ -124,7 +124,7 @@ class Differences {
       spread.unknown.total += difference.shares[0].total + difference.shares[1].total;
     }
     Section::Tabulation table{.name = "mean",
-                              .numbers = {.columns = joined(grouping_.columns(), {"count", "mean", "sd", "samples", "unknown"})},
+                              .numbers = {.columns = joined(grouping_.header(), {"count", "mean", "sd", "samples", "unknown"})},
                               .summary = {.columns = {"group", "values of " + over, "mean difference, points", "standard deviation", "unknown"}}};
     for (const auto& [key, spread] : spreads.all()) {
       const Summary summary = summarize(spread.differences);

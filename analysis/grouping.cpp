@@ -9,6 +9,8 @@
 namespace patchsweep {
 namespace {
 
+constexpr const char* arm_column = ":arm";
+
 bool describes_patch(std::string_view column) {
   constexpr std::array columns{"patch", "site", "layer", "token", "token_text", "token_role", "scale", "window"};
   return std::ranges::find(columns, column) != columns.end();
@@ -40,7 +42,7 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
     const bool is_stored = name.starts_with(':');
     const std::optional<size_t> column = is_stored ? std::nullopt : spec.find_column(known, name, job.record().name);
     if (!column && name == "job") return [&](const Row&) { return job.record().name; };
-    if (!column && name == "arm") return [](const Row& row) { return row[0].empty() ? "baseline" : "patched"; };
+    if (!column && (name == "arm" || name == arm_column)) return [](const Row& row) { return row[0].empty() ? "baseline" : "patched"; };
     scanned.push_back(column ? known.columns[*column] : is_stored ? name : JobRows::patch_index);
     return [index = scanned.size() - 1](const Row& row) { return row[index]; };
   };
@@ -66,11 +68,12 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
 }
 
 Grouping::Grouping(const AnalysisInput& input, const std::vector<std::string>& also)
-    : columns_(input.spec.by.value_or(default_by(input.jobs))) {
+    : columns_(input.spec.by.value_or(default_by(input.jobs))),
+ has_own_arm_(std::ranges::count(input.jobs[0].variables(), "arm") > 0) {
   const AnalysisSpec& spec = input.spec;
   if (!spec.by) {
+    // These would part the sides: a position differs with the length of what is compared.
     if (spec.contrast) std::erase(columns_, spec.contrast->variable);
-    // A position differs with the length of what is compared, and a pair's own values would split the pairs.
     if (spec.contrast) std::erase(columns_, "token");
     for (const std::string& column : spec.pair) std::erase(columns_, column);
     if (spec.cluster) std::erase(columns_, *spec.cluster);
@@ -78,11 +81,14 @@ Grouping::Grouping(const AnalysisInput& input, const std::vector<std::string>& a
   for (const std::string& column : also) {
     if (std::ranges::count(columns_, column) == 0) columns_.push_back(column);
   }
-  std::erase(columns_, "arm");
-  columns_.emplace_back("arm");
+  if (!has_own_arm_) std::erase(columns_, "arm");
+  columns_.emplace_back(arm_column);
 }
 
-size_t Grouping::index_of(std::string_view column) const { return std::ranges::find(columns_, column) - columns_.begin(); }
+Row Grouping::header() const { return joined({columns_.begin(), columns_.end() - 1}, {has_own_arm_ ? "patch_arm" : "arm"}); }
+
+size_t Grouping::index_of(std::string_view column) const { 
+return std::find(columns_.begin(), columns_.end() - 1, column) - columns_.begin(); }
 
 Row Grouping::baseline_of(Row key) const {
   for (size_t column = 0; column < key.size(); ++column) {

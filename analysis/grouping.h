@@ -50,6 +50,11 @@ class Grouping {
   explicit Grouping(const AnalysisInput& input, const std::vector<std::string>& also = {});
 
   const std::vector<std::string>& columns() const { return columns_; }
+
+  // For a file. Where the study has a variable named `arm`, ours is `patch_arm`.
+  Row header() const;
+  bool has_own_arm() const { return has_own_arm_; }
+
   size_t index_of(std::string_view column) const;
   static bool is_patched(const Row& key) { return key.back() == "patched"; }
 
@@ -65,6 +70,7 @@ class Grouping {
 
  private:
   std::vector<std::string> columns_;
+  bool has_own_arm_;
 };
 
 // "condition = asthma, scale 2": the columns for which `shows` holds and the group has a value.

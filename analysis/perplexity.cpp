@@ -19,7 +19,7 @@ struct Texts {
   int64_t unscored = 0;
 };
 
-// The control's patched cells are one arm for each subject.
+// The control's patched cells are one arm for each subject that the jobs have.
 Groups<Texts> collect(const AnalysisInput& input, const Grouping& grouping) {
   enum Field { sample, perplexity };
   Groups<Texts> arms;
@@ -28,6 +28,7 @@ Groups<Texts> collect(const AnalysisInput& input, const Grouping& grouping) {
     scan_grouped(job, input.spec, grouping.columns(), {"sample", "perplexity"}, [&](const GroupedRow& row) {
       if (is_control && !row.is_patched) return;
       Row key = is_control ? grouping.baseline_of(row.group) : row.group;
+      if (is_control && arms.find(key) == nullptr) return;
       if (is_control) key.back() = control_arm;
       const size_t index = arms.index_of(key);
       if (!counted.is_new(index, row.cell, row.values[sample])) return;
@@ -70,7 +71,7 @@ Section analyze_perplexity(const AnalysisInput& input) {
       .method = fmt::format("{} reads each reply alone, after its start token; every token of the reply counts, and no end token. "
                             "Lower is more fluent. Intervals are Student's t at 95%. A reply that is empty, or longer than that model's "
                             "context, has no score.", judge),
-      .tables = {{.numbers = {.columns = joined(grouping.columns(), {"texts", "unscored", "mean", "sd", "low", "high", "median"})},
+      .tables = {{.numbers = {.columns = joined(grouping.header(), {"texts", "unscored", "mean", "sd", "low", "high", "median"})},
                   .summary = {.columns = {"group", "arm", "texts", "mean", "standard deviation", "95% interval", "median", "no score"}}}}};
   const Groups<Texts> arms = collect(input, grouping);
   Groups<std::vector<CurvePoint>> subjects;

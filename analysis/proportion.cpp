@@ -101,7 +101,7 @@ class Proportions {
   }
 
   Table numbers() const {
-    Table table{.columns = joined(grouping_.columns(), {"label", "count", "samples", "unknown", "share", "low", "high"})};
+    Table table{.columns = joined(grouping_.header(), {"label", "count", "samples", "unknown", "share", "low", "high"})};
     for (const Arm& arm : arms_.all()) {
       const Tally& tally = arm.second;
       const auto add_row = [&](const std::string& label, int64_t count) {

@@ -114,11 +114,11 @@ Section analyze_rank(const AnalysisInput& input) {
                             "A reply with no readable list is unknown, and stays out of the means and the test. The interval is Welch's at 95%. "
                             "The Mann-Whitney test is two-sided, and corrected for ties and continuity; Holm's p is adjusted over this table's rows.",
                             spec.absent_rank),
-      .tables = {{.numbers = {.columns = joined(grouping.columns(), {"first", "second", "first_lists", "first_absent", "first_unknown", "first_mean",
+      .tables = {{.numbers = {.columns = joined(grouping.header(), {"first", "second", "first_lists", "first_absent", "first_unknown", "first_mean",
                                                                       "second_lists", "second_absent", "second_unknown", "second_mean",
                                                                       "difference", "low", "high", "u", "p", "p_holm"})},
                   .summary = {.columns = {"group", "mean, " + contrast.values[0], "mean, " + contrast.values[1], "absent", "unknown", "difference", "95% interval", "p", "Holm's p"}}},
-                 {.name = "counts", .numbers = {.columns = joined(grouping.columns(), {"side", "rank", "count", "share"})}}}};
+                 {.name = "counts", .numbers = {.columns = joined(grouping.header(), {"side", "rank", "count", "share"})}}}};
   const std::vector<Compared> all = compare_ranks(input, grouping, section);
   std::vector<double> p_values(all.size());
   std::ranges::transform(all, p_values.begin(), [](const Compared& compared) { return compared.test.p; });

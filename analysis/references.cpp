@@ -13,7 +13,7 @@ void add_references(Section& section, const AnalysisSpec& spec, const Grouping& 
   IntervalFigure figure{.title = "Generated shares beside real ones", .axis = "share of patients"};
   Section::Tabulation table{
       .name = "references",
-      .numbers = {.columns = joined(grouping.columns(), {"label", "share", "low", "high", "share_of_known", "unknown", "reference", "source"})},
+      .numbers = {.columns = joined(grouping.header(), {"label", "share", "low", "high", "share_of_known", "unknown", "reference", "source"})},
       .summary = {.columns = {"group", "label", "generated", "95% interval", "of those stated", "unknown", "real", "source"}}};
   for (const auto& [key, tally] : tallies.all()) {
     for (const ReferenceShare& reference : spec.references) {
