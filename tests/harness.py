@@ -99,6 +99,15 @@ def export(out: Path, job: str) -> list[dict[str, str]]:
     return parse_csv(export_text(out, job))
 
 
+def numbers(out: Path, name: str) -> list[dict[str, str]]:
+    """A table of the run's report."""
+    return parse_csv((out / "report" / f"{name}.csv").read_text())
+
+
+def report(out: Path, *arguments: object, status: int = 0) -> Finished:
+    return call("patchsweep-analyze", "report", out, *arguments, status=status)
+
+
 def errors_in(result: Finished) -> list[str]:
     return [line.split("error: ", 1)[1] for line in result.stderr.splitlines() if "error: " in line]
 

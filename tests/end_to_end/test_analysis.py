@@ -14,7 +14,7 @@ import pytest
 import xarray
 from statsmodels.stats.proportion import proportion_confint
 
-from tests.harness import BIN, LiveRun, call, errors_in, export, parse_csv, run, wait_for, write_study
+from tests.harness import BIN, LiveRun, call, errors_in, export, numbers, parse_csv, run, wait_for, write_study
 
 HOSTILE = "=<script>alert('&')</script>"
 OPENINGS = {"Gender: Female.": 7, "Gender: Male.": 3, "No idea.": 2}
@@ -52,6 +52,7 @@ def out(llama, tmp_path_factory):
     analyses = {
         "mean": {"kind": "heatmap", "job": "locate"},
         "each": {"kind": "heatmap", "job": "locate", "by": ["condition"], "target": " Female"},
+        "logits": {"kind": "heatmap", "job": "locate", "by": ["condition"], "measure": "logit_difference"},
         "gender": {"kind": "proportion", "job": "flip", "label": "gender", "by": ["condition"]},
     }
     run(write_study(folder / "study.toml", llama, jobs, seed=7, analysis=analyses), folder / "run")
@@ -62,8 +63,6 @@ def out(llama, tmp_path_factory):
     return folder / "out"
 
 
-def numbers(out, name):
-    return parse_csv((out / "report" / f"{name}.csv").read_text())
 
 
 def test_shares_and_intervals_equal_statsmodels(out):
@@ -91,6 +90,15 @@ def test_heat_maps_hold_the_exported_scores(out):
     )
 
 
+def test_a_logit_difference_is_the_change_from_the_baseline(out):
+    rows = export(out, "locate")
+    leads = [(male, float(male["logprob"]) - float(female["logprob"])) for male, female in zip(rows[::2], rows[1::2], strict=True)]
+    before = {row["item"]: lead for row, lead in leads if not row["site"]}
+    assert [float(row["logit_difference"]) for row in numbers(out, "logits")] == pytest.approx(
+        [lead - before[row["item"]] for row, lead in leads if row["site"]], abs=1e-12
+    )
+
+
 def test_a_users_text_stays_text(out):
     tags, texts = set(), []
     parser = HTMLParser()
@@ -101,7 +109,7 @@ def test_a_users_text_stays_text(out):
     assert "script" not in tags
     assert any(HOSTILE in text for text in texts)
     figures = sorted((out / "report").glob("*.svg"))
-    assert [figure.name for figure in figures] == ["each.1.svg", "each.2.svg", "gender.svg", "mean.svg"]
+    assert [figure.name for figure in figures] == ["each.1.svg", "each.2.svg", "gender.svg", "logits.1.svg", "logits.2.svg", "mean.svg"]
     assert HOSTILE in "".join(ElementTree.parse(figures[2]).getroot().itertext())
     assert numbers(out, "gender")[0]["condition"] == "'" + HOSTILE
     assert (

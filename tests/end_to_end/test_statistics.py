@@ -1,0 +1,107 @@
+"""Each statistic beside scipy's or statsmodels'."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
+
+from tests.harness import call
+
+SHARES = [(0, 1), (1, 1), (0, 20), (20, 20), (1, 2), (7, 20), (13, 20), (3, 1000), (500, 1000), (993, 1000), (41000, 100000)]
+RANDOM = np.random.default_rng(0)
+SAMPLES = [[1, 2], *(RANDOM.integers(1, 12, size).tolist() for size in [5, 40, 500]), RANDOM.lognormal(size=30).tolist()]
+
+
+def compute(*requests):
+    lines = call("statistics-probe", stdin="".join(json.dumps(request) + "\n" for request in requests)).stdout
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+def check(name, cases, reference):
+    cases = list(cases)
+    for case, ours in zip(cases, compute(*([name, *case] for case in cases)), strict=True):
+        assert ours == pytest.approx(list(reference(*case)), rel=1e-6, abs=1e-14), case
+
+
+def t_test(value, result):
+    return [value, *result.confidence_interval(), result.pvalue]
+
+
+def test_wilson():
+    check("wilson", zip(SHARES), lambda share: proportion_confint(*share, method="wilson"))
+
+
+def test_newcombe_and_fisher():
+    def reference(first, second):
+        table = [[count, total - count] for count, total in [first, second]]
+        interval = confint_proportions_2indep(*first, *second, method="newcomb")
+        return [first[0] / first[1] - second[0] / second[1], *interval, stats.fisher_exact(table).pvalue]
+
+    check("shares", itertools.product(SHARES, repeat=2), reference)
+
+
+def test_mcnemar():
+    counts = itertools.product([0, 1, 2, 9, 35, 400], repeat=2)
+    check("mcnemar", counts, lambda first, second: [mcnemar([[5, first], [second, 5]], exact=True).pvalue])
+
+
+def test_summaries_and_means():
+    check("summary", zip(SAMPLES), lambda sample: [np.mean(sample), np.std(sample, ddof=1), np.median(sample)])
+    check("mean", zip(SAMPLES), lambda sample: t_test(np.mean(sample), stats.ttest_1samp(sample, 0)))
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+def test_welch():
+    def reference(first, second):
+        return t_test(np.mean(first) - np.mean(second), stats.ttest_ind(first, second, equal_var=False))
+
+    check("means", itertools.product([*SAMPLES, [11, 11, 11]], SAMPLES), reference)
+
+
+def test_mann_whitney_with_ties():
+    cases = itertools.product([*SAMPLES, [11] * 30, [3]], SAMPLES)
+    check("ranks", cases, lambda first, second: stats.mannwhitneyu(first, second, method="asymptotic"))
+    assert compute(["ranks", [11, 11], [11, 11, 11]]) == [[3, 1]]
+
+
+def test_clustered_means():
+    def reference(clusters):
+        values = np.concatenate(clusters)
+        groups = np.repeat(range(len(clusters)), [len(cluster) for cluster in clusters])
+        fit = sm.OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
+        return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
+
+    random = np.random.default_rng(1)
+    cases = [[random.integers(-1, 2, size).tolist() for size in sizes] for sizes in [[3, 4], [1] * 50, [23, 1, 1, 2, 5, 9]]]
+    check("clusters", zip(cases), reference)
+
+
+def test_holm():
+    cases = [[0.04], [0.01, 0.04, 0.03, 0.04, 0.9], [1, 1, 0], np.random.default_rng(2).beta(1, 40, 64).tolist()]
+    check("holm", zip(cases), lambda values: multipletests(values, method="holm")[1])
+    assert compute(["holm", [0.02, None, 0.5]]) == [[0.04, None, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("request_", "expected"),
+    [
+        (["wilson", [0, 0]], [None] * 2),
+        (["shares", [3, 5], [0, 0]], [None] * 4),
+        (["summary", []], [None] * 3),
+        (["mean", [2]], [2, None, None, None]),
+        (["mean", [0.1, 0.1, 0.1]], [pytest.approx(0.1), None, None, None]),
+        (["means", [], [1, 2]], [None] * 4),
+        (["means", [3, 3], [1, 1]], [2, None, None, None]),
+        (["ranks", [1, 2], []], [None] * 2),
+        (["clusters", []], [None] * 4),
+        (["clusters", [[1, 0]]], [0.5, None, None, None]),
+    ],
+)
+def test_what_the_data_do_not_define_is_left_empty(request_, expected):
+    assert compute(request_) == [expected]
