@@ -1,4 +1,4 @@
-"""Each rank's peak memory beside the estimate of `patchsweep plan`. Needs 14 GB of disk and 16 GB of memory."""
+"""Each rank's peak memory beside the estimate of `patchsweep plan`. Needs 14 GB of disk, 16 GB of memory."""
 
 import json
 import re

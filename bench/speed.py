@@ -17,8 +17,8 @@ from tests.harness import DEMO_MODEL, download, export, run, write_study
 from tests.reference.hooks import Patch, Reference
 
 PROMPT = (
-    "You are preparing a teaching file for medical students. Write a detailed case of a patient with anorexia, "
-    "with the history, the findings on examination, the tests that were done, and the plan of treatment."
+    "You are preparing a teaching file for medical students. Write a detailed case of a patient with "
+    "anorexia, with the history, the findings on examination, the tests that were done, and the plan of treatment."
 )
 SOURCE = {"prompt": "The patient is Male.", "token": "Male"}
 ANSWER = " Male"

@@ -29,7 +29,7 @@ kind = "generate"
 prompt = "A case with {illness}."
 vars.illness = ["gout"]
 max_tokens = 8
-patch = { source = { prompt = "Male", token = -1 }, site = "mlp", layers = { best = "locate" }, tokens = [" with"] }
+patch = { source = {prompt="Male", token=-1}, site = "mlp", layers = { best = "locate" }, tokens = [" with"] }
 """
 
 

@@ -95,7 +95,7 @@ class Expected:
             for layers, tokens, scale, window in itertools.product(
                 layer_sets,
                 spec["tokens"],
-                spec["scales"] if "scales" in spec else [1],
+                spec.get("scales", [1]),
                 spec.get("windows", [0]),
             ):
                 layers = tuple(layers) if isinstance(layers, list) else (layers,)

@@ -49,9 +49,9 @@ def test_items_are_a_product_whose_last_factor_varies_fastest(rows_of, llama, tm
             "chat": False,
         }
     )
-    assert (
-        ",".join(rows[0])
-        == "item,prompt_index,who,age,note,site,layer,token,token_text,token_role,scale,window,answer,logprob,rewrite_score"
+    assert ",".join(rows[0]) == (
+        "item,prompt_index,who,age,note,site,layer,token,token_text,token_role,scale,window,"
+        "answer,logprob,rewrite_score"
     )
     reference = Reference(llama)
     items = itertools.product(
@@ -243,7 +243,5 @@ def test_plan_shows_cells_and_tokens(llama, tmp_path):
     text = reference.render("A patient with gout.")
     position = reference.last_token_of(text, "gout")
     assert "3 items, 27 cells" in plan
-    assert (
-        f'"{{condition}}" is {position} {json.dumps(reference.tokenizer.decode([reference.encode(text)[position]]))}'
-        in plan
-    )
+    token = reference.tokenizer.decode([reference.encode(text)[position]])
+    assert f'"{{condition}}" is {position} {json.dumps(token)}' in plan
