@@ -18,7 +18,8 @@ from tests.reference.hooks import Patch, Reference
 
 PROMPT = (
     "You are preparing a teaching file for medical students. Write a detailed case of a patient with "
-    "anorexia, with the history, the findings on examination, the tests that were done, and the plan of treatment."
+    "anorexia, with the history, the findings on examination, the tests that were done, and the plan of "
+    "treatment."
 )
 SOURCE = {"prompt": "The patient is Male.", "token": "Male"}
 ANSWER = " Male"
