@@ -62,12 +62,13 @@ std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Gr
   }
 
   std::vector<Comparison> comparisons;
-  const std::optional<size_t> baseline_side = contrast.variable == "arm" && !grouping.has_own_arm() ? side_of(contrast, "baseline") : std::nullopt;
+  const bool faces_baseline = contrast.variable == "arm" && !grouping.has_own_arm();
+  const size_t baseline_side = side_of(contrast, "baseline").value_or(0);
   for (const auto& [key, sides] : groups.all()) {
-    if (baseline_side && !Grouping::is_patched(key)) continue;
+    if (faces_baseline && !Grouping::is_patched(key)) continue;
     comparisons.push_back({key, sides});
-    const auto* baseline = baseline_side ? groups.find(grouping.baseline_of(key)) : nullptr;
-    if (baseline != nullptr) comparisons.back().sides[*baseline_side] = (*baseline)[*baseline_side];
+    const auto* baseline = faces_baseline ? groups.find(grouping.baseline_of(key)) : nullptr;
+    if (baseline != nullptr) comparisons.back().sides[baseline_side] = (*baseline)[baseline_side];
   }
   return comparisons;
 }

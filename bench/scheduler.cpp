@@ -47,7 +47,7 @@ class SimulatedWorkers final : public Transport {
 };
 
 Study grid_study(int64_t cells, const fs::path& file) {
-  constexpr int64_t cells_per_item = 30 * 44;
+  constexpr int64_t cells_per_item = 30 * 43;
   std::string visits;
   for (int64_t item = 0; item * cells_per_item < cells; ++item) visits += fmt::format("\"{:06}\",", item);
   real_disk().replace(file, R"(
@@ -61,9 +61,7 @@ Study grid_study(int64_t cells, const fs::path& file) {
   return read_study({.file = file});
 }
 
-ExitStatus measure(int workers, int64_t cells, int64_t tokens_per_unit) {
-  const fs::path folder = fs::temp_directory_path() / fmt::format("patchsweep-bench-{}", ::getpid());
-  fs::create_directories(folder);
+void measure(const fs::path& folder, int workers, int64_t cells, int64_t tokens_per_unit) {
   const Study study = grid_study(cells, folder / "grid.toml");
   const StudyModels models(study, {}, false);
   Clock::time_point start = Clock::now();
@@ -89,6 +87,12 @@ ExitStatus measure(int workers, int64_t cells, int64_t tokens_per_unit) {
              format_count(workers, "worker"), 100 * simulated.busy_seconds / (workers * working), working);
   fmt::print("before that, checks took {:.0f} s; after it, merging took {:.0f} s\n", checking, merging);
   fmt::print("the master's peak memory was {}\n", format_bytes(usage.ru_maxrss * 1024));
+}
+
+ExitStatus measure(int workers, int64_t cells, int64_t tokens_per_unit) {
+  const fs::path folder = fs::temp_directory_path() / fmt::format("patchsweep-bench-{}", ::getpid());
+  fs::create_directories(folder);
+  measure(folder, workers, cells, tokens_per_unit);
   fs::remove_all(folder);
   return ExitStatus::finished;
 }

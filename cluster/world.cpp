@@ -11,6 +11,7 @@
 #include <numeric>
 #include <thread>
 
+#include "cluster/launcher.h"
 #include "src/base/strings.h"
 
 namespace patchsweep {
@@ -88,8 +89,14 @@ std::vector<std::string> World::gather(const std::string& own) const {
 }
 
 void World::abort(ExitStatus status) {
-  // With fault tolerance, mpirun reports 0 if the last rank alive aborts. A failing exit keeps its status.
-  if (status == ExitStatus::finished || !tolerates_faults()) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
+  // With fault tolerance, MPI_Abort ends this rank alone, and mpirun may lose its status. A failing exit ends
+  // the job. After a good one, mpirun would wait for ranks that hang, or that wait for the lost in MPI_Finalize.
+  if (!tolerates_faults()) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
+  if (status == ExitStatus::finished) {
+    int ranks = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    kill_other_ranks(announced_rank(), ranks);
+  }
   std::_Exit(static_cast<int>(status));
 }
 
