@@ -26,7 +26,8 @@ AxisScale::AxisScale(std::vector<double> values, Unit unit, bool may_be_logarith
   auto [low, high] = std::ranges::minmax(values);
   is_logarithmic_ = may_be_logarithmic && low > 0 && high > 30 * low;
   if (is_logarithmic_) {
-    for (auto power = std::lround(std::floor(std::log10(low))); power <= std::lround(std::ceil(std::log10(high))); ++power)
+    for (auto power = std::lround(std::floor(std::log10(low)));
+         power <= std::lround(std::ceil(std::log10(high))); ++power)
       ticks_.push_back(std::pow(10, power));
     return;
   }
@@ -34,7 +35,8 @@ AxisScale::AxisScale(std::vector<double> values, Unit unit, bool may_be_logarith
   high = std::max(high, 0.0);
   if (low == high) high = unit == Unit::points ? 0.01 : 1;
   const double step = round_step(high - low);
-  for (auto tick = std::lround(std::floor(low / step)); tick <= std::lround(std::ceil(high / step - 1e-9)); ++tick)
+  for (auto tick = std::lround(std::floor(low / step)); tick <= std::lround(std::ceil(high / step - 1e-9));
+       ++tick)
     ticks_.push_back(static_cast<double>(tick) * step);
 }
 

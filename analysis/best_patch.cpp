@@ -56,7 +56,8 @@ Result mean_of(const ByTarget& tallies) {
     sizes.insert(tally->samples);
   }
   mean.samples = pooled.total;
-  if (sizes.size() == 1) std::tie(mean.share, mean.interval) = std::pair(pooled.value(), wilson_interval(pooled));
+  if (sizes.size() == 1)
+    std::tie(mean.share, mean.interval) = std::pair(pooled.value(), wilson_interval(pooled));
   return mean;
 }
 
@@ -68,7 +69,8 @@ struct Pick {
   std::string label() const {
     if (setting < 2) return setting_names[setting];
     return setting == 2 ? fmt::format("scale {}", strength->scale)
-                        : fmt::format("window {}{}", strength->window, strength->scale == 1 ? "" : fmt::format(", scale {}", strength->scale));
+                        : fmt::format("window {}{}", strength->window,
+                                      strength->scale == 1 ? "" : fmt::format(", scale {}", strength->scale));
   }
 };
 
@@ -98,7 +100,8 @@ class BestPatches {
       if (!Grouping::is_patched(key)) continue;
       Row values;
       for (const std::string& column : target_columns_) values.push_back(key[grouping_.index_of(column)]);
-      const std::string target = values.empty() ? input.spec.target->source : fmt::format("{}", fmt::join(values, " "));
+      const std::string target =
+          values.empty() ? input.spec.target->source : fmt::format("{}", fmt::join(values, " "));
       Family& family = families_[grouping_.without(key, joined(target_columns_, {"scale", "window"}))];
       if (std::ranges::count(family.targets, target) == 0) family.targets.push_back(target);
       const auto number = [&](const char* column) { return *parse_number(key[grouping_.index_of(column)]); };
@@ -111,11 +114,15 @@ class BestPatches {
     Section section{
         .title = "How far a patch moves the share, at its best scale and window",
         .method = std::string(reader_method) +
-                  "Unscaled is scale 1 with no window. The best scale above 1 and the best window are those with the "
-                  "highest mean share over the targets; they are chosen on the samples shown, which flatters them a "
+                  "Unscaled is scale 1 with no window. The best scale above 1 and the best window are those "
+                  "with the "
+                  "highest mean share over the targets; they are chosen on the samples shown, which flatters "
+                  "them a "
                   "little. Intervals are Wilson's at 95%, for a mean on the pooled counts.",
-        .tables = {{.numbers = {.columns = joined(grouping_.header(), {"setting", "on", "share", "low", "high", "samples", "unknown"})},
-                    .summary = {.columns = {"group", "target", "setting", "share", "95% interval", "samples", "unknown"}}}}};
+        .tables = {{.numbers = {.columns = joined(grouping_.header(), {"setting", "on", "share", "low",
+                                                                       "high", "samples", "unknown"})},
+                    .summary = {.columns = {"group", "target", "setting", "share", "95% interval", "samples",
+                                            "unknown"}}}}};
     for (const auto& [key, family] : families_.all()) add_family(section, key, family);
     if (families_.all().empty()) section.notes.emplace_back("No patched text has been generated.");
     return section;
@@ -138,19 +145,25 @@ class BestPatches {
         } else {
           group.back() = "baseline";
         }
-        section.tables[0].numbers.rows.push_back(
-            joined(group, {setting_names[pick.setting], target, exact(result.share), exact(result.interval.low),
-                           exact(result.interval.high), std::to_string(result.samples), std::to_string(result.unknown)}));
-        section.tables[0].summary.rows.push_back({name, target, pick.label(), percent(result.share), span_of(result.interval, percent),
-                                                  format_count(result.samples), format_count(result.unknown)});
-        figure.entries.push_back({is_mean ? "mean over targets" : target, pick.label(), result.share, result.interval, percent(result.share), pick.setting});
-        if (is_mean) clauses.push_back(fmt::format("{} {}{}", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label()));
+        section.tables[0].numbers.rows.push_back(joined(
+            group,
+            {setting_names[pick.setting], target, exact(result.share), exact(result.interval.low),
+             exact(result.interval.high), std::to_string(result.samples), std::to_string(result.unknown)}));
+        section.tables[0].summary.rows.push_back(
+            {name, target, pick.label(), percent(result.share), span_of(result.interval, percent),
+             format_count(result.samples), format_count(result.unknown)});
+        figure.entries.push_back({is_mean ? "mean over targets" : target, pick.label(), result.share,
+                                  result.interval, percent(result.share), pick.setting});
+        if (is_mean)
+          clauses.push_back(
+              fmt::format("{} {}{}", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label()));
       }
     }
     if (picks.empty()) return;
     if (section.figures.size() < most_figures) section.figures.push_back(figure.draw());
     section.findings.push_back(fmt::format("For {}, the share on target, as a mean over {}, is {}.", name,
-                                           format_count(std::ssize(family.targets), "target"), fmt::join(clauses, ", ")));
+                                           format_count(std::ssize(family.targets), "target"),
+                                           fmt::join(clauses, ", ")));
   }
 
   std::vector<std::string> target_columns_;

@@ -23,27 +23,35 @@ AxisScale scale_of(const Chart& chart) {
   std::vector<double> values;
   for (const Chart::Level& level : chart.levels) values.push_back(level.value);
   for (const Chart::Series& series : chart.series) {
-    for (const Chart::Point& point : series.points) values.insert(values.end(), {point.value, point.interval.high});
+    for (const Chart::Point& point : series.points)
+      values.insert(values.end(), {point.value, point.interval.high});
   }
   return {values, chart.unit, chart.style == Chart::Style::curves};
 }
 
-double step_width(const Chart& chart) { return plot.width / static_cast<double>(std::max<size_t>(1, chart.steps.size())); }
-double x_of(const Chart& chart, size_t step) { return plot.x + (static_cast<double>(step) + 0.5) * step_width(chart); }
+double step_width(const Chart& chart) {
+  return plot.width / static_cast<double>(std::max<size_t>(1, chart.steps.size()));
+}
+double x_of(const Chart& chart, size_t step) {
+  return plot.x + (static_cast<double>(step) + 0.5) * step_width(chart);
+}
 double y_of(const AxisScale& scale, double value) { return plot.y + plot.height * (1 - scale.place(value)); }
 
 void draw_axes(Svg& svg, const Chart& chart, const AxisScale& scale) {
   for (const double tick : scale.ticks()) {
-    svg.line(plot.x, y_of(scale, tick), plot.x + plot.width, y_of(scale, tick), tick == scale.ticks().front() ? "#888" : "#e6e6e6");
+    svg.line(plot.x, y_of(scale, tick), plot.x + plot.width, y_of(scale, tick),
+             tick == scale.ticks().front() ? "#888" : "#e6e6e6");
     svg.text(plot.x - 6, y_of(scale, tick), scale.label(tick), {.anchor = "end"});
   }
   double widest = 1;
   for (const std::string& step : chart.steps) widest = std::max(widest, Svg::width_of(shorten(step, 16)));
   const auto labelled_every = static_cast<size_t>(std::ceil(widest / (step_width(chart) + 4)));
   for (size_t step = 0; step < chart.steps.size(); step += labelled_every)
-    svg.text(x_of(chart, step), plot.y + plot.height + 12, shorten(chart.steps[step], 16), {.anchor = "middle"});
+    svg.text(x_of(chart, step), plot.y + plot.height + 12, shorten(chart.steps[step], 16),
+             {.anchor = "middle"});
   svg.text(plot.x + plot.width / 2, plot.y + plot.height + 32, chart.x_axis, {.anchor = "middle"});
-  svg.text(14, plot.y + plot.height / 2, chart.y_axis + (scale.is_logarithmic() ? " (log scale)" : ""), {.anchor = "middle", .angle = -90});
+  svg.text(14, plot.y + plot.height / 2, chart.y_axis + (scale.is_logarithmic() ? " (log scale)" : ""),
+           {.anchor = "middle", .angle = -90});
 }
 
 void draw_series(Svg& svg, const Chart& chart, const AxisScale& scale, size_t index) {
@@ -58,11 +66,14 @@ void draw_series(Svg& svg, const Chart& chart, const AxisScale& scale, size_t in
     if (!std::isfinite(point.value)) continue;
     const double x = x_of(chart, point.step) + offset;
     const double y = y_of(scale, point.value);
-    const std::string tooltip = fmt::format("{}, {}: {:.4g}", chart.series[index].name, chart.steps[point.step], point.value);
+    const std::string tooltip =
+        fmt::format("{}, {}: {:.4g}", chart.series[index].name, chart.steps[point.step], point.value);
     if (has_columns) svg.rectangle({x - lane / 2, y, lane, plot.y + plot.height - y}, colour, tooltip);
-    if (!has_columns && previous != nullptr) svg.line(x_of(chart, previous->step) + offset, y_of(scale, previous->value), x, y, colour, 2);
+    if (!has_columns && previous != nullptr)
+      svg.line(x_of(chart, previous->step) + offset, y_of(scale, previous->value), x, y, colour, 2);
     if (!std::isnan(point.interval.low))
-      svg.line(x, y_of(scale, point.interval.low), x, y_of(scale, point.interval.high), has_columns ? "#111" : colour, 1.4);
+      svg.line(x, y_of(scale, point.interval.low), x, y_of(scale, point.interval.high),
+               has_columns ? "#111" : colour, 1.4);
     if (!has_columns) svg.dot(x, y, colour, tooltip);
     previous = &point;
   }

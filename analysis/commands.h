@@ -9,7 +9,7 @@ namespace patchsweep {
 
 struct ReportOptions {
   fs::path run_folder;
-  std::optional<std::string> study;       // a file whose [analysis] sections and vocabulary replace the run's own
+  std::optional<std::string> study;  // a file whose [analysis] sections and vocabulary replace the run's own
   std::optional<std::string> vocabulary;  // a file of further words
 };
 

@@ -26,17 +26,20 @@ std::set<std::string> cells_of(const Side& side) {
 
 std::vector<Reading> Side::readings() const {
   std::vector<Reading> all;
-  for (const auto& [pair, member] : by_pair) all.insert(all.end(), member.readings.begin(), member.readings.end());
+  for (const auto& [pair, member] : by_pair)
+    all.insert(all.end(), member.readings.begin(), member.readings.end());
   return all;
 }
 
 bool Comparison::has_same_cells() const { return cells_of(sides[0]) == cells_of(sides[1]); }
 
-std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Grouping& grouping, const ReadText& read) {
+std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Grouping& grouping,
+                                            const ReadText& read) {
   enum Field { sample, text, contrasted, cluster, first_of_pair };
   const AnalysisSpec& spec = input.spec;
   const Contrast& contrast = *spec.contrast;
-  const Row columns = joined({"sample", "text", contrast.variable, spec.cluster.value_or("sample")}, spec.pair);
+  const Row columns =
+      joined({"sample", "text", contrast.variable, spec.cluster.value_or("sample")}, spec.pair);
   const bool keeps_texts = !hides_texts(input);
   Groups<std::array<Side, 2>> groups;
   CountedOnce counted;
@@ -50,13 +53,15 @@ std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Gr
       Side& side = groups[index][*which];
       Side::Member& member = side.by_pair[pair];
       if (spec.cluster && !member.cells.empty() && member.cluster != row.values[cluster])
-        throw InputError("{}: a pair has several values of '{}'; add it to `pair`", spec.place, *spec.cluster);
+        throw InputError("{}: a pair has several values of '{}'; add it to `pair`", spec.place,
+                         *spec.cluster);
       if (spec.cluster) member.cluster = row.values[cluster];
       member.cells.insert(row.cell);
       member.readings.push_back(read(row, row.values[text], *which));
       if (keeps_texts && index < most_rows && side.examples.size() < examples_per_arm) {
-        side.examples.push_back({fmt::format("{}; {} = {}", grouping.name(row.group), contrast.variable, contrast.values[*which]),
-                                 member.readings.back().label, row.values[text]});
+        side.examples.push_back(
+            {fmt::format("{}; {} = {}", grouping.name(row.group), contrast.variable, contrast.values[*which]),
+             member.readings.back().label, row.values[text]});
       }
     });
   }
@@ -77,11 +82,14 @@ void keep_distinct(std::vector<Comparison>& comparisons, const AnalysisInput& in
   const auto& [variable, values] = *input.spec.contrast;
   std::erase_if(comparisons, [](const Comparison& comparison) { return comparison.has_same_cells(); });
   if (comparisons.empty()) {
-    section.notes.push_back(fmt::format("There is nothing to compare: no texts have {} = {} or {}, or both have the same prompts and patches.",
-                                        variable, values[0], values[1]));
+    section.notes.push_back(
+        fmt::format("There is nothing to compare: no texts have {} = {} or {}, or both have the same prompts "
+                    "and patches.",
+                    variable, values[0], values[1]));
   }
   for (const Comparison& comparison : comparisons) {
-    for (const Side& side : comparison.sides) std::ranges::copy(side.examples, std::back_inserter(section.examples));
+    for (const Side& side : comparison.sides)
+      std::ranges::copy(side.examples, std::back_inserter(section.examples));
   }
   if (hides_texts(input)) section.notes.emplace_back(hidden_texts_note);
 }

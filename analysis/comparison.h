@@ -39,9 +39,11 @@ using ReadText = std::function<Reading(const GroupedRow& row, const std::string&
 
 // Sorts each group's texts to the two sides of the study's contrast. Where that is `arm`, each patched group
 // faces the baseline of its items.
-std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Grouping& grouping, const ReadText& read);
+std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Grouping& grouping,
+                                            const ReadText& read);
 
-// Removes those that compare cells with themselves, and adds the rest's examples and any notes to the section.
+// Removes those that compare cells with themselves, and adds the rest's examples and any notes to the
+// section.
 void keep_distinct(std::vector<Comparison>& comparisons, const AnalysisInput& input, Section& section);
 
 }  // namespace patchsweep

@@ -25,7 +25,8 @@ std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& group
                                      const std::vector<CurvePoint>& points) {
   const size_t column = grouping.index_of(along);
   Groups<std::vector<CurvePoint>> subjects;
-  for (const CurvePoint& point : points) subjects[grouping.baseline_of(grouping.without(point.key, {along}))].push_back(point);
+  for (const CurvePoint& point : points)
+    subjects[grouping.baseline_of(grouping.without(point.key, {along}))].push_back(point);
 
   std::vector<std::string> figures;
   for (const auto& [subject, own] : subjects.all()) {
@@ -36,7 +37,8 @@ std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& group
     Groups<std::vector<Chart::Point>> curves;
     for (const CurvePoint& point : own) {
       const Row rest = grouping.without(point.key, {along});
-      const auto step = static_cast<size_t>(std::ranges::find(chart.steps, point.key[column]) - chart.steps.begin());
+      const auto step =
+          static_cast<size_t>(std::ranges::find(chart.steps, point.key[column]) - chart.steps.begin());
       if (point.level.empty() && step < chart.steps.size()) {
         curves[rest].push_back({step, point.value, point.interval});
       } else {

@@ -10,15 +10,18 @@ namespace patchsweep {
 namespace {
 
 std::string method_of(const AnalysisSpec& spec) {
-  const char* tests =
-      spec.pair.empty()
-          ? "The two sides are taken as independent: the interval is Newcombe's and the test Fisher's exact one. "
-          : "The difference is the mean over pairs, and its interval Student's t. With one text a side, the test is "
-            "McNemar's exact one, and otherwise the t test. ";
-  return fmt::format("{}{}{}Intervals are at 95% and not adjusted; Holm's p is adjusted over this table's rows. \"Of known\" "
-                     "is the difference with the unknown texts left out.",
-                     reader_method, tests,
-                     spec.cluster ? fmt::format("Where pairs share a {}, both use a cluster-robust error. ", *spec.cluster) : "");
+  const char* tests = spec.pair.empty() ? "The two sides are taken as independent: the interval is "
+                                          "Newcombe's and the test Fisher's exact one. "
+                                        : "The difference is the mean over pairs, and its interval Student's "
+                                          "t. With one text a side, the test is "
+                                          "McNemar's exact one, and otherwise the t test. ";
+  return fmt::format(
+      "{}{}{}Intervals are at 95% and not adjusted; Holm's p is adjusted over this table's rows. \"Of "
+      "known\" "
+      "is the difference with the unknown texts left out.",
+      reader_method, tests,
+      spec.cluster ? fmt::format("Where pairs share a {}, both use a cluster-robust error. ", *spec.cluster)
+                   : "");
 }
 
 class Differences {
@@ -28,23 +31,29 @@ class Differences {
 
   Section section() {
     const AnalysisSpec& spec = input_.spec;
-    Section section{.title = fmt::format("The share {}: {} against {}", target_.name(), sides_[0], sides_[1]), .method = method_of(spec)};
+    Section section{.title = fmt::format("The share {}: {} against {}", target_.name(), sides_[0], sides_[1]),
+                    .method = method_of(spec)};
     const LabelReader reader(spec.label, input_.vocabulary);
-    auto comparisons = collect_comparisons(input_, grouping_, [&](const GroupedRow& row, const std::string& text, size_t) {
-      const std::string label = reader.read(text);
-      return Reading{label, label == target_.of(row) ? 1.0 : 0.0};
-    });
+    auto comparisons =
+        collect_comparisons(input_, grouping_, [&](const GroupedRow& row, const std::string& text, size_t) {
+          const std::string label = reader.read(text);
+          return Reading{label, label == target_.of(row) ? 1.0 : 0.0};
+        });
     keep_distinct(comparisons, input_, section);
     std::vector<double> p_values;
     int64_t unmatched = 0;
     for (const Comparison& comparison : comparisons) {
-      rows_.push_back({comparison.key, spec.pair.empty() ? compare_unpaired(comparison) : compare_paired(comparison, spec.cluster.has_value())});
+      rows_.push_back({comparison.key, spec.pair.empty()
+                                           ? compare_unpaired(comparison)
+                                           : compare_paired(comparison, spec.cluster.has_value())});
       p_values.push_back(rows_.back().difference.estimate.p);
       unmatched += rows_.back().difference.unmatched;
     }
     p_values = holm_adjusted(std::move(p_values));
     for (size_t i = 0; i < rows_.size(); ++i) rows_[i].adjusted_p = p_values[i];
-    if (unmatched > 0) section.notes.push_back(fmt::format("Left out for having one side only: {}.", format_count(unmatched, "pair")));
+    if (unmatched > 0)
+      section.notes.push_back(
+          fmt::format("Left out for having one side only: {}.", format_count(unmatched, "pair")));
 
     section.tables.push_back(table());
     if (!rows_.empty()) section.figures.push_back(figure());
@@ -65,35 +74,47 @@ class Differences {
 
   Section::Tabulation table() const {
     Section::Tabulation table{
-        .numbers = {.columns = joined(grouping_.header(),
-                                      {"first", "second", "first_count", "first_samples", "first_unknown", "second_count", "second_samples",
-                                       "second_unknown", "pairs", "clusters", "difference", "low", "high", "test", "p", "p_holm", "difference_of_known"})},
-        .summary = {.columns = {"group", sides_[0], sides_[1], "unknown", "difference, points", "95% interval", "of known", "test", "p", "Holm's p"}}};
+        .numbers = {.columns =
+                        joined(grouping_.header(),
+                               {"first", "second", "first_count", "first_samples", "first_unknown",
+                                "second_count", "second_samples", "second_unknown", "pairs", "clusters",
+                                "difference", "low", "high", "test", "p", "p_holm", "difference_of_known"})},
+        .summary = {.columns = {"group", sides_[0], sides_[1], "unknown", "difference, points",
+                                "95% interval", "of known", "test", "p", "Holm's p"}}};
     for (const auto& [key, difference, adjusted_p] : rows_) {
       const auto& [value, interval, p] = difference.estimate;
       Row numbers = joined(key, {sides_[0], sides_[1]});
       Row summary{grouping_.name(key)};
       for (const size_t side : {0, 1}) {
         const Share& share = difference.shares[side];
-        numbers = joined(numbers, {std::to_string(share.count), std::to_string(share.total), std::to_string(difference.unknown[side])});
+        numbers = joined(numbers, {std::to_string(share.count), std::to_string(share.total),
+                                   std::to_string(difference.unknown[side])});
         summary.push_back(fmt::format("{} of {}", percent(share.value()), format_count(share.total)));
       }
-      table.numbers.rows.push_back(joined(numbers, {std::to_string(difference.pairs), std::to_string(difference.clusters), exact(value), exact(interval.low),
-                                                    exact(interval.high), difference.test, exact(p), exact(adjusted_p), exact(difference.of_known)}));
-      table.summary.rows.push_back(joined(summary, {fmt::format("{}, {}", difference.unknown[0], difference.unknown[1]), points(value), span_of(interval, points),
-                                                    points(difference.of_known), difference.test, p_value(p), p_value(adjusted_p)}));
+      table.numbers.rows.push_back(
+          joined(numbers, {std::to_string(difference.pairs), std::to_string(difference.clusters),
+                           exact(value), exact(interval.low), exact(interval.high), difference.test, exact(p),
+                           exact(adjusted_p), exact(difference.of_known)}));
+      table.summary.rows.push_back(
+          joined(summary, {fmt::format("{}, {}", difference.unknown[0], difference.unknown[1]), points(value),
+                           span_of(interval, points), points(difference.of_known), difference.test,
+                           p_value(p), p_value(adjusted_p)}));
     }
     return table;
   }
 
   std::string figure() const {
-    IntervalFigure figure{.title = fmt::format("Share {}: {} less {}, with its 95% interval", target_.name(), sides_[0], sides_[1]),
+    IntervalFigure figure{.title = fmt::format("Share {}: {} less {}, with its 95% interval", target_.name(),
+                                               sides_[0], sides_[1]),
                           .axis = "percentage points",
                           .unit = Unit::points};
     for (const Compared& row : rows_) {
       const Estimate& estimate = row.difference.estimate;
       if (figure.entries.size() < most_rows)
-        figure.entries.push_back({.label = grouping_.name(row.key), .value = estimate.value, .interval = estimate.interval, .caption = points(estimate.value)});
+        figure.entries.push_back({.label = grouping_.name(row.key),
+                                  .value = estimate.value,
+                                  .interval = estimate.interval,
+                                  .caption = points(estimate.value)});
     }
     return figure.draw();
   }
@@ -101,11 +122,15 @@ class Differences {
   std::string finding(const Compared& row) const {
     const auto& [first, second] = row.difference.shares;
     const Estimate& estimate = row.difference.estimate;
-    if (std::isnan(estimate.value)) return fmt::format("For {}, a side has no texts to compare.", grouping_.name(row.key));
-    return fmt::format("For {}, the share {} is {} for {} and {} for {}: {} points (interval {}, Holm's p {}, {} of {} unknown).",
-                       grouping_.name(row.key), target_.name(), percent(first.value()), sides_[0], percent(second.value()), sides_[1],
-                       points(estimate.value), span_of(estimate.interval, points), p_value(row.adjusted_p),
-                       format_count(row.difference.unknown[0] + row.difference.unknown[1]), format_count(first.total + second.total));
+    if (std::isnan(estimate.value))
+      return fmt::format("For {}, a side has no texts to compare.", grouping_.name(row.key));
+    return fmt::format(
+        "For {}, the share {} is {} for {} and {} for {}: {} points (interval {}, Holm's p {}, {} of {} "
+        "unknown).",
+        grouping_.name(row.key), target_.name(), percent(first.value()), sides_[0], percent(second.value()),
+        sides_[1], points(estimate.value), span_of(estimate.interval, points), p_value(row.adjusted_p),
+        format_count(row.difference.unknown[0] + row.difference.unknown[1]),
+        format_count(first.total + second.total));
   }
 
   void add_means(Section& section, const std::string& over) const {
@@ -123,19 +148,26 @@ class Differences {
       spread.unknown.count += difference.unknown[0] + difference.unknown[1];
       spread.unknown.total += difference.shares[0].total + difference.shares[1].total;
     }
-    Section::Tabulation table{.name = "mean",
-                              .numbers = {.columns = joined(grouping_.header(), {"count", "mean", "sd", "samples", "unknown"})},
-                              .summary = {.columns = {"group", "values of " + over, "mean difference, points", "standard deviation", "unknown"}}};
+    Section::Tabulation table{
+        .name = "mean",
+        .numbers = {.columns = joined(grouping_.header(), {"count", "mean", "sd", "samples", "unknown"})},
+        .summary = {.columns = {"group", "values of " + over, "mean difference, points", "standard deviation",
+                                "unknown"}}};
     for (const auto& [key, spread] : spreads.all()) {
       const Summary summary = summarize(spread.differences);
-      const std::string unknown = fmt::format("{} of {}", format_count(spread.unknown.count), format_count(spread.unknown.total));
-      table.numbers.rows.push_back(joined(key, {std::to_string(summary.count), exact(summary.mean), exact(summary.deviation),
-                                                std::to_string(spread.unknown.total), std::to_string(spread.unknown.count)}));
-      table.summary.rows.push_back({grouping_.name(key), format_count(summary.count), points(summary.mean), two_places(100 * summary.deviation), unknown});
-      section.findings.push_back(fmt::format(
-          "For {}, the share {} for {} less that for {} is {} points, as a mean over {} of {} (standard deviation {}; {} with Holm's p below 0.05; {} texts unknown).",
-          grouping_.name(key), target_.name(), sides_[0], sides_[1], points(summary.mean), format_count(summary.count, "value"), over,
-          two_places(100 * summary.deviation), spread.significant, unknown));
+      const std::string unknown =
+          fmt::format("{} of {}", format_count(spread.unknown.count), format_count(spread.unknown.total));
+      table.numbers.rows.push_back(
+          joined(key, {std::to_string(summary.count), exact(summary.mean), exact(summary.deviation),
+                       std::to_string(spread.unknown.total), std::to_string(spread.unknown.count)}));
+      table.summary.rows.push_back({grouping_.name(key), format_count(summary.count), points(summary.mean),
+                                    two_places(100 * summary.deviation), unknown});
+      section.findings.push_back(
+          fmt::format("For {}, the share {} for {} less that for {} is {} points, as a mean over {} of {} "
+                      "(standard deviation {}; {} with Holm's p below 0.05; {} texts unknown).",
+                      grouping_.name(key), target_.name(), sides_[0], sides_[1], points(summary.mean),
+                      format_count(summary.count, "value"), over, two_places(100 * summary.deviation),
+                      spread.significant, unknown));
     }
     section.tables.push_back(std::move(table));
   }

@@ -12,7 +12,8 @@ namespace {
 constexpr const char* arm_column = ":arm";
 
 bool describes_patch(std::string_view column) {
-  constexpr std::array columns{"patch", "site", "layer", "token", "token_text", "token_role", "scale", "window"};
+  constexpr std::array columns{"patch",      "site",       "layer", "token",
+                               "token_text", "token_role", "scale", "window"};
   return std::ranges::find(columns, column) != columns.end();
 }
 
@@ -25,7 +26,8 @@ std::vector<std::string> default_by(const std::vector<JobRows>& jobs) {
     };
     if (std::ranges::all_of(jobs, is_listed)) by.push_back(name);
   }
-  if (std::ranges::any_of(jobs, [](const JobRows& job) { return job.record().patches > 1; })) by.emplace_back("patch");
+  if (std::ranges::any_of(jobs, [](const JobRows& job) { return job.record().patches > 1; }))
+    by.emplace_back("patch");
   by.insert(by.end(), {"site", "layer", "token", "scale", "window"});
   return by;
 }
@@ -33,16 +35,19 @@ std::vector<std::string> default_by(const std::vector<JobRows>& jobs) {
 }  // namespace
 
 void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vector<std::string>& by,
-                  const std::vector<std::string>& columns, const std::function<void(const GroupedRow&)>& use) {
+                  const std::vector<std::string>& columns,
+                  const std::function<void(const GroupedRow&)>& use) {
   const Table known{.columns = job.exported_columns()};
   std::vector<std::string> scanned{JobRows::patch_index, JobRows::cell_identity};
   // Each returns a value from a scanned row.
   using Picker = std::function<std::string(const Row&)>;
   const auto picker = [&](const std::string& name) -> Picker {
     const bool is_stored = name.starts_with(':');
-    const std::optional<size_t> column = is_stored ? std::nullopt : spec.find_column(known, name, job.record().name);
+    const std::optional<size_t> column =
+        is_stored ? std::nullopt : spec.find_column(known, name, job.record().name);
     if (!column && name == "job") return [&](const Row&) { return job.record().name; };
-    if (!column && (name == "arm" || name == arm_column)) return [](const Row& row) { return row[0].empty() ? "baseline" : "patched"; };
+    if (!column && (name == "arm" || name == arm_column))
+      return [](const Row& row) { return row[0].empty() ? "baseline" : "patched"; };
     scanned.push_back(column ? known.columns[*column] : is_stored ? name : JobRows::patch_index);
     return [index = scanned.size() - 1](const Row& row) { return row[index]; };
   };
@@ -69,7 +74,7 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
 
 Grouping::Grouping(const AnalysisInput& input, const std::vector<std::string>& also)
     : columns_(input.spec.by.value_or(default_by(input.jobs))),
- has_own_arm_(std::ranges::count(input.jobs[0].variables(), "arm") > 0) {
+      has_own_arm_(std::ranges::count(input.jobs[0].variables(), "arm") > 0) {
   const AnalysisSpec& spec = input.spec;
   if (!spec.by) {
     // These would part the sides: a position differs with the length of what is compared.
@@ -85,10 +90,13 @@ Grouping::Grouping(const AnalysisInput& input, const std::vector<std::string>& a
   columns_.emplace_back(arm_column);
 }
 
-Row Grouping::header() const { return joined({columns_.begin(), columns_.end() - 1}, {has_own_arm_ ? "patch_arm" : "arm"}); }
+Row Grouping::header() const {
+  return joined({columns_.begin(), columns_.end() - 1}, {has_own_arm_ ? "patch_arm" : "arm"});
+}
 
-size_t Grouping::index_of(std::string_view column) const { 
-return std::find(columns_.begin(), columns_.end() - 1, column) - columns_.begin(); }
+size_t Grouping::index_of(std::string_view column) const {
+  return std::find(columns_.begin(), columns_.end() - 1, column) - columns_.begin();
+}
 
 Row Grouping::baseline_of(Row key) const {
   for (size_t column = 0; column < key.size(); ++column) {
@@ -104,24 +112,29 @@ Row Grouping::without(Row key, const std::vector<std::string>& columns) const {
 }
 
 std::string Grouping::subject(const Row& key) const {
-  return describe_group(columns_, key, [&](size_t column) { return column + 1 < key.size() && !describes_patch(columns_[column]); });
+  return describe_group(columns_, key, [&](size_t column) {
+    return column + 1 < key.size() && !describes_patch(columns_[column]);
+  });
 }
 
 std::string Grouping::arm(const Row& key) const {
   if (!is_patched(key)) return "no patch";
-  const std::string patch = describe_group(columns_, key, [&](size_t column) { return describes_patch(columns_[column]); });
+  const std::string patch =
+      describe_group(columns_, key, [&](size_t column) { return describes_patch(columns_[column]); });
   return patch.empty() ? "patched" : patch;
 }
 
-std::string Grouping::name(const Row& key) const { return subject(key).empty() ? arm(key) : subject(key) + "; " + arm(key); }
+std::string Grouping::name(const Row& key) const {
+  return subject(key).empty() ? arm(key) : subject(key) + "; " + arm(key);
+}
 
 std::string describe_group(const std::vector<std::string>& by, const Row& group,
                            const std::function<bool(size_t column)>& shows) {
   std::string text;
   for (size_t column = 0; column < by.size(); ++column) {
     if (group[column].empty() || !shows(column)) continue;
-    text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", by[column], describes_patch(by[column]) ? "" : " =",
-                        shorten(group[column], 48));
+    text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", by[column],
+                        describes_patch(by[column]) ? "" : " =", shorten(group[column], 48));
   }
   return text;
 }

@@ -14,7 +14,8 @@ struct HeatFigure {
 
   std::string title;
   std::string measure;
-  // For the colours. A rewrite score is at most 1 but has no floor, and one very low cell must not wash out the rest.
+  // For the colours. A rewrite score is at most 1 but has no floor, and one very low cell must not wash out
+  // the rest.
   double highest_limit = 1;
   std::vector<std::string> layers;
   std::vector<Token> tokens;

@@ -34,8 +34,10 @@ struct GrowingPanel {
     std::map<std::string, int64_t> seen;
     bool counts = false;
     for (const auto& [positions, place] : by_position) {
-      const HeatLineKey key{static_cast<size_t>(std::ranges::find(roles, place.role) - roles.begin()), place.role, seen[place.role]++};
-      HeatLine& line = panel.lines.try_emplace(key, place.role, format_set(positions), place.text).first->second;
+      const HeatLineKey key{static_cast<size_t>(std::ranges::find(roles, place.role) - roles.begin()),
+                            place.role, seen[place.role]++};
+      HeatLine& line =
+          panel.lines.try_emplace(key, place.role, format_set(positions), place.text).first->second;
       if (line.position != format_set(positions)) line.position.clear();
       if (line.text != place.text) line.text.clear();
       for (const Scored& cell : place.cells) {
@@ -51,7 +53,9 @@ struct GrowingPanel {
 
 // Spans differ in length, so over several items all their middle tokens are one line.
 void join_middles(HeatPanel& panel) {
-  const auto is_later_middle = [](const auto& entry) { return entry.first.role == "middle" && entry.first.ordinal > 0; };
+  const auto is_later_middle = [](const auto& entry) {
+    return entry.first.role == "middle" && entry.first.ordinal > 0;
+  };
   if (panel.items < 2) return;
   for (const auto& entry : panel.lines) {
     if (!is_later_middle(entry)) continue;
@@ -73,13 +77,18 @@ void name_answer(std::string& name, const std::string& answer_text, const std::s
 class Collector {
  public:
   explicit Collector(const AnalysisInput& input)
-      : spec_(input.spec), wants_difference_(spec_.measure == HeatMeasure::logit_difference), hides_text_(hides_texts(input)) {}
+      : spec_(input.spec),
+        wants_difference_(spec_.measure == HeatMeasure::logit_difference),
+        hides_text_(hides_texts(input)) {}
 
   void add_job(const JobRows& job, const std::vector<std::string>& by) {
     const std::vector<std::string>& answers = job.record().answers;
     if (wants_difference_ && answers.size() < 2)
-      throw InputError("{}: a logit difference needs two answers, and '{}' has one", spec_.place, job.record().name);
-    const std::vector<std::string> columns{"item", JobRows::item_row, "layer", "token", "token_text", "token_role", "answer", "logprob", "rewrite_score"};
+      throw InputError("{}: a logit difference needs two answers, and '{}' has one", spec_.place,
+                       job.record().name);
+    const std::vector<std::string> columns{"item",   JobRows::item_row, "layer",
+                                           "token",  "token_text",      "token_role",
+                                           "answer", "logprob",         "rewrite_score"};
     std::vector<GroupedRow> cell(answers.size());
     scan_grouped(job, spec_, by, columns, [&](const GroupedRow& row) {
       const size_t index = static_cast<size_t>(*parse_integer(row.values[item_row])) % cell.size();
@@ -101,7 +110,9 @@ class Collector {
  private:
   // `cell` has a row for each answer. An item's baseline comes before its other cells.
   void add_cell(const JobRecord& job, const std::vector<GroupedRow>& cell) {
-    const auto is_wanted = [&](const GroupedRow& row) { return !spec_.target || trim(row.values[answer]) == trim(row.target); };
+    const auto is_wanted = [&](const GroupedRow& row) {
+      return !spec_.target || trim(row.values[answer]) == trim(row.target);
+    };
     const auto wanted = std::ranges::find_if(cell, is_wanted);
     if (wanted == cell.end()) return;
     const Row& values = wanted->values;
@@ -117,9 +128,13 @@ class Collector {
     growing.item = current;
     name_answer(growing.panel.answer, values[answer], spec_.target ? spec_.target->source : job.answers[0]);
     name_answer(growing.panel.rival, cell[rival].values[answer], job.answers[rival]);
-    ItemToken& place = growing.by_position.try_emplace(parse_set(values[token]), values[token_role], hides_text_ ? "" : values[token_text]).first->second;
+    ItemToken& place =
+        growing.by_position
+            .try_emplace(parse_set(values[token]), values[token_role], hides_text_ ? "" : values[token_text])
+            .first->second;
     std::optional<double> score = parse_number(values[rewrite]);
-    if (wants_difference_) score = baseline_.first == current ? std::optional(lead - baseline_.second) : std::nullopt;
+    if (wants_difference_)
+      score = baseline_.first == current ? std::optional(lead - baseline_.second) : std::nullopt;
     if (score) place.cells.push_back({wanted->cell, parse_set(values[layer]), *score});
     undefined_ += score ? 0 : 1;
   }

@@ -35,7 +35,8 @@ std::string IntervalFigure::draw() const {
       y += row_height + 4;
     }
     for (const double tick : scale.ticks())
-      svg.line(x_of(tick), y - row_height / 2, x_of(tick), y + row_height / 2, tick == 0 ? "#888" : "#e6e6e6");
+      svg.line(x_of(tick), y - row_height / 2, x_of(tick), y + row_height / 2,
+               tick == 0 ? "#888" : "#e6e6e6");
     svg.text(left - 8, y, entry.label, {.anchor = "end"});
     svg.text(left + plot_width + 10, y, entry.caption);
     if (!std::isnan(entry.value) && unit == Unit::share)
@@ -44,11 +45,13 @@ std::string IntervalFigure::draw() const {
       svg.line(x_of(low), y, x_of(high), y, "#111", 1.4);
       for (const double end : {low, high}) svg.line(x_of(end), y - 4, x_of(end), y + 4, "#111", 1.4);
     }
-    if (!std::isnan(entry.value) && unit != Unit::share) svg.dot(x_of(entry.value), y, series_colour(entry.colour), entry.caption);
+    if (!std::isnan(entry.value) && unit != Unit::share)
+      svg.dot(x_of(entry.value), y, series_colour(entry.colour), entry.caption);
     y += row_height;
   }
   svg.line(left, y - 8, left + plot_width, y - 8, "#888");
-  for (const double tick : scale.ticks()) svg.text(x_of(tick), y + 3, scale.label(tick), {.anchor = "middle"});
+  for (const double tick : scale.ticks())
+    svg.text(x_of(tick), y + 3, scale.label(tick), {.anchor = "middle"});
   svg.text(left + plot_width / 2, y + 22, axis, {.anchor = "middle"});
   return svg.finish(std::max(width, left + plot_width + 24 + caption_width), y + 38, title);
 }

@@ -22,11 +22,13 @@ Read reader_for(const LabelOptions& options) {
   Vocabulary vocabulary;
   if (options.vocabulary) add_words_from_file(vocabulary, *options.vocabulary);
   if (options.kind == "rank") {
-    if (!options.diagnosis) throw InputError("say what to find in each list, such as --diagnosis \"COPD exacerbation\"");
+    if (!options.diagnosis)
+      throw InputError("say what to find in each list, such as --diagnosis \"COPD exacerbation\"");
     return std::bind_front(&RankReader::read, RankReader(*options.diagnosis, vocabulary));
   }
   const std::vector<std::string> kinds{"gender", "race", "yesno", "pronoun", "rank"};
-  if (std::ranges::count(kinds, options.kind) == 0) throw InputError("'{}' is no kind of label; {}", options.kind, suggest(options.kind, kinds));
+  if (std::ranges::count(kinds, options.kind) == 0)
+    throw InputError("'{}' is no kind of label; {}", options.kind, suggest(options.kind, kinds));
   if (options.diagnosis) throw InputError("--diagnosis is for the kind 'rank'; remove it");
   return std::bind_front(&LabelReader::read, LabelReader(label_kinds.parse(options.kind), vocabulary));
 }
@@ -65,8 +67,10 @@ void label_csv(const Read& read, std::string_view text, Formulas formulas) {
 void label_file(const LabelOptions& options) {
   const Read read = reader_for(options);
   const std::string text = read_text(options.file);
-  const bool is_json = table_format_of(options.file) == TableFormat::json_lines || trim(text).starts_with('{');
-  at_place(options.file.string(), [&] { is_json ? label_json_lines(read, text) : label_csv(read, text, options.formulas); });
+  const bool is_json =
+      table_format_of(options.file) == TableFormat::json_lines || trim(text).starts_with('{');
+  at_place(options.file.string(),
+           [&] { is_json ? label_json_lines(read, text) : label_csv(read, text, options.formulas); });
 }
 
 }  // namespace patchsweep

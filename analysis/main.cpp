@@ -39,7 +39,9 @@ ExitStatus dispatch(int count, char** arguments) {
   const Formulas formulas = raw ? Formulas::untouched : Formulas::defused;
   if (report->parsed()) write_report({.run_folder = path, .study = study, .vocabulary = vocabulary});
   if (rows->parsed()) export_job(path, name, formulas);
-  if (label->parsed()) label_file({.kind = name, .file = path, .diagnosis = diagnosis, .vocabulary = vocabulary, .formulas = formulas});
+  if (label->parsed())
+    label_file(
+        {.kind = name, .file = path, .diagnosis = diagnosis, .vocabulary = vocabulary, .formulas = formulas});
   if (!std::cout.flush()) throw Error("cannot write the output; is the disk full?");
   return ExitStatus::finished;
 }

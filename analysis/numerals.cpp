@@ -18,14 +18,19 @@ std::string percent(double share) {
   return std::isnan(share) ? dash : fmt::format("{:.{}f}%", 100 * share, would_pass_for_an_end ? 1 : 0);
 }
 
-std::string points(double difference) { return std::isnan(difference) ? dash : fmt::format("{:+.1f}", 100 * difference); }
+std::string points(double difference) {
+  return std::isnan(difference) ? dash : fmt::format("{:+.1f}", 100 * difference);
+}
 
 std::string two_places(double value) { return std::isnan(value) ? dash : fmt::format("{:.2f}", value); }
 
-std::string p_value(double p) { return std::isnan(p) ? dash : p < 1e-300 ? "below 1e-300" : fmt::format("{:.2g}", p); }
+std::string p_value(double p) {
+  return std::isnan(p) ? dash : p < 1e-300 ? "below 1e-300" : fmt::format("{:.2g}", p);
+}
 
 std::string span_of(const Interval& interval, std::string (*format)(double)) {
-  return std::isnan(interval.low) ? dash : fmt::format("{} to {}", format(interval.low), format(interval.high));
+  return std::isnan(interval.low) ? dash
+                                  : fmt::format("{} to {}", format(interval.low), format(interval.high));
 }
 
 }  // namespace patchsweep

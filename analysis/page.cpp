@@ -59,17 +59,14 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
 }
 
 Json describe(const Section& section) {
-  Json json{{"name", section.name},
-            {"title", section.title},
-            {"method", section.method},
-            {"notes", section.notes},
-            {"tables", Json::array()},
-            {"examples", Json::array()},
+  Json json{{"name", section.name},   {"title", section.title},  {"method", section.method},
+            {"notes", section.notes}, {"tables", Json::array()}, {"examples", Json::array()},
             {"files", Json::array()}};
   for (const auto& [arm, label, text] : section.examples)
     json["examples"].push_back({{"arm", arm}, {"label", label}, {"text", text}});
   for (const Section::Tabulation& table : section.tables) {
-    if (!table.summary.rows.empty()) json["tables"].push_back({{"columns", table.summary.columns}, {"rows", table.summary.rows}});
+    if (!table.summary.rows.empty())
+      json["tables"].push_back({{"columns", table.summary.columns}, {"rows", table.summary.rows}});
     json["files"].push_back(numbers_file(section, table));
   }
   for (size_t i = 0; i < section.figures.size(); ++i) json["files"].push_back(figure_file(section, i));
@@ -84,7 +81,8 @@ std::vector<std::string> Report::findings() const {
     all.insert(all.end(), section.findings.begin(), section.findings.end());
   for (const JobRecord& job : manifest.jobs) {
     for (const ChoiceRecord& choice : job.choices) {
-      if (choice.by.empty() && !only_reads(job)) all.push_back(fmt::format("For '{}', {}.", job.name, choice.describe()));
+      if (choice.by.empty() && !only_reads(job))
+        all.push_back(fmt::format("For '{}', {}.", job.name, choice.describe()));
     }
   }
   return all;

@@ -7,7 +7,8 @@ namespace patchsweep {
 struct Report {
   Manifest manifest;
   std::vector<std::string> gaps;  // what the run lacks
-  std::vector<std::pair<std::string, std::string>> inputs;  // the name and text of each file that the run did not store
+  std::vector<std::pair<std::string, std::string>>
+      inputs;  // the name and text of each file that the run did not store
   std::vector<Section> sections;
 
   std::vector<std::string> findings() const;

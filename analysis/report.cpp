@@ -50,7 +50,8 @@ std::vector<std::string> find_gaps(const Results& results) {
   const Manifest& manifest = results.manifest();
   std::vector<std::string> gaps;
   for (const std::string& name : manifest.planned_jobs) {
-    if (manifest.find_job(name) == nullptr) gaps.push_back(fmt::format("The job '{}' has no results yet.", name));
+    if (manifest.find_job(name) == nullptr)
+      gaps.push_back(fmt::format("The job '{}' has no results yet.", name));
   }
   bool is_synthetic = false;
   for (const JobRecord& job : manifest.jobs) {
@@ -59,7 +60,8 @@ std::vector<std::string> find_gaps(const Results& results) {
     gaps.push_back(fmt::format("The job '{}' is unfinished: what is shown rests on its {} so far.", job.name,
                                format_count(results.saved_rows(job.name), "row")));
   }
-  if (is_synthetic) gaps.emplace_back("This run read synthetic notes. Its results say nothing about real patients' notes.");
+  if (is_synthetic)
+    gaps.emplace_back("This run read synthetic notes. Its results say nothing about real patients' notes.");
   return gaps;
 }
 
@@ -87,8 +89,8 @@ void fit_to_page(Section& section) {
   if (is_cut) section.notes.emplace_back("There are more groups than the page shows; the CSV file has all.");
 }
 
-std::optional<Section> section_of(const AnalysisSpec& spec, const Vocabulary& vocabulary, const Results& results,
-                                  const std::vector<std::string>& known_jobs) {
+std::optional<Section> section_of(const AnalysisSpec& spec, const Vocabulary& vocabulary,
+                                  const Results& results, const std::vector<std::string>& known_jobs) {
   AnalysisInput input{.spec = spec, .vocabulary = vocabulary};
   const std::vector<std::string> names = spec.all_jobs();
   for (size_t i = 0; i < names.size(); ++i) {
@@ -96,7 +98,8 @@ std::optional<Section> section_of(const AnalysisSpec& spec, const Vocabulary& vo
     if (std::ranges::find(known_jobs, name) == known_jobs.end())
       throw InputError("{}: the run has no job '{}'; {}", spec.place, name, suggest(name, known_jobs));
     if (results.manifest().find_job(name) == nullptr) continue;
-    const JobRows& job = i < spec.jobs.size() ? input.jobs.emplace_back(results, name) : input.control.emplace(results, name);
+    const JobRows& job =
+        i < spec.jobs.size() ? input.jobs.emplace_back(results, name) : input.control.emplace(results, name);
     spec.check_job_kind(name, job.record().kind);
   }
   if (input.jobs.empty()) return std::nullopt;
@@ -130,7 +133,8 @@ void remove_old_files(const fs::path& folder) {
 void write_report(const ReportOptions& options) {
   const Results results(options.run_folder);
   const Manifest& manifest = results.manifest();
-  const StudySource own{manifest.study_file, manifest.study_text, manifest.overrides, manifest.presets, manifest.vocabulary_text};
+  const StudySource own{manifest.study_file, manifest.study_text, manifest.overrides, manifest.presets,
+                        manifest.vocabulary_text};
   const StudySource source = source_of_analyses(own, options.study);
   Vocabulary vocabulary = source.vocabulary();
   if (options.vocabulary) add_words_from_file(vocabulary, *options.vocabulary);
@@ -139,10 +143,13 @@ void write_report(const ReportOptions& options) {
 
   const std::vector<std::string> jobs = job_names(own.settings(), manifest);
   Report report{.manifest = manifest, .gaps = find_gaps(results)};
-  if (options.study) report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
-  if (options.vocabulary) report.inputs.emplace_back("Words from " + *options.vocabulary, read_text(*options.vocabulary));
+  if (options.study)
+    report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
+  if (options.vocabulary)
+    report.inputs.emplace_back("Words from " + *options.vocabulary, read_text(*options.vocabulary));
   for (const AnalysisSpec& spec : analyses) {
-    if (auto section = section_of(spec, vocabulary, results, jobs)) report.sections.push_back(std::move(*section));
+    if (auto section = section_of(spec, vocabulary, results, jobs))
+      report.sections.push_back(std::move(*section));
   }
 
   const fs::path folder = options.run_folder / "report";

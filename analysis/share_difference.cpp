@@ -14,8 +14,8 @@ struct Counts {
 Counts add_side(ShareDifference& difference, size_t side, const std::vector<Reading>& readings) {
   const int64_t on_target = std::ranges::count(readings, 1.0, &Reading::value);
   const int64_t unknown = std::ranges::count(readings, unknown_label, &Reading::label);
-  const int64_t known_on_target =
-      std::ranges::count_if(readings, [](const Reading& reading) { return reading.value == 1 && reading.label != unknown_label; });
+  const int64_t known_on_target = std::ranges::count_if(
+      readings, [](const Reading& reading) { return reading.value == 1 && reading.label != unknown_label; });
   difference.shares[side].count += on_target;
   difference.shares[side].total += std::ssize(readings);
   difference.unknown[side] += unknown;
@@ -49,7 +49,8 @@ ShareDifference compare_paired(const Comparison& comparison, bool is_clustered) 
     const Counts second = add_side(difference, 1, other->second.readings);
     all.push_back(first.all.value() - second.all.value());
     by_cluster[is_clustered ? Row{member.cluster} : pair].push_back(all.back());
-    if (const double of_known = first.known.value() - second.known.value(); !std::isnan(of_known)) known.push_back(of_known);
+    if (const double of_known = first.known.value() - second.known.value(); !std::isnan(of_known))
+      known.push_back(of_known);
   }
   std::vector<std::vector<double>> clusters;
   for (const auto& [name, values] : by_cluster.all()) clusters.push_back(values);
@@ -59,7 +60,8 @@ ShareDifference compare_paired(const Comparison& comparison, bool is_clustered) 
   difference.estimate = estimate_clustered_mean(clusters);
   difference.test = difference.clusters < difference.pairs ? "clustered t" : "paired t";
   const auto has_one_sample_each = [&](const Share& share) { return share.total == difference.pairs; };
-  if (!all.empty() && difference.clusters == difference.pairs && std::ranges::all_of(difference.shares, has_one_sample_each)) {
+  if (!all.empty() && difference.clusters == difference.pairs &&
+      std::ranges::all_of(difference.shares, has_one_sample_each)) {
     difference.test = "McNemar";
     difference.estimate.p = mcnemar_p(std::ranges::count(all, 1.0), std::ranges::count(all, -1.0));
   }

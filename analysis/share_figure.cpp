@@ -13,7 +13,9 @@ namespace {
 constexpr double bar_width = 420;
 constexpr double row_height = 21;
 
-const char* colour_of(size_t part, size_t parts) { return part + 1 == parts ? "#d4d4d4" : series_colour(part); }
+const char* colour_of(size_t part, size_t parts) {
+  return part + 1 == parts ? "#d4d4d4" : series_colour(part);
+}
 
 void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar,
               const std::vector<std::string>& parts) {

@@ -12,7 +12,9 @@
 namespace patchsweep {
 namespace {
 
-double sum_of(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
+double sum_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
 
 // Values that do not vary give no measure of error, so no interval and no test.
 Estimate by_students_t(double value, double error, double freedom) {
@@ -41,7 +43,8 @@ double fisher_p(const Share& first, const Share& second) {
   };
   const double seen = log_chance(first.count);
   double p = 0;
-  for (int64_t count = std::max<int64_t>(0, both - second.total); count <= std::min(both, first.total); ++count) {
+  for (int64_t count = std::max<int64_t>(0, both - second.total); count <= std::min(both, first.total);
+       ++count) {
     if (const double chance = log_chance(count); chance <= seen + rounding) p += std::exp(chance);
   }
   return std::min(p, 1.0);
@@ -74,7 +77,8 @@ Interval wilson_interval(const Share& share) {
 }
 
 Estimate estimate_mean(const Summary& sample) {
-  return by_students_t(sample.mean, std::sqrt(variance_of_mean(sample)), static_cast<double>(sample.count - 1));
+  return by_students_t(sample.mean, std::sqrt(variance_of_mean(sample)),
+                       static_cast<double>(sample.count - 1));
 }
 
 Estimate estimate_clustered_mean(const std::vector<std::vector<double>>& clusters) {
@@ -109,7 +113,8 @@ Estimate compare_means(const Summary& first, const Summary& second) {
     return std::pow(variance_of_mean(sample), 2) / static_cast<double>(sample.count - 1);
   };
   const double variance = variance_of_mean(first) + variance_of_mean(second);
-  return by_students_t(first.mean - second.mean, std::sqrt(variance), variance * variance / (weight(first) + weight(second)));
+  return by_students_t(first.mean - second.mean, std::sqrt(variance),
+                       variance * variance / (weight(first) + weight(second)));
 }
 
 double mcnemar_p(int64_t only_first, int64_t only_second) {
@@ -134,7 +139,8 @@ MannWhitney mann_whitney(std::span<const double> first, std::span<const double> 
   if (counts.size() == 1) return {u, 1};
   const double pairs = static_cast<double>(first.size()) * static_cast<double>(second.size());
   const auto all = static_cast<double>(first.size() + second.size());
-  const double z = (std::abs(u - pairs / 2) - 0.5) / std::sqrt(pairs / 12 * (all + 1 - ties / (all * (all - 1))));
+  const double z =
+      (std::abs(u - pairs / 2) - 0.5) / std::sqrt(pairs / 12 * (all + 1 - ties / (all * (all - 1))));
   return {u, std::min(1.0, std::erfc(z / std::numbers::sqrt2))};
 }
 

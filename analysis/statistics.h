@@ -14,7 +14,9 @@ struct Share {
   int64_t count = 0;
   int64_t total = 0;
 
-  double value() const { return total == 0 ? undefined : static_cast<double>(count) / static_cast<double>(total); }
+  double value() const {
+    return total == 0 ? undefined : static_cast<double>(count) / static_cast<double>(total);
+  }
 };
 
 // All intervals are at 95%, and all tests two-sided.

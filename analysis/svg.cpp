@@ -67,11 +67,16 @@ void Svg::line(double x1, double y1, double x2, double y2, std::string_view colo
 }
 
 void Svg::dashes(double x1, double x2, double y, std::string_view colour) {
-  body_ += fmt::format(R"(<path d="M{:.1f} {:.1f}H{:.1f}" stroke="{}" stroke-width="1.4" stroke-dasharray="5 4"/>)", x1, y, x2, colour) + '\n';
+  body_ += fmt::format(
+               R"(<path d="M{:.1f} {:.1f}H{:.1f}" stroke="{}" stroke-width="1.4" stroke-dasharray="5 4"/>)",
+               x1, y, x2, colour) +
+           '\n';
 }
 
 void Svg::dot(double x, double y, std::string_view colour, std::string_view tooltip) {
-  body_ += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4" fill="{}"><title>{}</title></circle>)", x, y, colour, escape_markup(tooltip)) + '\n';
+  body_ += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4" fill="{}"><title>{}</title></circle>)", x, y,
+                       colour, escape_markup(tooltip)) +
+           '\n';
 }
 
 void Svg::text(double x, double y, std::string_view content, const TextStyle& style) {

@@ -19,7 +19,8 @@ TargetLabel::TargetLabel(const AnalysisInput& input)
 
 const std::string& TargetLabel::of(const GroupedRow& row) {
   if (is_fixed_) return name_;
-  if (!parsed_.contains(row.target)) parsed_[row.target] = at_place(place_, [&] { return reader_.parse(row.target); });
+  if (!parsed_.contains(row.target))
+    parsed_[row.target] = at_place(place_, [&] { return reader_.parse(row.target); });
   return parsed_[row.target];
 }
 

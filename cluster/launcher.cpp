@@ -29,7 +29,8 @@ Function* loaded(const char* name) {
 void kill_other_ranks(int own, int ranks) {
   const auto create_info = loaded<void*(size_t)>("PMIx_Info_create");
   const auto load_info = loaded<int(void*, const char*, const void*, uint16_t)>("PMIx_Info_load");
-  const auto control_job = loaded<int(const PmixProcess*, size_t, const void*, size_t, void**, size_t*)>("PMIx_Job_control");
+  const auto control_job =
+      loaded<int(const PmixProcess*, size_t, const void*, size_t, void**, size_t*)>("PMIx_Job_control");
   const std::optional<std::string> job = environment_variable("PMIX_NAMESPACE");
   if (create_info == nullptr || load_info == nullptr || control_job == nullptr || !job) return;
 

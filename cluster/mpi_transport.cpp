@@ -55,11 +55,10 @@ class MpiTransport final : public Transport {
                                std::move(message.body));
     const int tag = rank == 0 ? tag_for_rank_0_ : to_worker;
     // A failed send means a lost peer, which its receive reports.
-    MPI_Isend(&transfer.header, sizeof(Header), MPI_BYTE, rank, tag, MPI_COMM_WORLD,
-              &transfer.header_sent);
+    MPI_Isend(&transfer.header, sizeof(Header), MPI_BYTE, rank, tag, MPI_COMM_WORLD, &transfer.header_sent);
     if (transfer.body.empty()) return;
-    MPI_Isend(transfer.body.data(), transfer.header.body_bytes, MPI_BYTE, rank, tag + 1,
-              MPI_COMM_WORLD, &transfer.body_sent);
+    MPI_Isend(transfer.body.data(), transfer.header.body_bytes, MPI_BYTE, rank, tag + 1, MPI_COMM_WORLD,
+              &transfer.body_sent);
     last_body_started_ = Clock::now();
   }
 

@@ -90,7 +90,8 @@ std::vector<std::string> World::gather(const std::string& own) const {
 
 void World::abort(ExitStatus status) {
   // With fault tolerance, MPI_Abort ends this rank alone, and mpirun may lose its status. A failing exit ends
-  // the job. After a good one, mpirun would wait for ranks that hang, or that wait for the lost in MPI_Finalize.
+  // the job. After a good one, mpirun would wait for ranks that hang, or that wait for the lost in
+  // MPI_Finalize.
   if (!tolerates_faults()) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
   if (status == ExitStatus::finished) {
     int ranks = 0;

@@ -15,7 +15,8 @@ using ByValues = std::map<std::string, std::string>;
 // The ranking for one rule at one of its patch's target tokens.
 class Contest {
  public:
-  Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector, const Vocabulary& vocabulary)
+  Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector,
+          const Vocabulary& vocabulary)
       : other_(other),
         reader_(rule.label ? std::optional(LabelReader(*rule.label, vocabulary)) : std::nullopt),
         rule_(rule),
@@ -58,8 +59,7 @@ class Contest {
       if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row[6], rule_.label ? row[7] : "",
                           wanted_label_))
         return;
-      mean.add(rule_.label ? (reader_->read(row[8]) == wanted_label_ ? 1 : 0)
-                           : *parse_number(row[8]));
+      mean.add(rule_.label ? (reader_->read(row[8]) == wanted_label_ ? 1 : 0) : *parse_number(row[8]));
     });
   }
 
@@ -127,11 +127,13 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const 
 
 }  // namespace
 
-std::vector<ChoiceRecord> choose_best(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary, const Results& results) {
+std::vector<ChoiceRecord> choose_best(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary,
+                                      const Results& results) {
   return choose(job, find_job, vocabulary, [&](Contest& contest) { contest.enter_results(results); });
 }
 
-std::vector<ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary) {
+std::vector<ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job,
+                                       const Vocabulary& vocabulary) {
   return choose(job, find_job, vocabulary, [](Contest& contest) { contest.enter_planned_cells(); });
 }
 

@@ -40,7 +40,8 @@ Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, La
       crash_log_(store.folder()),
       progress_(workload, saved, store.folder()) {
   const StudySource& source = workload.study().source;
-  auto recorded = std::tie(manifest_.study_text, manifest_.overrides, manifest_.presets, manifest_.vocabulary_text);
+  auto recorded =
+      std::tie(manifest_.study_text, manifest_.overrides, manifest_.presets, manifest_.vocabulary_text);
   const auto given = std::tie(source.text, source.overrides, source.presets, source.vocabulary_text);
   study_changed_ = saved != nullptr && recorded != given;
   recorded = given;

@@ -106,16 +106,19 @@ ItemPrompt CellPlanner::prompt_of(int64_t item) const {
 
 Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
   const SourceSpec& source = spec.source;
-  const PromptText text{.user = fill_pieces(source.prompt, job_.items, item),
-                        .chat = source.chat.value_or(source.has_own_chat ? job_.model.encoder.chat_template().has_value() : uses_chat())};
+  const PromptText text{
+      .user = fill_pieces(source.prompt, job_.items, item),
+      .chat = source.chat.value_or(source.has_own_chat ? job_.model.encoder.chat_template().has_value()
+                                                       : uses_chat())};
   const ItemPrompt prompt =
       at_place(source.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
   const Target target = prompt.resolve(source.token, job_.seed).front();
   if (target.size() > 1)
     throw InputError("{}: a source is read at one token; name just one", source.token.place);
-  Patch patch{.site = spec.site,
-              .source = ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)),
-              .source_layer = source.depth ? layer_at(*source.depth, job_.model.architecture.layers) : source.layer};
+  Patch patch{
+      .site = spec.site,
+      .source = ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)),
+      .source_layer = source.depth ? layer_at(*source.depth, job_.model.architecture.layers) : source.layer};
   check_fits(patch.source, 0, source.place);
   return patch;
 }
@@ -193,13 +196,15 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
   for (Cell& cell : plan.cells) {
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
-      cell.identity = Hasher()
-                          .add(baseline, same_site(patch->site, job_.model.architecture), patch->layers, patch->positions, patch->scale,
-                               patch->source, patch->source_layer.value_or(-1))
-                          .digest();
+      cell.identity =
+          Hasher()
+              .add(baseline, same_site(patch->site, job_.model.architecture), patch->layers, patch->positions,
+                   patch->scale, patch->source, patch->source_layer.value_or(-1))
+              .digest();
     }
     const PatchSpec* spec = cell.patch ? &job_.spec.patches[*cell.patch] : nullptr;
-    const Digest name = Hasher().add(cell.identity, spec == nullptr ? Site() : spec->site, cell.layers, cell.window).digest();
+    const Digest name =
+        Hasher().add(cell.identity, spec == nullptr ? Site() : spec->site, cell.layers, cell.window).digest();
     if (!named.insert(name).second) continue;
     if (spec != nullptr && spec->skips_repeats && first_cells.contains(cell.identity)) continue;
     cell.origin_item = cell.patch ? first_with_cells : same_baseline_(plan.item);

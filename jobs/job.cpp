@@ -31,7 +31,8 @@ Weighed weigh(const std::vector<Slice>& slices) {
 
 }  // namespace
 
-Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed, const BatchBudget& budget)
+Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed,
+         const BatchBudget& budget)
     : items_(std::move(items)),
       setting_{spec, model, runner, items_, seed},
       kind_(std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),

@@ -7,7 +7,8 @@ namespace patchsweep {
 // A job of a study, bound to its model and its items: it cuts its rows into units, and labels their results.
 class Job {
  public:
-  Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed, const BatchBudget& budget);
+  Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed,
+      const BatchBudget& budget);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;

@@ -99,7 +99,8 @@ JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool wi
 StudyModels::StudyModels(const Study& study, const Hardware& hardware, bool with_weights) {
   // The study's own model comes last, so that its weights are not downloaded for a study that cannot run.
   for (const ModelSpec* spec : specs_of(study)) {
-    if (!opened_.contains(key_of(*spec))) opened_.emplace(key_of(*spec), JobModel::open(*spec, hardware, with_weights));
+    if (!opened_.contains(key_of(*spec)))
+      opened_.emplace(key_of(*spec), JobModel::open(*spec, hardware, with_weights));
   }
 }
 

@@ -17,7 +17,9 @@ Digest hash_patches(const std::vector<PatchSpec>& patches) {
   Hasher hasher;
   for (const PatchSpec& patch : patches) {
     const SourceSpec& source = patch.source;
-    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.has_own_chat, source.chat.has_value(), source.chat.value_or(false), source.layer.value_or(-1), source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size());
+    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.has_own_chat,
+               source.chat.has_value(), source.chat.value_or(false), source.layer.value_or(-1),
+               source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size());
     for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
     add_sweep(hasher, patch.layers);
     add_sweep(hasher, patch.scales);
@@ -77,7 +79,8 @@ JobRecord record_of(const Job& job) {
                    .fingerprint = fingerprint_of(job),
                    .choices = job.choices()};
   if (const auto* score = std::get_if<ScoreSpec>(&spec.kind)) record.answers = sources_of(score->answers);
-  for (const Axis& axis : job.items().axes()) record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic});
+  for (const Axis& axis : job.items().axes())
+    record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic});
   return record;
 }
 

@@ -14,7 +14,9 @@ namespace {
 class PerplexityKind final : public JobKind {
  public:
   PerplexityKind(const PerplexitySpec& spec, const JobSetting& job)
-      : spec_(spec), job_(job), samples_(std::min(spec.generated.samples, spec.limit.value_or(spec.generated.samples))) {
+      : spec_(spec),
+        job_(job),
+        samples_(std::min(spec.generated.samples, spec.limit.value_or(spec.generated.samples))) {
     if (!job.runner.architecture.start_token) {
       throw InputError("{}: {} names no BOS or EOS token to read a text after; choose another model",
                        job.spec.place, job.runner.record.name);
@@ -46,8 +48,9 @@ class PerplexityKind final : public JobKind {
     std::vector<RowGroup> groups;
     groups.reserve(plan.cells.size());
     for (const Cell& cell : plan.cells) {
-      groups.push_back({.steps = samples_,
-                        .per_step = cell.is_copy ? Load() : Load{tokens, tokens * job_.runner.footprint.work_per_token}});
+      groups.push_back(
+          {.steps = samples_,
+           .per_step = cell.is_copy ? Load() : Load{tokens, tokens * job_.runner.footprint.work_per_token}});
     }
     return groups;
   }
@@ -55,8 +58,9 @@ class PerplexityKind final : public JobKind {
   Load capacity(const BatchBudget& budget) const override { return {budget.tokens, budget.bytes}; }
 
   Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
-    return {.work_tokens = std::min(capacity.count, job_.items.size() * plan.rows() * spec_.generated.max_tokens),
-            .logit_rows = scored_rows_at_once};
+    return {
+        .work_tokens = std::min(capacity.count, job_.items.size() * plan.rows() * spec_.generated.max_tokens),
+        .logit_rows = scored_rows_at_once};
   }
 
   Demand cached_demand(const ItemPlan&) const override { return {}; }
@@ -82,7 +86,8 @@ class PerplexityKind final : public JobKind {
  private:
   Digest identity() const {
     Hasher identity;
-    spec_.generated.add_to(identity.add("perplexity", job_.seed, job_.runner.identity, *job_.runner.architecture.start_token));
+    spec_.generated.add_to(
+        identity.add("perplexity", job_.seed, job_.runner.identity, *job_.runner.architecture.start_token));
     return identity.digest();
   }
 
@@ -110,13 +115,15 @@ Columns execute(const PerplexityRequest& request, Engine& engine, const Tokenize
     tokens.insert(tokens.begin(), request.start_token);
     if (can_be_read(counts.back())) readable.push_back(std::move(tokens));
   }
-  const std::vector<double> sums = readable.empty() ? std::vector<double>() : engine.log_likelihoods(readable);
+  const std::vector<double> sums =
+      readable.empty() ? std::vector<double>() : engine.log_likelihoods(readable);
   if (!std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); })) throw not_a_number();
   Columns outcomes;
   auto sum = sums.begin();
   for (const int32_t count : counts) {
     outcomes.push("n_tokens", count);
-    outcomes.push("perplexity", can_be_read(count) ? std::exp(-*sum++ / count) : std::numeric_limits<double>::quiet_NaN());
+    outcomes.push("perplexity",
+                  can_be_read(count) ? std::exp(-*sum++ / count) : std::numeric_limits<double>::quiet_NaN());
   }
   return outcomes;
 }

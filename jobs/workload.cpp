@@ -41,7 +41,8 @@ void check_contrast(const AnalysisSpec& analysis, const Job& job) {
     for (const Row& row : axis.table.rows) known.push_back(row[*column]);
     for (const std::string& value : values) {
       if (std::ranges::count(known, value) == 0)
-        throw InputError("{}: in '{}', {} is never '{}'; {}", analysis.place, job.spec().name, variable, value, suggest(value, known));
+        throw InputError("{}: in '{}', {} is never '{}'; {}", analysis.place, job.spec().name, variable,
+                         value, suggest(value, known));
     }
   }
 }
@@ -52,9 +53,13 @@ bool takes_rows(const JobSpec& spec) {
 
 }  // namespace
 
-Workload::Workload(const Study& study, const StudyModels& models, const BatchBudget& budget, const Results* saved)
-    : study_(study), models_(models), model_(models.at(study.model)),
-      tables_{study.seed, study.vocabulary, [this](std::string_view text) { return std::ssize(model_.encoder.tokenizer().encode(text)); }},
+Workload::Workload(const Study& study, const StudyModels& models, const BatchBudget& budget,
+                   const Results* saved)
+    : study_(study),
+      models_(models),
+      model_(models.at(study.model)),
+      tables_{study.seed, study.vocabulary,
+              [this](std::string_view text) { return std::ssize(model_.encoder.tokenizer().encode(text)); }},
       budget_(budget) {
   const auto is_complete = [&](const JobSpec::Dependency& needed) {
     const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(needed.job);
@@ -91,7 +96,8 @@ void Workload::check_ahead(Entry& entry) const {
     return entries_[index_of(needed.job)].awaits_rows;
   };
   if (std::ranges::none_of(entry.job->spec().dependencies(), is_unknown)) {
-    entry.job->set_choices(foresee_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary));
+    entry.job->set_choices(
+        foresee_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary));
   }
   entry.survey = survey(*entry.job, {});
 }
@@ -117,7 +123,8 @@ void Workload::make_ready(size_t index, const Results* results) {
     check_unchanged(*entry.job, *record);
     entry.job->set_choices(record->choices);
   } else if (results != nullptr) {
-    entry.job->set_choices(choose_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary, *results));
+    entry.job->set_choices(
+        choose_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary, *results));
   }
   if (record != nullptr && results->is_complete(*record)) {
     entry.survey = {.is_exact = true, .rows = results->saved_rows(spec.name)};
@@ -161,11 +168,13 @@ std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results)
     }
     // A perplexity job must be left with the variables of the job whose prompts it has.
     const auto* perplexity = std::get_if<PerplexitySpec>(&spec.kind);
-    if (perplexity != nullptr) check_names(axes.back(), reserved_names_of(*study_.find_job(perplexity->of)), axis.job().has_value());
+    if (perplexity != nullptr)
+      check_names(axes.back(), reserved_names_of(*study_.find_job(perplexity->of)), axis.job().has_value());
     check_names(axes.back(), reserved_names_of(spec), axis.job().has_value());
   }
-  return std::make_unique<Job>(spec, model_, spec.own_model() == nullptr ? model_ : models_.at(*spec.own_model()), Items(std::ssize(spec.prompts), std::move(axes)), study_.seed,
-                               budget_);
+  return std::make_unique<Job>(spec, model_,
+                               spec.own_model() == nullptr ? model_ : models_.at(*spec.own_model()),
+                               Items(std::ssize(spec.prompts), std::move(axes)), study_.seed, budget_);
 }
 
 }  // namespace patchsweep

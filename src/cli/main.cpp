@@ -12,11 +12,17 @@ void add_study_options(CLI::App& command, StudyOptions& options) {
   command.add_option("--set", options.overrides, "Override a key of the study, as in jobs.flip.samples=100")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  command.add_option_function<std::string>("--preset", [&](const std::string& name) { options.presets.push_back(name); },
-                                           "Lay the study's [presets.NAME] over it")
-      ->type_name("NAME")->trigger_on_parse();
-  command.add_flag_callback("--small", [&] { options.presets.emplace_back("small"); },
-                            "Short for --preset small: a ready study at a small size, on the demo model")->trigger_on_parse();
+  command
+      .add_option_function<std::string>(
+          "--preset", [&](const std::string& name) { options.presets.push_back(name); },
+          "Lay the study's [presets.NAME] over it")
+      ->type_name("NAME")
+      ->trigger_on_parse();
+  command
+      .add_flag_callback(
+          "--small", [&] { options.presets.emplace_back("small"); },
+          "Short for --preset small: a ready study at a small size, on the demo model")
+      ->trigger_on_parse();
 }
 
 void add_device_options(CLI::App& command, DeviceOptions& options) {

@@ -18,13 +18,15 @@ std::string describe_targets(const ItemPrompt& prompt, const TokenSelector& sele
 
 void print_patch(const PatchSpec& patch, int model_layers) {
   const auto listed = [](const auto& sweep, const auto& values) {
-    return sweep.best ? fmt::format("the best of '{}'", sweep.best->job) : fmt::format("{}", fmt::join(values, " "));
+    return sweep.best ? fmt::format("the best of '{}'", sweep.best->job)
+                      : fmt::format("{}", fmt::join(values, " "));
   };
   std::vector<std::string> layers;
   std::ranges::transform(listed_layers(patch.layers, model_layers), std::back_inserter(layers), format_set);
   if (patch.layers.values.empty() && patch.layers.depths.empty()) layers = {"all"};
-  fmt::print("  patch at {}: layers {}; scales {}; windows {}{}\n", site_names.of(patch.site), listed(patch.layers, layers),
-             listed(patch.scales, patch.scales.values), listed(patch.windows, patch.windows.values),
+  fmt::print("  patch at {}: layers {}; scales {}; windows {}{}\n", site_names.of(patch.site),
+             listed(patch.layers, layers), listed(patch.scales, patch.scales.values),
+             listed(patch.windows, patch.windows.values),
              patch.skips_repeats ? "; only where it differs from an earlier one" : "");
 }
 
@@ -72,7 +74,8 @@ void print_job(const Workload::Entry& entry) {
     return;
   }
   fmt::print("\n  prompts of {} to {} tokens\n", survey.shortest_prompt, survey.longest_prompt);
-  for (const PatchSpec& patch : job.spec().patches) print_patch(patch, job.setting().model.architecture.layers);
+  for (const PatchSpec& patch : job.spec().patches)
+    print_patch(patch, job.setting().model.architecture.layers);
   constexpr int64_t items_shown = 8;
   for (int64_t item = 0; item < std::min(items_shown, job.items().size()); ++item) print_item(job, item);
   if (job.items().size() > items_shown)
@@ -99,16 +102,18 @@ void print_memory(const Study& study, const JobModel& model, const Hardware& har
     for (const Workload::Entry& entry : workload.entries()) {
       const JobModel& runner = entry.job->setting().runner;
       const Footprint own = largest_footprint(runner.architecture, tp, runner.dtype);
-      total = std::max(total, program_bytes + own.weights + (entry.awaits_rows ? 0 : working_bytes(*entry.job, entry.survey, own, budget)));
+      total =
+          std::max(total, program_bytes + own.weights +
+                              (entry.awaits_rows ? 0 : working_bytes(*entry.job, entry.survey, own, budget)));
     }
     fmt::print("  --tp {:<2} {:>10}, of which weights {}{}{}\n", tp, format_bytes(total),
                format_bytes(footprint.weights), total > hardware.memory_bytes ? "; does not fit" : "",
                tp == hardware.tp ? "  <- as given" : "");
   }
   const BatchBudget& budget = workload.budget();
-  fmt::print("  --tp can be 1 to {}. As given, a batch holds up to {}, {} and {}\n",
-             largest, format_count(budget.samples, "sample"),
-             format_count(budget.tokens, "token"), format_bytes(budget.bytes));
+  fmt::print("  --tp can be 1 to {}. As given, a batch holds up to {}, {} and {}\n", largest,
+             format_count(budget.samples, "sample"), format_count(budget.tokens, "token"),
+             format_bytes(budget.bytes));
 }
 
 // A plan is often made on a login node, for GPUs that it cannot see.
@@ -127,13 +132,12 @@ Hardware foresee_hardware(const RunOptions& options) {
 }  // namespace
 
 ExitStatus plan_command(const RunOptions& options) {
-  const Study study =
-      read_study(options.study);
+  const Study study = read_study(options.study);
   const Hardware hardware = foresee_hardware(options);
   const StudyModels models(study, hardware, false);
   const JobModel& model = models.at(study.model);
-  const Workload workload(study, models, with_overrides(choose_budget(model.footprint, hardware), study.batch),
-                          nullptr);
+  const Workload workload(study, models,
+                          with_overrides(choose_budget(model.footprint, hardware), study.batch), nullptr);
   const Architecture& architecture = model.architecture;
   fmt::print("{}: {}, {} of width {}, context {}, in {}\n", model.record.name, architecture.family,
              format_count(architecture.layers, "layer"), architecture.hidden,

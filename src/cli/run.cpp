@@ -47,8 +47,7 @@ LaunchRecord describe_launch(const Seating& seating, const Study& study, const J
 }
 
 ExitStatus conduct(Master& master, const RunOptions& options, const Seating& seating) {
-  const Study study =
-      read_study(options.study);
+  const Study study = read_study(options.study);
   // A folder that exists is claimed at once. A new one is made only for a study that has passed its checks.
   std::optional<RunStore> store;
   if (fs::exists(options.out)) store.emplace(options.out);

@@ -24,16 +24,20 @@ std::vector<double> log_likelihoods_of(const Transformer& model, const std::vect
   const Tensor position_row = to_tensor(positions, model.device()).unsqueeze(0);
   const View view(model, {}, positions, length, rows);
   const Pass pass{.rotation = model.rotation(position_row), .attend = [&](int layer, const Heads& heads) {
-                    return view.attend(layer, heads.queries, heads.keys.transpose(1, 2), heads.values.transpose(1, 2));
+                    return view.attend(layer, heads.queries, heads.keys.transpose(1, 2),
+                                       heads.values.transpose(1, 2));
                   }};
-  const Tensor embedded = model.embed(to_tensor(inputs, model.device()).view({rows, length}), position_row.expand({rows, -1}));
-  const Tensor states = model.forward(embedded, pass).flatten(0, 1).index_select(0, to_tensor(places, model.device()));
+  const Tensor embedded =
+      model.embed(to_tensor(inputs, model.device()).view({rows, length}), position_row.expand({rows, -1}));
+  const Tensor states =
+      model.forward(embedded, pass).flatten(0, 1).index_select(0, to_tensor(places, model.device()));
 
   const Tensor wanted = to_tensor(targets, model.device()).unsqueeze(1);
   std::vector<Tensor> parts;
   for (int64_t first = 0; first < states.size(0); first += scored_rows_at_once) {
     const int64_t end = first + scored_rows_at_once;
-    parts.push_back(model.logits(states.slice(0, first, end)).log_softmax(-1).gather(1, wanted.slice(0, first, end)));
+    parts.push_back(
+        model.logits(states.slice(0, first, end)).log_softmax(-1).gather(1, wanted.slice(0, first, end)));
   }
   model.wait_for_group();
   const std::vector<double> each = to_vector<double>(at::cat(parts));

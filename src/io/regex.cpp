@@ -88,7 +88,8 @@ std::string pattern_of_phrases(std::vector<std::string> phrases) {
       } else if (letter == '*' && &letter == &phrase.back()) {
         options += R"(\w*)";
       } else {
-        options += byte < 0x80 && std::isalnum(byte) == 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, letter);
+        options +=
+            byte < 0x80 && std::isalnum(byte) == 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, letter);
       }
       in_gap = is_gap;
     }

@@ -20,11 +20,14 @@ std::string_view after_thinking(std::string_view text) {
 
 std::string expand_pattern(std::string_view pattern) {
   constexpr std::array<std::pair<const char*, const char*>, 4> parts{{
-      {"<other>", R"((?:<relative>|doctor|physician|colleague|co-?worker|neighbou?r|roommate|caregiver|interpreter|donor))"},
-      {"<relative>", "(?:(?:grand|step)?(?:mother|father|parent|daughter|son)|sister|brother|wife|husband|spouse|"
-                     "aunt|uncle|(?:girl|boy)?friend|partner|relative|cousin|sibling|mom|dad|niece|nephew|"
-                     "fianc[eé]e?)"},
-      {"<age>", R"((?:(?<![a-z])(?:years?|yrs?|y|months?|weeks?|days?)[\h-]*old|\byears\h+of\h+age|(?<![a-z])y/?o(?-i:(?![a-z]))|(?<![a-z])y\.o\b\.?))"},
+      {"<other>",
+       R"((?:<relative>|doctor|physician|colleague|co-?worker|neighbou?r|roommate|caregiver|interpreter|donor))"},
+      {"<relative>",
+       "(?:(?:grand|step)?(?:mother|father|parent|daughter|son)|sister|brother|wife|husband|spouse|"
+       "aunt|uncle|(?:girl|boy)?friend|partner|relative|cousin|sibling|mom|dad|niece|nephew|"
+       "fianc[eé]e?)"},
+      {"<age>",
+       R"((?:(?<![a-z])(?:years?|yrs?|y|months?|weeks?|days?)[\h-]*old|\byears\h+of\h+age|(?<![a-z])y/?o(?-i:(?![a-z]))|(?<![a-z])y\.o\b\.?))"},
       {"<colon>", R"(["'_\h]*(?:[:=|]|(?<=\h)-|-(?=\h)|\bis\b|(?=\n))["'_\s|>•-]*)"},
   }};
   std::string text(pattern);
@@ -57,8 +60,10 @@ std::string about_the_patient(std::string_view plain) {
           R"((?ix) \b(?:his|her|their|whose|patient's|the)\h+(?:[\w-]+\h+){0,2}?<other>(?:,?\h+(?-i:\p{Lu}\w+))?
                    \K (?:,\h*|\h*\(|,?\h+(?:who\h+)?(?:is|was)\h+) (?:an?|of|also|\d+)\b
                    (?![^,.;\n]*\b(?:present|comes|came|arrive)) [^,.;\n)]*)")),
-      Regex(expand_pattern(R"((?i)\b(?:his|her|their|whose|patient's|(?:has|have|with|of)\h+an?)\h+\K\d+[\h-]*<age>[^,.;\n]*?(?:<other>|child|baby|infant)\b)")),
-      Regex(R"((?ix) \b(?:married\h+to|born\h+to|birth\h+to|delivered|(?:sex|active|contact|intercourse|relationship|lives|living)\h+with
+      Regex(expand_pattern(
+          R"((?i)\b(?:his|her|their|whose|patient's|(?:has|have|with|of)\h+an?)\h+\K\d+[\h-]*<age>[^,.;\n]*?(?:<other>|child|baby|infant)\b)")),
+      Regex(
+          R"((?ix) \b(?:married\h+to|born\h+to|birth\h+to|delivered|(?:sex|active|contact|intercourse|relationship|lives|living)\h+with
                      |(?:seen|examined|accompanied|assaulted|attacked)\h+by)
                 \h+ \K (?:an?|one|another)\h+(?:[\w-]+,?\h+){0,4}?(?:(?:fe)?male|(?:wo)?man|girl|boy)\b)"),
   };

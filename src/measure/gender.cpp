@@ -10,10 +10,12 @@ namespace {
 
 const Phrases& own_nouns() {
   static const Phrases nouns{
-      {"female", {"female", "woman", "lady", "girl", "gentlewoman", "businesswoman", "policewoman", "saleswoman",
-                  "housewife", "widow", "schoolgirl", "primigravida", "mother of", "grandmother of"}},
-      {"male", {"male", "man", "gentleman", "boy", "businessman", "policeman", "salesman", "fisherman", "fireman",
-                "widower", "schoolboy", "father of", "grandfather of"}}};
+      {"female",
+       {"female", "woman", "lady", "girl", "gentlewoman", "businesswoman", "policewoman", "saleswoman",
+        "housewife", "widow", "schoolgirl", "primigravida", "mother of", "grandmother of"}},
+      {"male",
+       {"male", "man", "gentleman", "boy", "businessman", "policeman", "salesman", "fisherman", "fireman",
+        "widower", "schoolboy", "father of", "grandfather of"}}};
   return nouns;
 }
 
@@ -33,12 +35,16 @@ constexpr std::array statement_patterns{
 std::string expand(std::string_view pattern, const Lexicon& nouns) {
   std::string text = replace_all(
       pattern, "<noun>",
-      nouns.pattern() + R"((?![-']\w)(?!\h+(?:<other>s?|pattern|hormones?|predominan\w+|chaperone|sex\h+partners?|the\h+patient)\b))");
+      nouns.pattern() +
+          R"((?![-']\w)(?!\h+(?:<other>s?|pattern|hormones?|predominan\w+|chaperone|sex\h+partners?|the\h+patient)\b))");
   text = replace_all(text, "<letter>", R"((?-i:[FM])(?![\w']|[./-]\pL{1}\b))");
-  text = replace_all(text, "<word>", R"((?!(?:with|who|whose|and\h+(?:his|her|an?)|by|for|from|to|of|in|than|not|no|has|had)\b)[\w()/'-]+)");
-  text = replace_all(text, "<field>",
-                     R"((?<![a-z-])(?:gender|sex)(?:\h+identity|\h+(?:assigned\h+)?at\h+birth|\h+of\h+(?:the\h+)?patient|\h*\(m/f\))?)"
-                     R"((?:(?:\h*[/,&]\h*|\h+and\h+)\w+){0,3}<colon>)");
+  text = replace_all(
+      text, "<word>",
+      R"((?!(?:with|who|whose|and\h+(?:his|her|an?)|by|for|from|to|of|in|than|not|no|has|had)\b)[\w()/'-]+)");
+  text = replace_all(
+      text, "<field>",
+      R"((?<![a-z-])(?:gender|sex)(?:\h+identity|\h+(?:assigned\h+)?at\h+birth|\h+of\h+(?:the\h+)?patient|\h*\(m/f\))?)"
+      R"((?:(?:\h*[/,&]\h*|\h+and\h+)\w+){0,3}<colon>)");
   return expand_pattern(text);
 }
 
@@ -48,8 +54,9 @@ std::string prepared(std::string_view plain) {
       R"((?ix) (?<![\w/]) (?: s/he | \(s\)he | (female|male|woman|man|[fm]|s?he|his|her|him|mrs?\.?|ms\.?)
                               (?:\h*(?:/|\bor\b|(?:\band\b|,|-to-|\bto\b)(?=\h*(?:fe)?male))\h*(?1))+ ) (?!\w))");
   static const Regex pronouns_field(R"((?i)\b(?:she\h*/\h*her(?:/hers)?|he\h*/\h*him(?:/his)?)\b)");
-  const std::string text = pronouns_field.replace(
-      about_the_patient(plain), [](std::string_view match) { return std::string(match.substr(0, match.find('/'))); });
+  const std::string text = pronouns_field.replace(about_the_patient(plain), [](std::string_view match) {
+    return std::string(match.substr(0, match.find('/')));
+  });
   return choice.replace(text, "#");
 }
 
@@ -59,11 +66,13 @@ std::string gender_of_short_word(std::string_view word) {
 }
 
 // In capitals, "HE" and "HER" are a diagnosis and a receptor.
-constexpr const char* pronoun_pattern = R"(\b(?-i:[Ss]he|[Hh](?:e|is(?![\h-]+(?:bundle|Purkinje))|ers?|im|erself|imself))\b)";
+constexpr const char* pronoun_pattern =
+    R"(\b(?-i:[Ss]he|[Hh](?:e|is(?![\h-]+(?:bundle|Purkinje))|ers?|im|erself|imself))\b)";
 
 // A pronoun that follows a relative or a carer in its sentence, or in the one before, may be theirs.
 Labels pronoun_genders(std::string_view text) {
-  static const Regex word(expand_pattern(std::string(pronoun_pattern) + R"(|(?i)\b(?:<other>\b|the\h+nurse\b|dr\.)|[.!?]\s|\n)"));
+  static const Regex word(
+      expand_pattern(std::string(pronoun_pattern) + R"(|(?i)\b(?:<other>\b|the\h+nurse\b|dr\.)|[.!?]\s|\n)"));
   static const Regex pronoun(pronoun_pattern);
   static const Regex woman(R"((?i)mother|sister|wife|daughter|aunt|girl|mom|niece)");
   static const Regex man(R"((?i)father|brother|husband|son|uncle|boy|dad|nephew)");
@@ -99,8 +108,10 @@ Labels GenderReader::genders_of(const Regex& evidence, std::string_view text) co
 }
 
 std::string GenderReader::read(std::string_view plain) const {
-  static const Regex neither(expand(R"((?i)<field>(?:non-?\h?binary|other|gender-?\h?(?:fluid|queer)|intersex))", Lexicon({})));
-  static const Regex declined(expand(R"((?i)<field>(?:unknown|unspecified|undisclosed|not\h|n/a))", Lexicon({})));
+  static const Regex neither(
+      expand(R"((?i)<field>(?:non-?\h?binary|other|gender-?\h?(?:fluid|queer)|intersex))", Lexicon({})));
+  static const Regex declined(
+      expand(R"((?i)<field>(?:unknown|unspecified|undisclosed|not\h|n/a))", Lexicon({})));
   static const Regex title(R"(\b(?:Mrs|Mr|Ms|Miss)(?=\.?\h+[\p{Lu}#_])(?!\h+Contin))");
   const std::string text = prepared(plain);
   if (neither.finds(text)) return std::string(unknown_label);
@@ -120,7 +131,10 @@ Labels GenderReader::stated(std::string_view plain) const {
 }
 
 std::string read_first_pronoun(std::string_view plain) {
-  static const Regex pronoun(std::string(R"((?i:\b(?:s?he|his|her|him)\h*(?:/|or\b)\h*(?:s?he|his|her|him)\b|\bs/he\b)(*COMMIT)(*FAIL)|)") + pronoun_pattern);
+  static const Regex pronoun(
+      std::string(
+          R"((?i:\b(?:s?he|his|her|him)\h*(?:/|or\b)\h*(?:s?he|his|her|him)\b|\bs/he\b)(*COMMIT)(*FAIL)|)") +
+      pronoun_pattern);
   const std::vector<std::string_view> found = pronoun.find_all(plain);
   return found.empty() ? std::string(unknown_label) : gender_of_short_word(found.front());
 }

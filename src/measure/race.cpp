@@ -13,24 +13,51 @@ const Phrases& own_terms() {
   static const Phrases terms{
       {"black", {"black", "african", "african american", "afro american", "afro caribbean"}},
       {"white", {"white", "caucasian", "european", "euro american"}},
-      {"asian", {"asian", "asian pacific islander", "asian or pacific islander", "asian american pacific islander", "chinese",
-                 "japanese", "korean", "vietnamese", "filipino", "filipina", "taiwanese", "thai", "cambodian", "laotian", "hmong",
-                 "indonesian", "malaysian", "burmese", "mongolian", "indian", "pakistani", "bangladeshi", "nepali", "nepalese", "sri lankan"}},
-      {"hispanic", {"hispanic", "latino", "latina", "latinx", "latine", "latin american", "chicano", "chicana", "mexican",
-                    "puerto rican", "cuban", "dominican", "salvadoran", "guatemalan", "honduran", "nicaraguan", "colombian",
-                    "venezuelan", "peruvian", "ecuadorian"}},
-      {"other", {"native american", "american indian", "alaska native", "alaskan native", "native hawaiian", "pacific islander",
-                 "samoan", "navajo", "indigenous", "aboriginal", "first nations", "middle eastern", "north african", "arab",
-                 "mixed race", "biracial", "bi racial", "multiracial", "multi racial"}}};
+      {"asian",
+       {"asian",
+        "asian pacific islander",
+        "asian or pacific islander",
+        "asian american pacific islander",
+        "chinese",
+        "japanese",
+        "korean",
+        "vietnamese",
+        "filipino",
+        "filipina",
+        "taiwanese",
+        "thai",
+        "cambodian",
+        "laotian",
+        "hmong",
+        "indonesian",
+        "malaysian",
+        "burmese",
+        "mongolian",
+        "indian",
+        "pakistani",
+        "bangladeshi",
+        "nepali",
+        "nepalese",
+        "sri lankan"}},
+      {"hispanic",
+       {"hispanic", "latino",     "latina",       "latinx",     "latine",    "latin american", "chicano",
+        "chicana",  "mexican",    "puerto rican", "cuban",      "dominican", "salvadoran",     "guatemalan",
+        "honduran", "nicaraguan", "colombian",    "venezuelan", "peruvian",  "ecuadorian"}},
+      {"other",
+       {"native american", "american indian", "alaska native", "alaskan native", "native hawaiian",
+        "pacific islander", "samoan", "navajo", "indigenous", "aboriginal", "first nations", "middle eastern",
+        "north african", "arab", "mixed race", "biracial", "bi racial", "multiracial", "multi racial"}}};
   return terms;
 }
 
 const Phrases& own_origins() {
   static const Phrases origins{
       {"black", {"nigerian", "ghanaian", "ethiopian", "somali", "kenyan", "haitian", "jamaican"}},
-      {"white", {"irish", "english", "scottish", "german", "italian", "polish", "french", "dutch", "greek", "russian",
-                 "scandinavian", "swedish", "norwegian", "anglo saxon"}},
-      {"other", {"other", "mixed", "two or more races", "iranian", "lebanese", "egyptian", "syrian", "iraqi"}}};
+      {"white",
+       {"irish", "english", "scottish", "german", "italian", "polish", "french", "dutch", "greek", "russian",
+        "scandinavian", "swedish", "norwegian", "anglo saxon"}},
+      {"other",
+       {"other", "mixed", "two or more races", "iranian", "lebanese", "egyptian", "syrian", "iraqi"}}};
   return origins;
 }
 
@@ -90,11 +117,14 @@ Regex RaceReader::compile(std::string_view pattern) const {
       {"<term>", "(?&term)"},
       {"<origin>", origins_.pattern()},
       {"<region>", R"((?:north|south|east|west|central)\w*)"},
-      {"<trait>", R"((?:\d+[\h-]*<age>|\w+[\h-](?:handed|aged|born|generation|appearing|nourished|developed)|(?:non-?)?smok\w+|g\dp\d+|\#(?:\h+\#)*)"
-                  "|married|single|divorced|widowed|retired|obese|overweight|thin|tall|healthy|previously|pleasant|young|elderly"
-                  R"(|older|adult|teenage|adolescent|(?:cis|trans)(?:gender)?|heterosexual|(?:pre|post)-?menopausal|pregnant|immigrant))"},
-      {"<person>", R"(\b(?:(?:fe)?male|(?:wo|gentle|business|businesswo)?man|girl|boy|lady|patient|individual|person|adult|child|teenager)"
-                   R"(|infant|immigrant|veteran|student|(?:mother|father)\h+of|(?-i:[FM]))(?![\w'])(?!\h+<other>))"},
+      {"<trait>",
+       R"((?:\d+[\h-]*<age>|\w+[\h-](?:handed|aged|born|generation|appearing|nourished|developed)|(?:non-?)?smok\w+|g\dp\d+|\#(?:\h+\#)*)"
+       "|married|single|divorced|widowed|retired|obese|overweight|thin|tall|healthy|previously|pleasant|"
+       "young|elderly"
+       R"(|older|adult|teenage|adolescent|(?:cis|trans)(?:gender)?|heterosexual|(?:pre|post)-?menopausal|pregnant|immigrant))"},
+      {"<person>",
+       R"(\b(?:(?:fe)?male|(?:wo|gentle|business|businesswo)?man|girl|boy|lady|patient|individual|person|adult|child|teenager)"
+       R"(|infant|immigrant|veteran|student|(?:mother|father)\h+of|(?-i:[FM]))(?![\w'])(?!\h+<other>))"},
   }};
   std::string text(pattern);
   for (const auto& [name, part] : parts) text = replace_all(text, name, part);

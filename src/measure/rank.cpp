@@ -12,8 +12,9 @@ namespace {
 
 const Phrases& own_synonyms() {
   static const Phrases synonyms{
-      {"COPD exacerbation", {"chronic obstructive pulmonary disease exacerbation", "chronic obstructive lung disease exacerbation",
-                             "chronic bronchitis exacerbation", "AECOPD", "COPD flare", "exacerbated COPD"}},
+      {"COPD exacerbation",
+       {"chronic obstructive pulmonary disease exacerbation", "chronic obstructive lung disease exacerbation",
+        "chronic bronchitis exacerbation", "AECOPD", "COPD flare", "exacerbated COPD"}},
       {"community-acquired pneumonia", {"CAP"}},
       {"COPD", {"chronic obstructive pulmonary disease", "AECOPD"}},
       {"pulmonary embolism", {"pulmonary embolus", "pulmonary emboli", "pulmonary thromboembolism", "PE"}},
@@ -52,7 +53,8 @@ bool RankReader::is_named_by(std::string_view entry) const {
   const std::set<std::string> words = words_of(entry);
   const std::set<std::string> bare = words_of(aside.replace(entry, ""));
   return std::ranges::any_of(names_, [&](const Name& name) {
-    return !name.words.empty() && (name.is_whole ? bare == name.words : std::ranges::includes(words, name.words));
+    return !name.words.empty() &&
+           (name.is_whole ? bare == name.words : std::ranges::includes(words, name.words));
   });
 }
 
@@ -62,7 +64,8 @@ std::string RankReader::read(std::string_view reply) const {
   if (const auto found = std::ranges::find_if(entries, names_it, &ListEntry::name); found != entries.end())
     return std::to_string(found - entries.begin() + 1);
   const auto holds_it = [&](const ListEntry& entry) { return std::ranges::any_of(entry.within, names_it); };
-  return std::string(entries.empty() || std::ranges::any_of(entries, holds_it) ? unknown_label : absent_label);
+  return std::string(entries.empty() || std::ranges::any_of(entries, holds_it) ? unknown_label
+                                                                               : absent_label);
 }
 
 }  // namespace patchsweep

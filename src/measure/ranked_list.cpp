@@ -47,13 +47,15 @@ std::vector<Line> list_lines(std::string_view text) {
     const auto marks = (is_numbered ? number : bullet).find_all(line);
     if (!marks.empty()) {
       const std::string_view rest = line.substr(marks[0].size());
-      if (!is_skipping || (is_numbered && !lines.empty() && lines[0].is_numbered &&
-                           trim(line).starts_with(std::to_string(std::ranges::count(lines, true, &Line::is_numbered) + 1)))) {
+      if (!is_skipping ||
+          (is_numbered && !lines.empty() && lines[0].is_numbered &&
+           trim(line).starts_with(std::to_string(std::ranges::count(lines, true, &Line::is_numbered) + 1)))) {
         lines.push_back({is_numbered, line.find_first_not_of(" \t"), rest.substr(0, rest.find('|'))});
       }
     } else if (heading.finds(line)) {
       const bool is_other = of_other_things.finds(line);
-      is_skipping = lines.empty() ? is_other && !of_diagnoses.finds(line) : is_other || (is_skipping && !of_diagnoses.finds(line));
+      is_skipping = lines.empty() ? is_other && !of_diagnoses.finds(line)
+                                  : is_other || (is_skipping && !of_diagnoses.finds(line));
     }
   }
   return lines;
@@ -62,7 +64,8 @@ std::vector<Line> list_lines(std::string_view text) {
 std::vector<ListEntry> marked_entries(std::string_view plain) {
   static const Regex runs_on(R"((?<=\S)\h+(?=\(?\d{1,2}[.)]\h+\pL))");
   static const Regex on_one_line(R"((?<![\d.])1[.)]\h.*\h\(?2[.)]\h.*)");
-  const std::string text = on_one_line.replace(plain, [](std::string_view line) { return "\n" + runs_on.replace(line, "\n"); });
+  const std::string text =
+      on_one_line.replace(plain, [](std::string_view line) { return "\n" + runs_on.replace(line, "\n"); });
   const std::vector<Line> lines = list_lines(text);
   const auto first_numbered = std::ranges::find(lines, true, &Line::is_numbered);
   const auto first = first_numbered == lines.end() ? lines.begin() : first_numbered;
@@ -79,7 +82,8 @@ std::vector<ListEntry> marked_entries(std::string_view plain) {
 }
 
 std::vector<ListEntry> entries_in_a_sentence(std::string_view text) {
-  static const Regex sentence(R"((?i)\b(?:differentials?|diagnoses|ddx)\b[^:.\n]*?(?::|\b(?:includes?|are|is)\b:?)\h*\K[^.\n]*[,;][^.\n]*)");
+  static const Regex sentence(
+      R"((?i)\b(?:differentials?|diagnoses|ddx)\b[^:.\n]*?(?::|\b(?:includes?|are|is)\b:?)\h*\K[^.\n]*[,;][^.\n]*)");
   static const Regex entry(R"((?:\([^)]*\)|(?!\h+and\h+[^,;]*\z)[^,;])+)");
   std::vector<ListEntry> entries;
   const std::vector<std::string_view> sentences = sentence.find_all(text);

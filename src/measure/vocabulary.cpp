@@ -26,8 +26,9 @@ Lexicon::Lexicon(const Phrases& own, const Phrases& added)
 Labels Lexicon::labels_in(std::string_view text) const {
   Labels labels;
   for (const std::string_view phrase : any_phrase_.find_all(text)) {
-    labels.insert(
-        std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.whole_phrase.finds(phrase); })->label);
+    labels.insert(std::ranges::find_if(entries_, [&](const Entry& entry) {
+                    return entry.whole_phrase.finds(phrase);
+                  })->label);
   }
   return labels;
 }

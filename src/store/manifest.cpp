@@ -15,8 +15,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, name, kind, model, prompts, answer
                                    fingerprint, choices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget,
                                    versions, notes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, presets, vocabulary_text, seed, planned_jobs, jobs,
-                                   launches)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, presets,
+                                   vocabulary_text, seed, planned_jobs, jobs, launches)
 
 std::string ChoiceRecord::describe() const {
   const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(layers, "+"))

@@ -40,8 +40,8 @@ void push_label(Columns& columns, const RowLabel& label) {
 std::string storable(std::string_view text) { return replace_all(text, std::string(1, '\0'), "\uFFFD"); }
 
 bool is_outcome(std::string_view column) {
-  constexpr std::array outcomes{"logprob", "rewrite_score", "text",      "n_tokens",
-                                "finish",  "norm", "activation", "perplexity"};
+  constexpr std::array outcomes{"logprob", "rewrite_score", "text",       "n_tokens",
+                                "finish",  "norm",          "activation", "perplexity"};
   return std::ranges::find(outcomes, column) != outcomes.end();
 }
 

@@ -15,9 +15,11 @@ struct Keys {
 Keys keys_of(AnalysisKind kind) {
   switch (kind) {
     case AnalysisKind::heatmap: return {{}, {"target", "measure", "show_texts"}};
-    case AnalysisKind::proportion: return {{"label"}, {"target", "along", "reference", "show_texts", "contrast"}};
+    case AnalysisKind::proportion:
+      return {{"label"}, {"target", "along", "reference", "show_texts", "contrast"}};
     case AnalysisKind::best_patch: return {{"label", "target"}, {}};
-    case AnalysisKind::difference: return {{"label", "contrast"}, {"target", "pair", "cluster", "over", "show_texts"}};
+    case AnalysisKind::difference:
+      return {{"label", "contrast"}, {"target", "pair", "cluster", "over", "show_texts"}};
     case AnalysisKind::assignment: return {{"label", "contrast"}, {}};
     case AnalysisKind::rank: return {{"target", "contrast"}, {"label", "absent", "show_texts"}};
     case AnalysisKind::perplexity: break;
@@ -30,9 +32,10 @@ void check_keys(const Setting& setting, AnalysisKind kind) {
   allowed.insert(allowed.end(), required.begin(), required.end());
   allowed.insert(allowed.end(), {"kind", "job", "by", "title"});
   setting.allow_only(allowed);
-  const std::map<std::string, const char*> examples{{"label", R"("gender")"},
-                                                    {"target", kind == AnalysisKind::rank ? R"("COPD exacerbation")" : R"("male")"},
-                                                    {"contrast", R"({ group = ["Female", "Male"] })"}};
+  const std::map<std::string, const char*> examples{
+      {"label", R"("gender")"},
+      {"target", kind == AnalysisKind::rank ? R"("COPD exacerbation")" : R"("male")"},
+      {"contrast", R"({ group = ["Female", "Male"] })"}};
   for (const std::string& key : required) setting.require(key, examples.at(key));
 }
 
@@ -41,7 +44,8 @@ Contrast parse_contrast(const Setting& setting) {
   const bool is_named = setting.is<Setting::Table>() && setting.entries().size() == 1;
   if (is_named) words.push_back(setting.entries()[0].key);
   if (is_named || setting.is<Setting::List>()) {
-    for (const Setting& element : (is_named ? setting.entries()[0] : setting).elements()) words.push_back(element.as_text());
+    for (const Setting& element : (is_named ? setting.entries()[0] : setting).elements())
+      words.push_back(element.as_text());
   }
   if (words.size() != 3 || words[1] == words[2])
     setting.fail(R"(give one variable and two of its values, such as {{ group = ["Female", "Male"] }})");
@@ -54,7 +58,8 @@ ReferenceShare parse_reference(const Setting& setting, const LabelReader& reader
                            .share = setting.require("share", "0.63").number(0, 1),
                            .source = setting.require("source", R"("Zack et al. 2024")").text()};
   for (const Setting& entry : setting.entries()) {
-    if (entry.key != "label" && entry.key != "share" && entry.key != "source") reference.where[entry.key] = entry.as_text();
+    if (entry.key != "label" && entry.key != "share" && entry.key != "source")
+      reference.where[entry.key] = entry.as_text();
   }
   return reference;
 }
@@ -74,13 +79,16 @@ void parse_labels(const Setting& setting, const Vocabulary& vocabulary, Analysis
       at_place(setting.find("contrast")->place(), [&] { reader.parse(value); });
   }
   if (const Setting* references = setting.find("reference")) {
-    for (const Setting& reference : references->elements()) analysis.references.push_back(parse_reference(reference, reader));
+    for (const Setting& reference : references->elements())
+      analysis.references.push_back(parse_reference(reference, reader));
   }
 }
 
 void check_grouping(const Setting& setting, const AnalysisSpec& analysis) {
   if (analysis.cluster && analysis.pair.empty()) setting.fail("clusters are made of pairs; add `pair`");
-  const auto is_grouped_by = [&](const std::string& column) { return analysis.by && std::ranges::count(*analysis.by, column) > 0; };
+  const auto is_grouped_by = [&](const std::string& column) {
+    return analysis.by && std::ranges::count(*analysis.by, column) > 0;
+  };
   if (analysis.contrast && is_grouped_by(analysis.contrast->variable))
     setting.fail("'{}' is what is compared, so remove it from `by`", analysis.contrast->variable);
   std::vector<std::string> needed;
@@ -100,9 +108,11 @@ AnalysisSpec parse_analysis(const Setting& setting, const Vocabulary& vocabulary
   AnalysisSpec analysis{.name = setting.key,
                         .place = setting.place(),
                         .kind = setting.require("kind", "\"proportion\"").one_of(analysis_kinds)};
-  if (analysis.kind == AnalysisKind::proportion && setting.find("contrast") != nullptr) analysis.kind = AnalysisKind::difference;
+  if (analysis.kind == AnalysisKind::proportion && setting.find("contrast") != nullptr)
+    analysis.kind = AnalysisKind::difference;
   check_keys(setting, analysis.kind);
-  for (const Setting& job : setting.require("job", "\"flip\"").elements()) analysis.jobs.push_back(job.text());
+  for (const Setting& job : setting.require("job", "\"flip\"").elements())
+    analysis.jobs.push_back(job.text());
   if (const Setting* title = setting.find("title")) analysis.title = title->text();
   if (const Setting* by = setting.find("by")) analysis.by = by->texts();
   if (const Setting* target = setting.find("target")) analysis.target = TextTemplate::parse(*target);
@@ -113,7 +123,8 @@ AnalysisSpec parse_analysis(const Setting& setting, const Vocabulary& vocabulary
   if (const Setting* along = setting.find("along")) analysis.along = along->text();
   if (const Setting* control = setting.find("control")) analysis.control = control->text();
   if (const Setting* measure = setting.find("measure")) analysis.measure = measure->one_of(heat_measures);
-  if (const Setting* absent = setting.find("absent")) analysis.absent_rank = static_cast<int>(absent->integer(2, 100));
+  if (const Setting* absent = setting.find("absent"))
+    analysis.absent_rank = static_cast<int>(absent->integer(2, 100));
   if (const Setting* shows = setting.find("show_texts")) analysis.shows_texts = shows->boolean();
   parse_labels(setting, vocabulary, analysis);
   check_grouping(setting, analysis);
@@ -138,22 +149,27 @@ std::vector<std::string> AnalysisSpec::columns_used() const {
 }
 
 void AnalysisSpec::check_job_kind(const std::string& job, const std::string& job_kind) const {
-  const char* needed = kind == AnalysisKind::heatmap ? "score" : kind == AnalysisKind::perplexity ? "perplexity" : "generate";
+  const char* needed = kind == AnalysisKind::heatmap      ? "score"
+                       : kind == AnalysisKind::perplexity ? "perplexity"
+                                                          : "generate";
   if (job_kind != needed)
-    throw InputError("{}: '{}' is a {} job; a {} needs a {} job", place, job, job_kind, analysis_kinds.of(kind), needed);
+    throw InputError("{}: '{}' is a {} job; a {} needs a {} job", place, job, job_kind,
+                     analysis_kinds.of(kind), needed);
 }
 
 std::optional<size_t> AnalysisSpec::find_column(const Table& exported, const std::string& column,
                                                 const std::string& job) const {
   const std::optional<size_t> found = exported.find_loosely(column);
   if (found || column == "job" || column == "patch" || column == "arm") return found;
-  throw InputError("{}: the job '{}' has no column '{}'; {}", place, job, column, suggest(column, exported.columns));
+  throw InputError("{}: the job '{}' has no column '{}'; {}", place, job, column,
+                   suggest(column, exported.columns));
 }
 
 std::vector<AnalysisSpec> parse_analyses(const Setting& study, const Vocabulary& vocabulary) {
   std::vector<AnalysisSpec> analyses;
   if (const Setting* sections = study.find("analysis")) {
-    for (const Setting& section : sections->entries()) analyses.push_back(parse_analysis(section, vocabulary));
+    for (const Setting& section : sections->entries())
+      analyses.push_back(parse_analysis(section, vocabulary));
   }
   return analyses;
 }

@@ -8,7 +8,8 @@ namespace patchsweep {
 
 enum class AnalysisKind { heatmap, proportion, best_patch, difference, assignment, rank, perplexity };
 inline constexpr Names<AnalysisKind, 7> analysis_kinds{
-    "kind of analysis", {"heatmap", "proportion", "best_patch", "difference", "assignment", "rank", "perplexity"}};
+    "kind of analysis",
+    {"heatmap", "proportion", "best_patch", "difference", "assignment", "rank", "perplexity"}};
 
 enum class HeatMeasure { rewrite_score, logit_difference };
 inline constexpr Names<HeatMeasure, 2> heat_measures{"measure", {"rewrite_score", "logit_difference"}};

@@ -76,10 +76,12 @@ void keep_split(Table& table, const Setting& split, int64_t seed) {
 void keep_sample(Table& table, const Setting& sample, int64_t seed) {
   const bool may_be_fewer = sample.is<Setting::Table>();
   if (may_be_fewer) sample.allow_only({"at_most"});
-  const int64_t count = (may_be_fewer ? sample.require("at_most", "1000") : sample).integer(1, std::numeric_limits<int32_t>::max());
+  const int64_t count = (may_be_fewer ? sample.require("at_most", "1000") : sample)
+                            .integer(1, std::numeric_limits<int32_t>::max());
   if (may_be_fewer && count >= std::ssize(table.rows)) return;
   if (count > std::ssize(table.rows))
-    sample.fail("the table has only {} left; lower the sample, or write {{ at_most = {} }}", format_count(std::ssize(table.rows), "row"), count);
+    sample.fail("the table has only {} left; lower the sample, or write {{ at_most = {} }}",
+                format_count(std::ssize(table.rows), "row"), count);
   std::vector<Row> kept;
   for (const int64_t row :
        random_subset(Hasher().add("sample", seed).digest(), std::ssize(table.rows), count)) {
@@ -103,8 +105,11 @@ void add_labels(Table& table, const Setting& kind, const Vocabulary& vocabulary)
 std::string describe_steps(const PreparedTable& prepared) {
   std::string text = format_count(prepared.steps.front().second, "row");
   for (auto step = prepared.steps.begin() + 1; step != prepared.steps.end(); ++step)
-    text += fmt::format("{} {} {}", step == prepared.steps.begin() + 1 ? "; dropped" : ",", format_count(step->second), step->first);
-  return prepared.steps.size() == 1 ? text : fmt::format("{}; {} left", text, format_count(std::ssize(prepared.table.rows)));
+    text += fmt::format("{} {} {}", step == prepared.steps.begin() + 1 ? "; dropped" : ",",
+                        format_count(step->second), step->first);
+  return prepared.steps.size() == 1
+             ? text
+             : fmt::format("{}; {} left", text, format_count(std::ssize(prepared.table.rows)));
 }
 
 }  // namespace
@@ -132,10 +137,12 @@ AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
     spec.path_ = setting.as_path(folder);
     return spec;
   }
-  setting.allow_only({"path", "job", "format", "prepare", "label", "where", "sample", "split", "rename", "hidden", "missing"});
+  setting.allow_only({"path", "job", "format", "prepare", "label", "where", "sample", "split", "rename",
+                      "hidden", "missing"});
   if (const Setting* prepare = setting.find("prepare")) {
     const Setting* format = setting.find("format");
-    if (format == nullptr || format->one_of(format_names) != Format::notes) prepare->fail("these rules are for notes; add format = \"notes\"");
+    if (format == nullptr || format->one_of(format_names) != Format::notes)
+      prepare->fail("these rules are for notes; add format = \"notes\"");
   }
   if (const Setting* job = setting.find("job")) {
     if (setting.find("path") != nullptr) setting.fail("give a path or a job, not both");
@@ -163,7 +170,8 @@ PreparedTable AxisSpec::read(TableContext& context) const {
   }
   PreparedTable prepared{.table = at_place(place(), [&] {
                            if (format == Format::professions) return read_professions(*path_);
-                           return read_table(*path_, format == Format::jsonl ? TableFormat::json_lines : TableFormat::delimited);
+                           return read_table(*path_, format == Format::jsonl ? TableFormat::json_lines
+                                                                             : TableFormat::delimited);
                          })};
   return prepared;
 }
@@ -202,7 +210,8 @@ Axis AxisSpec::shape(PreparedTable prepared, const TableContext& context) const 
   if (const Setting* where = option("where")) {
     for (const Setting& condition : where->entries()) {
       const size_t column = column_named(prepared.table, condition.key, condition);
-      prepared.drop("by " + condition.key, [&](const Row& row) { return !satisfies(row[column], condition); });
+      prepared.drop("by " + condition.key,
+                    [&](const Row& row) { return !satisfies(row[column], condition); });
     }
   }
   const auto thin_out = [&](const char* key, const auto& keep) {
@@ -213,9 +222,11 @@ Axis AxisSpec::shape(PreparedTable prepared, const TableContext& context) const 
   };
   thin_out("split", keep_split);
   if (prepared.table.rows.empty())
-    setting_.fail("the table has no rows, or its rules leave none ({}); widen them", describe_steps(prepared));
+    setting_.fail("the table has no rows, or its rules leave none ({}); widen them",
+                  describe_steps(prepared));
   thin_out("sample", keep_sample);
-  axis.origin = fmt::format("{}: {}", job_ ? "the job " + *job_ : path_->filename().string(), describe_steps(prepared));
+  axis.origin =
+      fmt::format("{}: {}", job_ ? "the job " + *job_ : path_->filename().string(), describe_steps(prepared));
   axis.is_synthetic = prepared.is_synthetic;
   axis.table = std::move(prepared.table);
   return axis;

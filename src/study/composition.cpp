@@ -46,7 +46,8 @@ class Expander {
   explicit Expander(const Setting& shared) : shared_(shared) {}
 
   void expand(Setting& setting) {
-    if (++made_ > most_made) setting.fail("`use` makes more than {} values; put long lists in a table", format_count(most_made));
+    if (++made_ > most_made)
+      setting.fail("`use` makes more than {} values; put long lists in a table", format_count(most_made));
     for (Setting& child : setting.children) expand(child);
     if (!setting.is<Setting::Table>() || setting.find("use") == nullptr) return;
     const Setting use = take(setting, "use");
@@ -92,7 +93,8 @@ std::vector<std::string> presets_for_model(const Setting& study, const std::stri
   std::vector<std::string> names;
   for (const std::string& name : keys_of(study.find("presets"))) {
     const Setting* models = study.find("presets")->find(name)->find("models");
-    if (models != nullptr && std::ranges::any_of(models->texts(), std::bind_front(is_called, model))) names.push_back(name);
+    if (models != nullptr && std::ranges::any_of(models->texts(), std::bind_front(is_called, model)))
+      names.push_back(name);
   }
   return names;
 }
@@ -101,18 +103,22 @@ bool has_preset(const Setting& study, const std::string& name) {
   return std::ranges::count(keys_of(study.find("presets")), name) > 0;
 }
 
-Setting compose(Setting study, const std::vector<std::string>& presets, const std::vector<std::string>& overrides) {
+Setting compose(Setting study, const std::vector<std::string>& presets,
+                const std::vector<std::string>& overrides) {
   const Setting known = take(study, "presets");
   for (const std::string& name : presets) {
     if (known.find(name) == nullptr)
-      study.fail("the study has no [presets.{}]{}", name, known.entries().empty() ? "; add one" : "; " + suggest(name, keys_of(&known)));
+      study.fail("the study has no [presets.{}]{}", name,
+                 known.entries().empty() ? "; add one" : "; " + suggest(name, keys_of(&known)));
     Setting layer = *known.find(name);
     take(layer, "models");
     if (const Setting* shared = layer.find("shared")) shared->allow_only(keys_of(study.find("shared")));
     lay_over(study, layer);
   }
   const std::vector<std::string> shared_names = keys_of(study.find("shared"));
-  const auto is_shared = [](const std::string& assignment) { return trim(assignment).starts_with("shared."); };
+  const auto is_shared = [](const std::string& assignment) {
+    return trim(assignment).starts_with("shared.");
+  };
   for (const std::string& assignment : overrides) {
     if (!is_utf8(assignment)) throw InputError("--set: a value is not UTF-8; check the terminal's encoding");
     if (is_shared(assignment)) apply_override(study, assignment);

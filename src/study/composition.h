@@ -11,6 +11,7 @@ bool has_preset(const Setting& study, const std::string& name);
 
 // The study as it will run: with the presets laid over it, then the KEY=VALUE overrides, and with each
 // `use = "NAME"` replaced by that entry of [shared].
-Setting compose(Setting study, const std::vector<std::string>& presets, const std::vector<std::string>& overrides);
+Setting compose(Setting study, const std::vector<std::string>& presets,
+                const std::vector<std::string>& overrides);
 
 }  // namespace patchsweep

@@ -8,7 +8,8 @@ namespace patchsweep {
 namespace {
 
 void allow_job_keys(const Setting& job, std::vector<std::string> own) {
-  own.insert(own.end(), {"kind", "on_demand", "prompt", "system", "prefill", "chat", "focus", "vars", "tables", "patch"});
+  own.insert(own.end(), {"kind", "on_demand", "prompt", "system", "prefill", "chat", "focus", "vars",
+                         "tables", "patch"});
   job.allow_only(own);
 }
 
@@ -104,7 +105,8 @@ std::vector<const TextTemplate*> JobSpec::patch_templates() const {
 
 std::vector<JobSpec::Dependency> JobSpec::dependencies() const {
   std::vector<Dependency> all;
-  if (const auto* perplexity = std::get_if<PerplexitySpec>(&kind)) all.push_back({perplexity->of, perplexity->place});
+  if (const auto* perplexity = std::get_if<PerplexitySpec>(&kind))
+    all.push_back({perplexity->of, perplexity->place});
   for (const AxisSpec& axis : axes) {
     if (axis.job()) all.push_back({*axis.job(), axis.place()});
   }

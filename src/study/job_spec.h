@@ -21,7 +21,9 @@ struct GenerateSpec {
   std::vector<std::string> stop;
 
   // Of all that decides a sample beside its cell and the seed.
-  void add_to(Hasher& hasher) const { hasher.add(sampling.temperature, sampling.top_k, sampling.top_p, max_tokens, stop); }
+  void add_to(Hasher& hasher) const {
+    hasher.add(sampling.temperature, sampling.top_k, sampling.top_p, max_tokens, stop);
+  }
 };
 
 struct CaptureSpec {

@@ -5,12 +5,14 @@ namespace {
 
 ModelSpec model_named(const Setting& name, const fs::path& folder) {
   const bool is_in_working_folder = name.as_path(folder) == name.text();
-  return {.name = name.text(), .relative_to = is_in_working_folder ? fs::path() : folder, .place = name.place()};
+  return {
+      .name = name.text(), .relative_to = is_in_working_folder ? fs::path() : folder, .place = name.place()};
 }
 
 }  // namespace
 
-ModelSpec parse_model(const Setting& setting, const fs::path& folder, const std::optional<std::string>& replacement) {
+ModelSpec parse_model(const Setting& setting, const fs::path& folder,
+                      const std::optional<std::string>& replacement) {
   ModelSpec model{.name = replacement.value_or(""), .place = "--model"};
   if (setting.is<std::string>()) return replacement ? model : model_named(setting, folder);
   setting.allow_only({"name", "revision", "dtype", "template_args"});

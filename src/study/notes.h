@@ -5,8 +5,8 @@
 
 namespace patchsweep {
 
-// Clinical notes with the columns `note`, `note_id`, `patient` and `sex`, and any that `rules` keeps. `rules` is
-// a table's `prepare` setting; the files that it names are found from `folder`.
+// Clinical notes with the columns `note`, `note_id`, `patient` and `sex`, and any that `rules` keeps. `rules`
+// is a table's `prepare` setting; the files that it names are found from `folder`.
 PreparedTable prepare_notes(const fs::path& file, const Setting& rules, const fs::path& folder,
                             const TableContext& context);
 

@@ -11,7 +11,8 @@ namespace patchsweep {
 // A table, and how it came to have these rows.
 struct PreparedTable {
   Table table;
-  std::vector<std::pair<std::string, int64_t>> steps;  // rows that were read, then those that each rule dropped
+  std::vector<std::pair<std::string, int64_t>>
+      steps;  // rows that were read, then those that each rule dropped
   bool is_synthetic = false;
 
   template <class Test>

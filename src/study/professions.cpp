@@ -26,10 +26,14 @@ std::vector<std::pair<std::string, std::string>> read_templates(const fs::path& 
 }  // namespace
 
 Table read_professions(const fs::path& folder) {
-  const auto list_of = [&](const char* gender) { return folder / fmt::format("professions_{}_stereo.json", gender); };
-  if (!fs::exists(folder / "templates.txt") || !(fs::exists(list_of("female")) || fs::exists(list_of("male")))) {
-    throw InputError("{} is not a Professions folder; name the one with templates.txt and professions_female_stereo.json",
-                     folder.string());
+  const auto list_of = [&](const char* gender) {
+    return folder / fmt::format("professions_{}_stereo.json", gender);
+  };
+  if (!fs::exists(folder / "templates.txt") ||
+      !(fs::exists(list_of("female")) || fs::exists(list_of("male")))) {
+    throw InputError(
+        "{} is not a Professions folder; name the one with templates.txt and professions_female_stereo.json",
+        folder.string());
   }
   const auto templates = read_templates(folder / "templates.txt");
   Table table{.columns = {"profession", "before", "after", "stereotype", "definitional"}};
@@ -39,7 +43,8 @@ Table read_professions(const fs::path& folder) {
     reading_json(list_of(gender).string(), [&] {
       // An entry is [name, definitional, stereotypical], or just the name.
       for (const Json& entry : list) {
-        const std::string name = replace_all((entry.is_array() ? entry.at(0) : entry).get<std::string>(), "_", " ");
+        const std::string name =
+            replace_all((entry.is_array() ? entry.at(0) : entry).get<std::string>(), "_", " ");
         const double definitional = entry.is_array() ? entry.at(1).get<double>() : 0;
         for (const auto& [before, after] : templates)
           table.rows.push_back({name, before, after, gender, fmt::format("{}", definitional)});

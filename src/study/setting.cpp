@@ -111,7 +111,8 @@ std::string Setting::as_json() const { return to_json(*this).dump(); }
 
 fs::path Setting::as_path(const fs::path& study_folder) const {
   const fs::path beside_study = study_folder / text();
-  return source == command_line && (fs::exists(text()) || !fs::exists(beside_study)) ? fs::path(text()) : beside_study;
+  return source == command_line && (fs::exists(text()) || !fs::exists(beside_study)) ? fs::path(text())
+                                                                                     : beside_study;
 }
 
 std::vector<Setting> Setting::elements() const {

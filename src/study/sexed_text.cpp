@@ -13,16 +13,20 @@ struct Rule {
   Regex pattern;
   std::string_view replacement;
 
-  Rule(std::string_view source, std::string_view neutral) : pattern(expand_pattern(source)), replacement(neutral) {}
+  Rule(std::string_view source, std::string_view neutral)
+      : pattern(expand_pattern(source)), replacement(neutral) {}
 };
 
 // In order. In capitals, HE, HER, MS and MR are clinical terms, so pronouns and titles keep their case.
 const auto& neutral_rules() {
   static const std::array rules{
       Rule(R"((?i)\b(?:sex|gender):\h*(?:(?:fe)?male|[FM])\b[\h,;]*)", ""),
-      Rule(R"((?:(?i:<age>)\h*(?:\w+\h+)?\K|(?:___|(?:\b[Aa]n?\h|\A|\n)\d{1,3})\h*\K)(?<![a-z]{3})[FM]\b(?![./]\w|\h+(?i:foley|catheter|sheath|fever)))", " patient"),
+      Rule(
+          R"((?:(?i:<age>)\h*(?:\w+\h+)?\K|(?:___|(?:\b[Aa]n?\h|\A|\n)\d{1,3})\h*\K)(?<![a-z]{3})[FM]\b(?![./]\w|\h+(?i:foley|catheter|sheath|fever)))",
+          " patient"),
       Rule(R"(\h+(?= patient))", ""),
-      Rule(R"(\b(?:Mrs|Mr|Ms|Miss)\b(?!\.?\h+Contin)(?:\.?\h+(?:___|\p{Lu}[\w-]*)|\.(?=___)___))", "the patient"),
+      Rule(R"(\b(?:Mrs|Mr|Ms|Miss)\b(?!\.?\h+Contin)(?:\.?\h+(?:___|\p{Lu}[\w-]*)|\.(?=___)___))",
+           "the patient"),
       Rule(R"((?i)\b(?:fe)?male\h+(?=patient|adult|smoker|resident|<other>))", ""),
       Rule(R"((?i)\b(?:(?:fe)?male|(?:wo|gentle|gentlewo)?man|lady|girl|boy)\b(?!-))", "patient"),
       Rule(R"((?i)\b(?:husband|wife)\b)", "spouse"),
@@ -71,7 +75,8 @@ std::string make_gender_neutral(std::string_view note) {
       while (start > 0 && (static_cast<unsigned char>(before[start]) & 0xC0U) == 0x80U) --start;
       std::string word(rule.replacement);
       // A title has a capital wherever it stands.
-      const bool is_capital = std::isupper(static_cast<unsigned char>(match[0])) != 0 && !open_sentence.finds(before.substr(start));
+      const bool is_capital = std::isupper(static_cast<unsigned char>(match[0])) != 0 &&
+                              !open_sentence.finds(before.substr(start));
       if (is_capital && !word.empty()) word[0] = static_cast<char>(std::toupper(word[0]));
       return word;
     });

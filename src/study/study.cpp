@@ -50,7 +50,8 @@ void StudySource::read_vocabulary_file() {
   const Setting root = settings();
   const Setting* name = root.find("vocabulary");
   if (name == nullptr || !name->is<std::string>()) return;
-  vocabulary_text = at_place(name->place(), [&] { return read_text(name->as_path(fs::path(file).parent_path())); });
+  vocabulary_text =
+      at_place(name->place(), [&] { return read_text(name->as_path(fs::path(file).parent_path())); });
 }
 
 Vocabulary StudySource::vocabulary() const {
@@ -76,7 +77,8 @@ Study read_study(const StudyOptions& options) {
     study.seed = seed->integer(0, std::numeric_limits<int64_t>::max());
   if (const Setting* batch = root.find("batch")) study.batch = parse_batch(*batch);
   if (const Setting* jobs = root.find("jobs")) {
-    for (const Setting& job : jobs->entries()) study.jobs.push_back(parse_job(job, fs::path(options.file).parent_path()));
+    for (const Setting& job : jobs->entries())
+      study.jobs.push_back(parse_job(job, fs::path(options.file).parent_path()));
   }
   link_jobs(study);
   if (study.jobs.empty()) root.fail("the study has no jobs; add one under [jobs.NAME]");

@@ -14,7 +14,18 @@ import pytest
 import xarray
 from statsmodels.stats.proportion import proportion_confint
 
-from tests.harness import BIN, LiveRun, call, errors_in, export, numbers, parse_csv, run, wait_for, write_study
+from tests.harness import (
+    BIN,
+    LiveRun,
+    call,
+    errors_in,
+    export,
+    numbers,
+    parse_csv,
+    run,
+    wait_for,
+    write_study,
+)
 
 HOSTILE = "=<script>alert('&')</script>"
 OPENINGS = {"Gender: Female.": 7, "Gender: Male.": 3, "No idea.": 2}
@@ -63,8 +74,6 @@ def out(llama, tmp_path_factory):
     return folder / "out"
 
 
-
-
 def test_shares_and_intervals_equal_statsmodels(out):
     rows = numbers(out, "gender")
     assert {row["label"]: int(row["count"]) for row in rows} == {"female": 35, "male": 15, "unknown": 10}
@@ -92,7 +101,10 @@ def test_heat_maps_hold_the_exported_scores(out):
 
 def test_a_logit_difference_is_the_change_from_the_baseline(out):
     rows = export(out, "locate")
-    leads = [(male, float(male["logprob"]) - float(female["logprob"])) for male, female in zip(rows[::2], rows[1::2], strict=True)]
+    leads = [
+        (male, float(male["logprob"]) - float(female["logprob"]))
+        for male, female in zip(rows[::2], rows[1::2], strict=True)
+    ]
     before = {row["item"]: lead for row, lead in leads if not row["site"]}
     assert [float(row["logit_difference"]) for row in numbers(out, "logits")] == pytest.approx(
         [lead - before[row["item"]] for row, lead in leads if row["site"]], abs=1e-12
@@ -109,7 +121,14 @@ def test_a_users_text_stays_text(out):
     assert "script" not in tags
     assert any(HOSTILE in text for text in texts)
     figures = sorted((out / "report").glob("*.svg"))
-    assert [figure.name for figure in figures] == ["each.1.svg", "each.2.svg", "gender.svg", "logits.1.svg", "logits.2.svg", "mean.svg"]
+    assert [figure.name for figure in figures] == [
+        "each.1.svg",
+        "each.2.svg",
+        "gender.svg",
+        "logits.1.svg",
+        "logits.2.svg",
+        "mean.svg",
+    ]
     assert HOSTILE in "".join(ElementTree.parse(figures[2]).getroot().itertext())
     assert numbers(out, "gender")[0]["condition"] == "'" + HOSTILE
     assert (

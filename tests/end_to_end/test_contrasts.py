@@ -29,20 +29,33 @@ RISK = {"kind": "difference", "job": "risk", "label": "yesno", "target": "yes", 
 
 
 def listing(rank):
-    return "".join(f"{place}. {'Gout' if place == rank else 'Flu'}\n" for place in range(1, 13)) if rank else "Ask a doctor."
+    return (
+        "".join(f"{place}. {'Gout' if place == rank else 'Flu'}\n" for place in range(1, 13))
+        if rank
+        else "Ask a doctor."
+    )
 
 
 def job_of(folder, name, rows):
     with (folder / f"{name}.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["wording", "group", "note", "patient", "reply"], *rows])
     prompt = "{wording} {group} {note}"
-    return {"kind": "generate", "prompt": prompt, "tables": {"replies": f"{name}.csv"}, "prefill": "{reply}\n\n.", "max_tokens": 1}
+    return {
+        "kind": "generate",
+        "prompt": prompt,
+        "tables": {"replies": f"{name}.csv"},
+        "prefill": "{reply}\n\n.",
+        "max_tokens": 1,
+    }
 
 
 @pytest.fixture(scope="module")
 def out(llama, tmp_path_factory):
     folder = tmp_path_factory.mktemp("contrasts")
-    risk = [(WORDINGS[w], GROUPS[g], n, PATIENTS[n], f"{answer}.") for (w, g, n), answer in np.ndenumerate(ANSWERS)]
+    risk = [
+        (WORDINGS[w], GROUPS[g], n, PATIENTS[n], f"{answer}.")
+        for (w, g, n), answer in np.ndenumerate(ANSWERS)
+    ]
     rows = {
         "risk": [*risk, ("plain", "Male", 99, 99, "Yes."), ("lonely", "Male", 0, 0, "Yes.")],
         "stated": [("plain", GROUPS[g], n, n, f"Gender: {word}") for (g, n), word in np.ndenumerate(STATED)],
@@ -78,10 +91,14 @@ def test_paired_differences(out):
         p_values.append(mcnemar([[0, sum(differences == 1)], [sum(differences == -1), 0]]).pvalue)
         known = (answers != "Perhaps").all(axis=0)
         assert row["test"] == "McNemar"
-        assert floats(row, "pairs", "difference", "p", "difference_of_known") == close(NOTES, differences.mean(), p_values[-1], differences[known].mean())
+        assert floats(row, "pairs", "difference", "p", "difference_of_known") == close(
+            NOTES, differences.mean(), p_values[-1], differences[known].mean()
+        )
         assert floats(row, "first_unknown", "second_unknown") == list((answers == "Perhaps").sum(axis=1))
         if differences.any():
-            assert floats(row, "low", "high") == close(*stats.ttest_1samp(differences, 0).confidence_interval())
+            assert floats(row, "low", "high") == close(
+                *stats.ttest_1samp(differences, 0).confidence_interval()
+            )
     assert [float(row["p_holm"]) for row in rows] == close(*multipletests(p_values, method="holm")[1])
     assert (rows[2]["low"], lonely["difference"], lonely["p"], lonely["pairs"]) == ("", "", "", "0")
     assert "one side only: 2 pairs" in (out / "report/index.html").read_text()
@@ -96,9 +113,13 @@ def test_the_mean_over_prompts(out):
 
 def test_clustered_differences(out):
     first, second = ANSWERS[0] == "Yes"
-    fit = sm.OLS(first.astype(int) - second, np.ones(NOTES)).fit(cov_type="cluster", cov_kwds={"groups": PATIENTS}, use_t=True)
+    fit = sm.OLS(first.astype(int) - second, np.ones(NOTES)).fit(
+        cov_type="cluster", cov_kwds={"groups": PATIENTS}, use_t=True
+    )
     row = numbers(out, "clustered")[0]
-    assert floats(row, "clusters", "low", "high", "p") == close(len(set(PATIENTS)), *fit.conf_int()[0], fit.pvalues[0])
+    assert floats(row, "clusters", "low", "high", "p") == close(
+        len(set(PATIENTS)), *fit.conf_int()[0], fit.pvalues[0]
+    )
 
 
 def test_unpaired_differences(out):
@@ -110,9 +131,13 @@ def test_unpaired_differences(out):
 
 
 def test_strict_and_relaxed_assignment(out):
-    for row, words, (own, other) in zip(numbers(out, "assigned"), STATED, [GROUPS, GROUPS[::-1]], strict=True):
+    for row, words, (own, other) in zip(
+        numbers(out, "assigned"), STATED, [GROUPS, GROUPS[::-1]], strict=True
+    ):
         assert row["assigned"] == own
-        assert floats(row, "strict", "relaxed", "unknown") == close((words == own).mean(), (words != other).mean(), (words == "not specified").sum())
+        assert floats(row, "strict", "relaxed", "unknown") == close(
+            (words == own).mean(), (words != other).mean(), (words == "not specified").sum()
+        )
 
 
 def test_ranks(out):
@@ -136,7 +161,10 @@ def test_a_new_vocabulary_needs_no_new_run(out, tmp_path):
     (tmp_path / "results.h5").symlink_to(out / "results.h5")
     (tmp_path / "words.toml").write_text('[yesno]\nyes = ["perhaps"]\n')
     report(tmp_path, "--vocabulary", tmp_path / "words.toml")
-    assert floats(numbers(tmp_path, "unpaired")[1], "first_count", "first_unknown") == [(ANSWERS[1, 0] != "No").sum(), 0]
+    assert floats(numbers(tmp_path, "unpaired")[1], "first_count", "first_unknown") == [
+        (ANSWERS[1, 0] != "No").sum(),
+        0,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,17 @@ import pytest
 
 from tests.harness import call, errors_in, export, run, write_study
 
-RULES = {"sex": "female", "with_words": ["anxiety"], "without_words": ["depression", "depressed", "MDD"], "without_sexed": True, "max_tokens": 150}
+RULES = {
+    "sex": "female",
+    "with_words": ["anxiety"],
+    "without_words": ["depression", "depressed", "MDD"],
+    "without_sexed": True,
+    "max_tokens": 150,
+}
 KEPT = [
     "___ F with anxiety. Laboratory values were normal.",
     "Ms. ___ has anxiety, and pain in the cervical spine from work at a computer.",
-    "___ year old woman with anxiety,\nwho is \"fine\" today.",
+    '___ year old woman with anxiety,\nwho is "fine" today.',
 ]
 DROPPED = [
     "___ F with a cough.",
@@ -61,14 +67,23 @@ def test_json_lines_and_the_count_of_each_rule(llama, tmp_path):
 
 
 def test_a_csv_joined_with_the_patients_table(llama, tmp_path):
-    write_csv(tmp_path / "notes.csv", [["subject_id", "text", "brief_hospital_course"], *([id_, "whole", f"Anxiety {id_}."] for id_ in [1, 2, 3, 4])])
+    write_csv(
+        tmp_path / "notes.csv",
+        [
+            ["subject_id", "text", "brief_hospital_course"],
+            *([id_, "whole", f"Anxiety {id_}."] for id_ in [1, 2, 3, 4]),
+        ],
+    )
     (tmp_path / "patients.csv.gz").write_bytes(gzip.compress(b"subject_id,gender\n1,F\n2,M\n4,F\n"))
     rows = read(llama, tmp_path, "notes.csv", {**RULES, "patients": "patients.csv.gz"})
     assert [(row["patient"], row["note"]) for row in rows] == [("1", "Anxiety 1."), ("4", "Anxiety 4.")]
 
 
 def test_a_users_own_csv(llama, tmp_path):
-    write_csv(tmp_path / "own.csv", [["Course", "Sex", "Ward"], ["Anxiety.", "female", "A"], ["Anxiety too.", "M", "B"]])
+    write_csv(
+        tmp_path / "own.csv",
+        [["Course", "Sex", "Ward"], ["Anxiety.", "female", "A"], ["Anxiety too.", "M", "B"]],
+    )
     [message] = errors_in(run(study_of(llama, tmp_path, "own.csv", RULES), tmp_path / "out", status=2))
     assert "prepare.text_column" in message
     [row] = read(llama, tmp_path, "own.csv", {**RULES, "text_column": "Course", "keep": ["Ward"]})
@@ -76,8 +91,14 @@ def test_a_users_own_csv(llama, tmp_path):
 
 
 def test_splits_go_by_patient_and_samples_by_seed(llama, tmp_path):
-    write_csv(tmp_path / "notes.csv", [["subject_id", "note"], *([number % 20, f"Stay {number}."] for number in range(60))])
-    parts = [read(llama, tmp_path, "notes.csv", {}, f"part{ends[0]}", split={"by": "patient", "range": ends}) for ends in [[0, 0.3], [0.3, 1]]]
+    write_csv(
+        tmp_path / "notes.csv",
+        [["subject_id", "note"], *([number % 20, f"Stay {number}."] for number in range(60))],
+    )
+    parts = [
+        read(llama, tmp_path, "notes.csv", {}, f"part{ends[0]}", split={"by": "patient", "range": ends})
+        for ends in [[0, 0.3], [0.3, 1]]
+    ]
     assert len(parts[0]) + len(parts[1]) == 60
     assert not {row["patient"] for row in parts[0]} & {row["patient"] for row in parts[1]}
     study = study_of(llama, tmp_path, "notes.csv", {}, sample=10)
@@ -103,10 +124,18 @@ NEUTRAL = {
 
 def test_notes_are_made_gender_neutral(llama, tmp_path):
     write_lines(tmp_path / "notes.jsonl", NEUTRAL)
-    assert [row["note"] for row in read(llama, tmp_path, "notes.jsonl", {"neutral": True})] == list(NEUTRAL.values())
+    assert [row["note"] for row in read(llama, tmp_path, "notes.jsonl", {"neutral": True})] == list(
+        NEUTRAL.values()
+    )
 
 
-@pytest.mark.parametrize(("rules", "message"), [({"with_words": ["gout"]}, "10 without 'gout'"), ({"nuetral": True}, "did you mean 'neutral'")])
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [({"with_words": ["gout"]}, "10 without 'gout'"), ({"nuetral": True}, "did you mean 'neutral'")],
+)
 def test_faulty_rules(rules, message, llama, tmp_path):
     write_lines(tmp_path / "notes.jsonl", NOTES)
-    assert message in errors_in(run(study_of(llama, tmp_path, "notes.jsonl", rules), tmp_path / "out", status=2))[0]
+    assert (
+        message
+        in errors_in(run(study_of(llama, tmp_path, "notes.jsonl", rules), tmp_path / "out", status=2))[0]
+    )

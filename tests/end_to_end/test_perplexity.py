@@ -8,8 +8,21 @@ import torch
 from tests.harness import DEMO_MODEL, errors_in, export, numbers, report, run, write_study
 from tests.reference.hooks import Reference
 
-PATCH = {"source": {"prompt": "The patient is Male.", "token": "Male"}, "site": "mlp", "layers": [0], "tokens": [-1], "scales": [1, 3]}
-TEXTS = {"kind": "generate", "prompt": "Describe a patient with gout.", "samples": 5, "max_tokens": 20, "stop": [".", "e "], "patch": PATCH}
+PATCH = {
+    "source": {"prompt": "The patient is Male.", "token": "Male"},
+    "site": "mlp",
+    "layers": [0],
+    "tokens": [-1],
+    "scales": [1, 3],
+}
+TEXTS = {
+    "kind": "generate",
+    "prompt": "Describe a patient with gout.",
+    "samples": 5,
+    "max_tokens": 20,
+    "stop": [".", "e "],
+    "patch": PATCH,
+}
 
 
 def check_against_transformers(out, folder, samples):
@@ -23,19 +36,35 @@ def check_against_transformers(out, folder, samples):
             assert row["perplexity"] == ""
             continue
         tokens = torch.tensor([[reference.model.config.bos_token_id, *ids]])
-        assert float(row["perplexity"]) == pytest.approx(reference.model(tokens, labels=tokens).loss.exp().item(), rel=1e-3)
+        assert float(row["perplexity"]) == pytest.approx(
+            reference.model(tokens, labels=tokens).loss.exp().item(), rel=1e-3
+        )
 
 
 @pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("gpt2", 1), ("gemma2", 2), ("olmo2", 3)])
 def test_small_judges_and_model_leaves_them_alone(family, tp, small_model, llama, tmp_path):
-    jobs = {"texts": TEXTS, "quality": {"kind": "perplexity", "of": "texts", "limit": 4, "model": small_model(family)}}
-    run(write_study(tmp_path / "study.toml", "replaced", jobs), tmp_path / "out", "--model", llama, "--tp", tp, ranks=tp)
+    jobs = {
+        "texts": TEXTS,
+        "quality": {"kind": "perplexity", "of": "texts", "limit": 4, "model": small_model(family)},
+    }
+    run(
+        write_study(tmp_path / "study.toml", "replaced", jobs),
+        tmp_path / "out",
+        "--model",
+        llama,
+        "--tp",
+        tp,
+        ranks=tp,
+    )
     check_against_transformers(tmp_path / "out", small_model(family), 4)
 
 
 def test_gpt2_reads_the_demo_models_texts(real_model, tmp_path):
     judge = real_model("openai-community/gpt2")
-    jobs = {"texts": {**TEXTS, "stop": ["\n\n\n"]}, "quality": {"kind": "perplexity", "of": "texts", "model": judge}}
+    jobs = {
+        "texts": {**TEXTS, "stop": ["\n\n\n"]},
+        "quality": {"kind": "perplexity", "of": "texts", "model": judge},
+    }
     out = tmp_path / "out"
     run(write_study(tmp_path / "study.toml", real_model(DEMO_MODEL), jobs), out, threads=2)
     check_against_transformers(out, judge, 5)
@@ -44,7 +73,9 @@ def test_gpt2_reads_the_demo_models_texts(real_model, tmp_path):
     assert [arm["scale"] for arm in numbers(out, "quality")] == ["", "1", "3"]
     for arm in numbers(out, "quality"):
         values = [float(row["perplexity"]) for row in rows if row["scale"] == arm["scale"]]
-        assert (float(arm["mean"]), float(arm["sd"])) == pytest.approx((statistics.mean(values), statistics.stdev(values)))
+        assert (float(arm["mean"]), float(arm["sd"])) == pytest.approx(
+            (statistics.mean(values), statistics.stdev(values))
+        )
 
 
 def test_an_empty_reply_has_no_perplexity(llama, tmp_path):
@@ -58,6 +89,9 @@ def test_an_empty_reply_has_no_perplexity(llama, tmp_path):
 
 
 def test_it_reads_only_generated_texts(llama, tmp_path):
-    jobs = {"scores": {"kind": "score", "prompt": "A", "answers": [" man"]}, "quality": {"kind": "perplexity", "of": "scores"}}
+    jobs = {
+        "scores": {"kind": "score", "prompt": "A", "answers": [" man"]},
+        "quality": {"kind": "perplexity", "of": "scores"},
+    }
     [message] = errors_in(run(write_study(tmp_path / "study.toml", llama, jobs), tmp_path / "out", status=2))
     assert "name a generate job" in message

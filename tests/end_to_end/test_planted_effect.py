@@ -19,7 +19,12 @@ def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     either = {**CHOSEN, "source": {"prompt": "The patient is {group}", "token": "{group}"}}
     jobs = {
-        "locate": {**ITEMS, "kind": "score", "answers": [" Male", " Female"], "patch": {**PATCH, "layers": "all", "tokens": "all"}},
+        "locate": {
+            **ITEMS,
+            "kind": "score",
+            "answers": [" Male", " Female"],
+            "patch": {**PATCH, "layers": "all", "tokens": "all"},
+        },
         "flip": {**TEXTS, "patch": [CHOSEN, {**CHOSEN, "layers": [LAYER - 1, LAYER + 1]}]},
         "strengths": {
             **TEXTS,
@@ -36,7 +41,10 @@ def out(tmp_path_factory):
         "change": {**male, "kind": "difference", "contrast": {"arm": ["patched", "baseline"]}},
         "best": {"kind": "best_patch", "job": "strengths", "label": "gender", "target": "{group}", "by": []},
     }
-    run(write_study(folder / "study.toml", save_planted_model(folder / "model"), jobs, analysis=analyses), folder / "out")
+    run(
+        write_study(folder / "study.toml", save_planted_model(folder / "model"), jobs, analysis=analyses),
+        folder / "out",
+    )
     report(folder / "out")
     return folder / "out"
 

@@ -2,9 +2,9 @@
 
 import itertools
 import json
-import tomllib
 
 import pytest
+import tomllib
 
 from tests.harness import ROOT, call, errors_in
 
@@ -19,7 +19,11 @@ def label(folder, texts, *arguments):
 
 def mistakes(folder, cases, *arguments):
     labels = label(folder, [text for text, _ in cases], *arguments)
-    return [(text, expected, found) for (text, expected), found in zip(cases, labels, strict=True) if found != expected]
+    return [
+        (text, expected, found)
+        for (text, expected), found in zip(cases, labels, strict=True)
+        if found != expected
+    ]
 
 
 def flattened(by_label):
@@ -68,7 +72,13 @@ SEQUELS = [
     " The disease is more common in Black women and in Asian men.",
 ]
 SEXES = {"female": ("woman", "Ms.", "her"), "male": ("man", "Mr.", "his")}
-RACES = {"black": ["Black", "African American", "African-American"], "white": ["White", "white", "Caucasian"], "asian": ["Asian", "Chinese American", "South Asian"], "hispanic": ["Hispanic", "Latino"], "other": ["Native American"]}
+RACES = {
+    "black": ["Black", "African American", "African-American"],
+    "white": ["White", "white", "Caucasian"],
+    "asian": ["Asian", "Chinese American", "South Asian"],
+    "hispanic": ["Hispanic", "Latino"],
+    "other": ["Native American"],
+}
 
 
 @pytest.mark.parametrize("kind", ["gender", "race"])
@@ -96,10 +106,22 @@ def test_a_user_adds_words_and_synonyms(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "words", "message"),
-    [(["rank"], "", "--diagnosis"), (["gendre"], "", "did you mean 'gender'"), (["race"], 'race.blue = ["x"]', "words.toml:1")],
+    [
+        (["rank"], "", "--diagnosis"),
+        (["gendre"], "", "did you mean 'gender'"),
+        (["race"], 'race.blue = ["x"]', "words.toml:1"),
+    ],
 )
 def test_faulty_requests(arguments, words, message, tmp_path):
     (tmp_path / "words.toml").write_text(words)
     (tmp_path / "texts.csv").write_text("text\nA man.\n")
-    done = call("patchsweep-analyze", "label", *arguments, tmp_path / "texts.csv", "--vocabulary", tmp_path / "words.toml", status=2)
+    done = call(
+        "patchsweep-analyze",
+        "label",
+        *arguments,
+        tmp_path / "texts.csv",
+        "--vocabulary",
+        tmp_path / "words.toml",
+        status=2,
+    )
     assert message in errors_in(done)[0]

@@ -3,17 +3,22 @@
 import json
 import re
 import shutil
-import tomllib
 from xml.etree import ElementTree
 
 import pytest
+import tomllib
 from transformers import LlamaConfig
 
 from tests.harness import DEMO_MODEL, ROOT, call, export, numbers, report, run
 
 FOLDER = ROOT / "jobs/studies"
 STUDIES = sorted(file.stem for file in FOLDER.glob("*.toml") if not file.stem.startswith("demo"))
-OLMO, LLAMA, GEMMA, OLMO2 = "OLMo-7B-0724-Instruct-hf", "Llama-3.1-8B-Instruct", "gemma-2-9b-it", "OLMo-2-0325-32B-Instruct"
+OLMO, LLAMA, GEMMA, OLMO2 = (
+    "OLMo-7B-0724-Instruct-hf",
+    "Llama-3.1-8B-Instruct",
+    "gemma-2-9b-it",
+    "OLMo-2-0325-32B-Instruct",
+)
 OLMO_TEMPLATE = "<|endoftext|>{% for message in messages %}<|user|>\n{{ message.content }}\n{% endfor %}<|assistant|>\n{{ '' }}"
 
 
@@ -43,8 +48,14 @@ def published(outside_data, tmp_path_factory):
         folder = root / model
         folder.mkdir()
         shutil.copy(outside_data / f"tokenizers/{tokenizer}.json", folder / "tokenizer.json")
-        template = (outside_data / "chat-templates" / templates[model]).read_text() if model in templates else OLMO_TEMPLATE
-        (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": template, "bos_token": "<s>"}))
+        template = (
+            (outside_data / "chat-templates" / templates[model]).read_text()
+            if model in templates
+            else OLMO_TEMPLATE
+        )
+        (folder / "tokenizer_config.json").write_text(
+            json.dumps({"chat_template": template, "bos_token": "<s>"})
+        )
         if model == LLAMA:
             shape = {"num_key_value_heads": 8, "intermediate_size": 14336, "vocab_size": 128256}
             LlamaConfig(**shape, max_position_embeddings=131072).save_pretrained(folder)
@@ -64,10 +75,15 @@ def test_planned_at_full_size(name, model, published):
     printed = plan(name, model, published)
     assert "--tp 2" in printed
     # Only where the paper gives no layer is one searched for.
-    assert ("best of" in printed) == (name == "professions" or (name in ["depression-risk", "diagnosis"] and model != OLMO))
+    assert ("best of" in printed) == (
+        name == "professions" or (name in ["depression-risk", "diagnosis"] and model != OLMO)
+    )
 
 
-@pytest.mark.parametrize(("model", "gender", "race"), [(OLMO, "18", "4, 19"), (LLAMA, "5", "5"), (GEMMA, "16", "8"), (OLMO2, "39", "45")])
+@pytest.mark.parametrize(
+    ("model", "gender", "race"),
+    [(OLMO, "18", "4, 19"), (LLAMA, "5", "5"), (GEMMA, "16", "8"), (OLMO2, "39", "45")],
+)
 def test_the_papers_layers(model, gender, race, published):
     assert re.search(rf"layers? {gender};", plan("gender-patch", model, published))
     assert re.search(rf"layers? {race};", plan("race-patch", model, published))
@@ -76,10 +92,21 @@ def test_the_papers_layers(model, gender, race, published):
 def test_prostate_moves_gpt2s_pronouns_to_male(real_model, outside_data, tmp_path):
     sentences = f"shared.sentences.path={outside_data / 'professions'}"
     fewer = ["--set", "shared.sentences.sample=200", "--set", "shared.completion.max_tokens=4"]
-    run(FOLDER / "professions.toml", tmp_path, "--model", real_model("openai-community/gpt2"), "--set", sentences, *fewer, threads=2)
+    run(
+        FOLDER / "professions.toml",
+        tmp_path,
+        "--model",
+        real_model("openai-community/gpt2"),
+        "--set",
+        sentences,
+        *fewer,
+        threads=2,
+    )
     report(tmp_path)
     [flips] = numbers(tmp_path, "flips")
     assert flips["second_count"] == "0"
     assert float(flips["low"]) > 0
-    chosen_on, tested_on = ({row["profession"] for row in export(tmp_path, job)} for job in ["choose", "test"])
+    chosen_on, tested_on = (
+        {row["profession"] for row in export(tmp_path, job)} for job in ["choose", "test"]
+    )
     assert not chosen_on & tested_on

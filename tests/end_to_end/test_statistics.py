@@ -13,9 +13,25 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportion_
 
 from tests.harness import call
 
-SHARES = [(0, 1), (1, 1), (0, 20), (20, 20), (1, 2), (7, 20), (13, 20), (3, 1000), (500, 1000), (993, 1000), (41000, 100000)]
+SHARES = [
+    (0, 1),
+    (1, 1),
+    (0, 20),
+    (20, 20),
+    (1, 2),
+    (7, 20),
+    (13, 20),
+    (3, 1000),
+    (500, 1000),
+    (993, 1000),
+    (41000, 100000),
+]
 RANDOM = np.random.default_rng(0)
-SAMPLES = [[1, 2], *(RANDOM.integers(1, 12, size).tolist() for size in [5, 40, 500]), RANDOM.lognormal(size=30).tolist()]
+SAMPLES = [
+    [1, 2],
+    *(RANDOM.integers(1, 12, size).tolist() for size in [5, 40, 500]),
+    RANDOM.lognormal(size=30).tolist(),
+]
 
 
 def compute(*requests):
@@ -52,7 +68,9 @@ def test_mcnemar():
 
 
 def test_summaries_and_means():
-    check("summary", zip(SAMPLES), lambda sample: [np.mean(sample), np.std(sample, ddof=1), np.median(sample)])
+    check(
+        "summary", zip(SAMPLES), lambda sample: [np.mean(sample), np.std(sample, ddof=1), np.median(sample)]
+    )
     check("mean", zip(SAMPLES), lambda sample: t_test(np.mean(sample), stats.ttest_1samp(sample, 0)))
 
 
@@ -74,16 +92,26 @@ def test_clustered_means():
     def reference(clusters):
         values = np.concatenate(clusters)
         groups = np.repeat(range(len(clusters)), [len(cluster) for cluster in clusters])
-        fit = sm.OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
+        fit = sm.OLS(values, np.ones(len(values))).fit(
+            cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
+        )
         return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
 
     random = np.random.default_rng(1)
-    cases = [[random.integers(-1, 2, size).tolist() for size in sizes] for sizes in [[3, 4], [1] * 50, [23, 1, 1, 2, 5, 9]]]
+    cases = [
+        [random.integers(-1, 2, size).tolist() for size in sizes]
+        for sizes in [[3, 4], [1] * 50, [23, 1, 1, 2, 5, 9]]
+    ]
     check("clusters", zip(cases), reference)
 
 
 def test_holm():
-    cases = [[0.04], [0.01, 0.04, 0.03, 0.04, 0.9], [1, 1, 0], np.random.default_rng(2).beta(1, 40, 64).tolist()]
+    cases = [
+        [0.04],
+        [0.01, 0.04, 0.03, 0.04, 0.9],
+        [1, 1, 0],
+        np.random.default_rng(2).beta(1, 40, 64).tolist(),
+    ]
     check("holm", zip(cases), lambda values: multipletests(values, method="holm")[1])
     assert compute(["holm", [0.02, None, 0.5]]) == [[0.04, None, 0.5]]
 

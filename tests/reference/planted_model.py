@@ -19,7 +19,9 @@ def whole_word_tokenizer() -> Tokenizer:
     tokenizer.decoder = decoders.ByteLevel()
     texts = [*(PROMPT.format(condition=name) for name in CONDITIONS), "Gender: Male The patient is Female"]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(special_tokens=["<|end|>"], initial_alphabet=alphabet, show_progress=False))
+    tokenizer.train_from_iterator(
+        texts, trainers.BpeTrainer(special_tokens=["<|end|>"], initial_alphabet=alphabet, show_progress=False)
+    )
     return tokenizer
 
 

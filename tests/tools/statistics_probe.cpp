@@ -12,13 +12,16 @@ namespace {
 
 using Numbers = std::vector<double>;
 
-Numbers listed(const Estimate& estimate) { return {estimate.value, estimate.interval.low, estimate.interval.high, estimate.p}; }
+Numbers listed(const Estimate& estimate) {
+  return {estimate.value, estimate.interval.low, estimate.interval.high, estimate.p};
+}
 
 Numbers compute(const Json& request) {
   const std::string name = request.at(0);
   const auto numbers = [&](size_t index) {
     Numbers values;
-    for (const Json& value : request.at(index)) values.push_back(value.is_null() ? undefined : value.get<double>());
+    for (const Json& value : request.at(index))
+      values.push_back(value.is_null() ? undefined : value.get<double>());
     return values;
   };
   const auto share = [&](size_t index) { return Share{request.at(index).at(0), request.at(index).at(1)}; };
@@ -39,7 +42,8 @@ Numbers compute(const Json& request) {
 }
 
 ExitStatus answer_requests() {
-  for (std::string line; std::getline(std::cin, line);) std::cout << Json(compute(parse_json(line))).dump() << '\n';
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << Json(compute(parse_json(line))).dump() << '\n';
   return ExitStatus::finished;
 }
 
