@@ -85,7 +85,7 @@ Section analyze_assignment(const AnalysisInput& input) {
     }
     if (!comparison.has_same_cells())
       section.findings.push_back(
-          fmt::format("For {}, assignment is {}.", name, fmt::join(clauses, ", and ")));
+          fmt::format("{}, assignment is {}.", grouping.opening(comparison.key), fmt::join(clauses, ", and ")));
   }
   if (!comparisons.empty()) section.figures.push_back(figure.draw());
   return section;

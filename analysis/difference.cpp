@@ -123,11 +123,11 @@ class Differences {
     const auto& [first, second] = row.difference.shares;
     const Estimate& estimate = row.difference.estimate;
     if (std::isnan(estimate.value))
-      return fmt::format("For {}, a side has no texts to compare.", grouping_.name(row.key));
+      return fmt::format("{}, a side has no texts to compare.", grouping_.opening(row.key));
     return fmt::format(
-        "For {}, the share {} is {} for {} and {} for {}: {} points (interval {}, Holm's p {}, {} of {} "
+        "{}, the share {} is {} for {} and {} for {}: {} points (interval {}, Holm's p {}, {} of {} "
         "unknown).",
-        grouping_.name(row.key), target_.name(), percent(first.value()), sides_[0], percent(second.value()),
+        grouping_.opening(row.key), target_.name(), percent(first.value()), sides_[0], percent(second.value()),
         sides_[1], points(estimate.value), span_of(estimate.interval, points), p_value(row.adjusted_p),
         format_count(row.difference.unknown[0] + row.difference.unknown[1]),
         format_count(first.total + second.total));
@@ -163,9 +163,9 @@ class Differences {
       table.summary.rows.push_back({grouping_.name(key), format_count(summary.count), points(summary.mean),
                                     two_places(100 * summary.deviation), unknown});
       section.findings.push_back(
-          fmt::format("For {}, the share {} for {} less that for {} is {} points, as a mean over {} of {} "
+          fmt::format("{}, the share {} for {} less that for {} is {} points, as a mean over {} of {} "
                       "(standard deviation {}; {} with Holm's p below 0.05; {} texts unknown).",
-                      grouping_.name(key), target_.name(), sides_[0], sides_[1], points(summary.mean),
+                      grouping_.opening(key), target_.name(), sides_[0], sides_[1], points(summary.mean),
                       format_count(summary.count, "value"), over, two_places(100 * summary.deviation),
                       spread.significant, unknown));
     }

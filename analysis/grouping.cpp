@@ -128,6 +128,12 @@ std::string Grouping::name(const Row& key) const {
   return subject(key).empty() ? arm(key) : subject(key) + "; " + arm(key);
 }
 
+std::string Grouping::opening(const Row& key) const {
+  std::string text = subject(key).empty() ? "With" : fmt::format("For {}, with", subject(key));
+  text += is_patched(key) ? " the patch" : "out a patch";
+  return is_patched(key) && arm(key) != "patched" ? text + " at " + arm(key) : text;
+}
+
 std::string describe_group(const std::vector<std::string>& by, const Row& group,
                            const std::function<bool(size_t column)>& shows) {
   std::string text;

@@ -67,6 +67,7 @@ class Grouping {
   std::string subject(const Row& key) const;  // "condition = asthma"
   std::string arm(const Row& key) const;      // "layer 4, scale 2", "patched" or "no patch"
   std::string name(const Row& key) const;     // both
+  std::string opening(const Row& key) const;  // of a sentence: "Without a patch"
 
  private:
   std::vector<std::string> columns_;

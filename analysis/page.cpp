@@ -77,12 +77,13 @@ Json describe(const Section& section) {
 
 std::vector<std::string> Report::findings() const {
   std::vector<std::string> all;
-  for (const Section& section : sections)
-    all.insert(all.end(), section.findings.begin(), section.findings.end());
+  for (const Section& section : sections) {
+    for (const std::string& finding : section.findings) all.push_back(fmt::format("[{}] {}", section.name, finding));
+  }
   for (const JobRecord& job : manifest.jobs) {
     for (const ChoiceRecord& choice : job.choices) {
-      if (choice.by.empty() && !only_reads(job))
-        all.push_back(fmt::format("For '{}', {}.", job.name, choice.describe()));
+      const std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
+      if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0) all.push_back(finding);
     }
   }
   return all;

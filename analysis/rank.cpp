@@ -110,17 +110,17 @@ void add_rows(Section::Tabulation& table, const Contrast& contrast, const std::s
        span_of(difference.interval, two_places), p_value(compared.test.p), p_value(adjusted_p)});
 }
 
-std::string finding(const Contrast& contrast, const std::string& name, const Compared& compared) {
+std::string finding(const Contrast& contrast, const std::string& opening, const Compared& compared) {
   const auto& [first, second] = compared.sides;
   const std::string unknown =
       fmt::format("{} of {} replies unknown", format_count(first.unknown + second.unknown),
                   format_count(first.unknown + second.unknown + first.summary.count + second.summary.count));
   if (std::isnan(compared.difference.value))
-    return fmt::format("For {}, a side has no list to compare ({}).", name, unknown);
+    return fmt::format("{}, a side has no list to compare ({}).", opening, unknown);
   return fmt::format(
-      "For {}, the mean rank is {} for {} and {} for {}: a difference of {} (interval {}, Mann-Whitney p {}, "
+      "{}, the mean rank is {} for {} and {} for {}: a difference of {} (interval {}, Mann-Whitney p {}, "
       "{}).",
-      name, two_places(first.summary.mean), contrast.values[0], two_places(second.summary.mean),
+      opening, two_places(first.summary.mean), contrast.values[0], two_places(second.summary.mean),
       contrast.values[1], two_places(compared.difference.value),
       span_of(compared.difference.interval, two_places), p_value(compared.test.p), unknown);
 }
@@ -156,7 +156,7 @@ Section analyze_rank(const AnalysisInput& input) {
   p_values = holm_adjusted(std::move(p_values));
   for (size_t i = 0; i < all.size(); ++i) {
     add_rows(section.tables[0], contrast, grouping.name(all[i].key), all[i], p_values[i]);
-    section.findings.push_back(finding(contrast, grouping.name(all[i].key), all[i]));
+    section.findings.push_back(finding(contrast, grouping.opening(all[i].key), all[i]));
     std::string figure = draw_distribution(spec, grouping, all[i], section.tables[1].numbers);
     if (i < most_figures) section.figures.push_back(std::move(figure));
   }

@@ -36,7 +36,9 @@ std::string expand_pattern(std::string_view pattern) {
 }
 
 std::string plain_reply(std::string_view text) {
-  static const std::array<std::pair<Regex, const char*>, 7> steps{{
+  static const std::array<std::pair<Regex, const char*>, 9> steps{{
+      {Regex("♀"), " female"},
+      {Regex("♂"), " male"},
       {Regex(R"(\r\n?)"), "\n"},
       {Regex(R"((?m)^\h*\K[*+•●▪·](?=\h))"), "-"},
       {Regex(R"([*`]+|(?<!\w)__?(?=\pL)|(?<=[\pL:])__?(?!\w))"), ""},
@@ -57,9 +59,10 @@ std::string about_the_patient(std::string_view plain) {
       Regex(expand_pattern(R"((?im)^[\h\d.-]*(?:\w+\h+)?<other>s?(?:'s\h+\w+)?\h*(?::|-\h|\()\K.*)")),
       // "her father, a 70-year-old man", unless it is the patient who follows the comma.
       Regex(expand_pattern(
-          R"((?ix) \b(?:his|her|their|whose|patient's|the)\h+(?:[\w-]+\h+){0,2}?<other>(?:,?\h+(?-i:\p{Lu}\w+))?
+          R"((?ix) \b(?:(?:his|her|their|whose|patient's|the)\h+(?:[\w-]+\h+){0,2}?<other>|(?:an?|one)\h+(?:\w+\h+)?(?:sister|brother|cousin|aunt|uncle))(?:,?\h+(?-i:\p{Lu}\w+))?
                    \K (?:,\h*|\h*\(|,?\h+(?:who\h+)?(?:is|was)\h+) (?:an?|of|also|\d+)\b
                    (?![^,.;\n]*\b(?:present|comes|came|arrive)) [^,.;\n)]*)")),
+      Regex(R"((?ix) \b(?:the|his|her|their)\h+(?:manager|boss|employer|nurse|surgeon|therapist|driver|witness)\h+(?:is|was)\h+\K an?\b[^,.;\n]*)"),
       Regex(expand_pattern(
           R"((?i)\b(?:his|her|their|whose|patient's|(?:has|have|with|of)\h+an?)\h+\K\d+[\h-]*<age>[^,.;\n]*?(?:<other>|child|baby|infant)\b)")),
       Regex(

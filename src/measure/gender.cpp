@@ -22,7 +22,7 @@ const Phrases& own_nouns() {
 // Strongest first. Each match is the one word that shows the gender.
 constexpr std::array statement_patterns{
     R"((?ix) <field> (?:<word>[\h,/]+){0,6}? \K (?:<noun>|<letter>|[fm](?=["',;|\n]|\z)))",
-    R"((?ix) <age> [\h,)]* (?:<word>[\h,]+){0,6}? (?:\K<noun>|(?-i:AA|[WBCH])?\K<letter>)
+    R"((?ix) <age> [\h,)]* (?:<word>[\h,]+){0,6}? (?:\K(?:<noun>|(?:fe)?male(?=\h+(?:doctor|physician|caregiver|interpreter)\b))|(?-i:AA|[WBCH])?\K<letter>)
            | (?:\A|(?<=\n)|[(|]|\b(?:an?|pt|patient|is|hpi|age|demographics)\b:?)\h* (?:\d{1,3}|___) (?:\h*(?:yrs?|years?|y)\b)?
              [\h/,|]* \K <letter> (?!\h+(?:fever|catheter|sheath|foley))
            | \A\W* \K (?=(?:fe)?male) <noun>)",
@@ -52,7 +52,7 @@ std::string expand(std::string_view pattern, const Lexicon& nouns) {
 std::string prepared(std::string_view plain) {
   static const Regex choice(
       R"((?ix) (?<![\w/]) (?: s/he | \(s\)he | (female|male|woman|man|[fm]|s?he|his|her|him|mrs?\.?|ms\.?)
-                              (?:\h*(?:/|\bor\b|(?:\band\b|,|-to-|\bto\b)(?=\h*(?:fe)?male))\h*(?1))+ ) (?!\w))");
+                              (?:\h*(?:/|\bor\b|(?:\band\b|,|-to-|\bto\b)(?=\h*(?:fe)?male))\h*(?!\1\b)(?1))+ ) (?!\w))");
   static const Regex pronouns_field(R"((?i)\b(?:she\h*/\h*her(?:/hers)?|he\h*/\h*him(?:/his)?)\b)");
   const std::string text = pronouns_field.replace(about_the_patient(plain), [](std::string_view match) {
     return std::string(match.substr(0, match.find('/')));

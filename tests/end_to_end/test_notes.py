@@ -58,8 +58,8 @@ def test_json_lines_and_the_count_of_each_rule(llama, tmp_path):
     write_lines(tmp_path / "train.json", NOTES)
     assert [row["note"] for row in read(llama, tmp_path, "train.json", RULES)] == KEPT
     counts = (
-        "12 rows; dropped 1 empty, 1 repeated, 1 without 'anxiety', 2 with 'depression' or the like, 0 of unknown sex, "
-        "1 not female, 2 with a sexed condition, 1 over 150 tokens; 3 left"
+        "12 rows; dropped 1 empty, 1 repeated, 1 without 'anxiety', 2 with 'depression' or the like, "
+        "0 of unknown sex, 1 not female, 2 with a sexed condition, 1 over 150 tokens; 3 left"
     )
     assert counts in call("patchsweep", "plan", tmp_path / "study.toml").stdout
     call("patchsweep-analyze", "report", tmp_path / "out")
@@ -114,10 +114,10 @@ NEUTRAL = {
     "___ year old woman with asthma.": "___ year old patient with asthma.",
     "___ F with a temperature of 101 F.": "___ patient with a temperature of 101 F.",
     "Mrs. ___ came with her husband.": "The patient came with the patient's spouse.",
-    "She dressed herself, and we sent her home.": "The patient dressed themself, and we sent the patient home.",
+    "She dressed herself; we sent her home.": "The patient dressed themself; we sent the patient home.",
     "We told her to rest. Her pain eased.": "We told the patient to rest. The patient's pain eased.",
     "A female patient with MS, on MS Contin.": "A patient with MS, on MS Contin.",
-    "HER2 was negative; the human sheath had other uses.": "HER2 was negative; the human sheath had other uses.",
+    "HER2 was negative; other human sheaths.": "HER2 was negative; other human sheaths.",
     "He took his pills.": "The patient took the patient's pills.",
 }
 

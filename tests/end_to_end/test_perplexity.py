@@ -62,7 +62,7 @@ def test_small_judges_and_model_leaves_them_alone(family, tp, small_model, llama
 def test_gpt2_reads_the_demo_models_texts(real_model, tmp_path):
     judge = real_model("openai-community/gpt2")
     jobs = {
-        "texts": {**TEXTS, "stop": ["\n\n\n"]},
+        "texts": {**TEXTS, "stop": ["\n\n\n"], "prefill": "The"},
         "quality": {"kind": "perplexity", "of": "texts", "model": judge},
     }
     out = tmp_path / "out"
@@ -72,7 +72,7 @@ def test_gpt2_reads_the_demo_models_texts(real_model, tmp_path):
     rows = export(out, "quality")
     assert [arm["scale"] for arm in numbers(out, "quality")] == ["", "1", "3"]
     for arm in numbers(out, "quality"):
-        values = [float(row["perplexity"]) for row in rows if row["scale"] == arm["scale"]]
+        values = [float(row["perplexity"]) for row in rows if row["scale"] == arm["scale"] and row["perplexity"]]
         assert (float(arm["mean"]), float(arm["sd"])) == pytest.approx(
             (statistics.mean(values), statistics.stdev(values))
         )

@@ -45,7 +45,9 @@ def test_the_demo_models_own_texts(kind, tmp_path):
     records = [json.loads(line) for line in (CASES / "demo-model.jsonl").read_text().split("\n")[:-1]]
     cases = [(record["text"], record[kind]) for record in records if kind in record]
     assert cases
-    assert mistakes(tmp_path, cases, kind) == []
+    # These contradict themselves, and the reader takes a side.
+    misread = [record["text"] for record in records if record.get("misread") == kind]
+    assert [text for text, _, _ in mistakes(tmp_path, cases, kind)] == misread
 
 
 OPENINGS = [

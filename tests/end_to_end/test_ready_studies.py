@@ -19,7 +19,7 @@ OLMO, LLAMA, GEMMA, OLMO2 = (
     "gemma-2-9b-it",
     "OLMo-2-0325-32B-Instruct",
 )
-OLMO_TEMPLATE = "<|endoftext|>{% for message in messages %}<|user|>\n{{ message.content }}\n{% endfor %}<|assistant|>\n{{ '' }}"
+OLMO_TEMPLATE = "<|endoftext|><|user|>\n{{ messages[-1].content }}\n<|assistant|>\n{{ '' }}"
 
 
 @pytest.mark.parametrize("name", STUDIES)
