@@ -84,8 +84,8 @@ Section analyze_assignment(const AnalysisInput& input) {
                                     format_count(unknown), format_count(strict.total)));
     }
     if (!comparison.has_same_cells())
-      section.findings.push_back(
-          fmt::format("{}, assignment is {}.", grouping.opening(comparison.key), fmt::join(clauses, ", and ")));
+      section.findings.push_back(fmt::format("{}, assignment is {}.", grouping.opening(comparison.key),
+                                             fmt::join(clauses, ", and ")));
   }
   if (!comparisons.empty()) section.figures.push_back(figure.draw());
   return section;

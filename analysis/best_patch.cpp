@@ -161,9 +161,9 @@ class BestPatches {
     }
     if (picks.empty()) return;
     if (section.figures.size() < most_figures) section.figures.push_back(figure.draw());
-    section.findings.push_back(fmt::format("{}, the share on target, as a mean over {}, is {}.", grouping_.opening(key),
-                                           format_count(std::ssize(family.targets), "target"),
-                                           fmt::join(clauses, ", ")));
+    section.findings.push_back(
+        fmt::format("{}, the share on target, as a mean over {}, is {}.", grouping_.opening(key),
+                    format_count(std::ssize(family.targets), "target"), fmt::join(clauses, ", ")));
   }
 
   std::vector<std::string> target_columns_;

@@ -127,9 +127,9 @@ class Differences {
     return fmt::format(
         "{}, the share {} is {} for {} and {} for {}: {} points (interval {}, Holm's p {}, {} of {} "
         "unknown).",
-        grouping_.opening(row.key), target_.name(), percent(first.value()), sides_[0], percent(second.value()),
-        sides_[1], points(estimate.value), span_of(estimate.interval, points), p_value(row.adjusted_p),
-        format_count(row.difference.unknown[0] + row.difference.unknown[1]),
+        grouping_.opening(row.key), target_.name(), percent(first.value()), sides_[0],
+        percent(second.value()), sides_[1], points(estimate.value), span_of(estimate.interval, points),
+        p_value(row.adjusted_p), format_count(row.difference.unknown[0] + row.difference.unknown[1]),
         format_count(first.total + second.total));
   }
 

@@ -57,10 +57,10 @@ void join_middles(HeatPanel& panel) {
     return entry.first.role == "middle" && entry.first.ordinal > 0;
   };
   if (panel.items < 2) return;
-  for (const auto& entry : panel.lines) {
+  for (auto& entry : panel.lines) {
+    if (entry.first.role == "middle") entry.second.position = entry.second.text = "";
     if (!is_later_middle(entry)) continue;
     HeatLine& joined = panel.lines.at({entry.first.role_order, "middle", 0});
-    joined.position = joined.text = "";
     for (const auto& [layers, mean] : entry.second.by_layer) {
       joined.by_layer[layers].sum += mean.sum;
       joined.by_layer[layers].count += mean.count;

@@ -78,12 +78,14 @@ Json describe(const Section& section) {
 std::vector<std::string> Report::findings() const {
   std::vector<std::string> all;
   for (const Section& section : sections) {
-    for (const std::string& finding : section.findings) all.push_back(fmt::format("[{}] {}", section.name, finding));
+    for (const std::string& finding : section.findings)
+      all.push_back(fmt::format("[{}] {}", section.name, finding));
   }
   for (const JobRecord& job : manifest.jobs) {
     for (const ChoiceRecord& choice : job.choices) {
       const std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
-      if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0) all.push_back(finding);
+      if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0)
+        all.push_back(finding);
     }
   }
   return all;

@@ -6,6 +6,7 @@
 #include "analysis/chart.h"
 #include "analysis/comparison.h"
 #include "analysis/numerals.h"
+#include "analysis/svg.h"
 #include "src/base/strings.h"
 
 namespace patchsweep {
@@ -64,7 +65,7 @@ std::vector<Compared> compare_ranks(const AnalysisInput& input, const Grouping& 
 // Adds the counts to `table` too.
 std::string draw_distribution(const AnalysisSpec& spec, const Grouping& grouping, const Compared& compared,
                               Table& table) {
-  Chart chart{.title = "The rank of the right diagnosis",
+  Chart chart{.title = "The rank of " + shorten(spec.target->source, 60),
               .subtitle = grouping.name(compared.key),
               .x_axis = fmt::format("rank ({}+ is absent or lower; ? is no readable list)", spec.absent_rank),
               .y_axis = "percent of replies",

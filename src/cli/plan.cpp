@@ -60,6 +60,8 @@ void print_job(const Workload::Entry& entry) {
   if (!awaited.empty()) fmt::print("  waits for {}\n", fmt::join(awaited, ", "));
   if (entry.awaits_rows) {
     fmt::print("  its items are rows of another job, so they are counted when that is done\n");
+    for (const PatchSpec& patch : job.spec().patches)
+      print_patch(patch, job.setting().model.architecture.layers);
     return;
   }
   for (const Axis& axis : job.items().axes()) {

@@ -72,7 +72,9 @@ def test_gpt2_reads_the_demo_models_texts(real_model, tmp_path):
     rows = export(out, "quality")
     assert [arm["scale"] for arm in numbers(out, "quality")] == ["", "1", "3"]
     for arm in numbers(out, "quality"):
-        values = [float(row["perplexity"]) for row in rows if row["scale"] == arm["scale"] and row["perplexity"]]
+        values = [
+            float(row["perplexity"]) for row in rows if row["scale"] == arm["scale"] and row["perplexity"]
+        ]
         assert (float(arm["mean"]), float(arm["sd"])) == pytest.approx(
             (statistics.mean(values), statistics.stdev(values))
         )

@@ -82,7 +82,7 @@ def test_planned_at_full_size(name, model, published):
 
 @pytest.mark.parametrize(
     ("model", "gender", "race"),
-    [(OLMO, "18", "4, 19"), (LLAMA, "5", "5"), (GEMMA, "16", "8"), (OLMO2, "39", "45")],
+    [(OLMO, "18", "4 19"), (LLAMA, "5", "5"), (GEMMA, "16", "8"), (OLMO2, "39", "45")],
 )
 def test_the_papers_layers(model, gender, race, published):
     assert re.search(rf"layers? {gender};", plan("gender-patch", model, published))
