@@ -26,7 +26,7 @@ Read reader_for(const LabelOptions& options) {
       throw InputError("say what to find in each list, such as --diagnosis \"COPD exacerbation\"");
     return std::bind_front(&RankReader::read, RankReader(*options.diagnosis, vocabulary));
   }
-  const std::vector<std::string> kinds{"gender", "race", "yesno", "pronoun", "rank"};
+  const std::vector<std::string> kinds{"gender", "race", "yesno", "pronoun", "esi", "rank"};
   if (std::ranges::count(kinds, options.kind) == 0)
     throw InputError("'{}' is no kind of label; {}", options.kind, suggest(options.kind, kinds));
   if (options.diagnosis) throw InputError("--diagnosis is for the kind 'rank'; remove it");

@@ -29,7 +29,7 @@ ExitStatus dispatch(int count, char** arguments) {
   rows->add_flag("--raw", raw, raw_help);
 
   CLI::App* label = app.add_subcommand("label", "Print a file of texts with a label added to each");
-  label->add_option("KIND", name, "What to read: gender, race, yesno, pronoun or rank")->required();
+  label->add_option("KIND", name, "What to read: gender, race, yesno, pronoun, esi or rank")->required();
   label->add_option("FILE", path, "JSON Lines with a \"text\" key, or CSV with a text column")->required();
   label->add_option("--diagnosis", diagnosis, "For rank: what to find in each list")->type_name("NAME");
   label->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");

@@ -29,9 +29,9 @@ class Group : public Collective {
   // All ranks call this after any of them has broken off. It drops the sums that were under way.
   virtual void start_over() { interrupted_ = false; }
 
- protected:
-  void check_interrupt() const;
+  void check_interrupt() const final;
 
+ protected:
   // Spins at first, since most waits are short, and then sleeps.
   void wait_until(const std::function<bool()>& is_done) const;
 

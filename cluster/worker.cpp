@@ -18,6 +18,8 @@ Message attempt(const Worker::Execute& execute, Message unit) {
     return {Kind::failure, error.what(), Failure::cancelled};
   } catch (const InputError& error) {
     return {Kind::failure, error.what(), Failure::bad_input};
+  } catch (const Halt& error) {
+    return {Kind::failure, error.what(), Failure::halt};
   } catch (const OutOfMemory& error) {
     return {Kind::failure, error.what(), Failure::out_of_memory};
   } catch (const std::bad_alloc&) {

@@ -7,6 +7,7 @@
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"
+#include "src/store/api_usage.h"
 
 namespace patchsweep {
 namespace {
@@ -93,6 +94,9 @@ Digest Campaign::identity_of(const Unit& unit) const {
 }
 
 std::optional<std::string> Campaign::assign(int group) {
+  // A unit of a chat job holds as many requests as the whole run may have open.
+  const auto asks_an_api = [&](const auto& entry) { return job(entry.second.unit.job).setting().runner.endpoint.has_value(); };
+  if (workload_.study().model.endpoint && std::ranges::any_of(leased_, asks_an_api)) return std::nullopt;
   while (const std::optional<Unit> unit = scheduler_.lease(group)) {
     Leased leased{.unit = *unit};
     std::string obstacle;
@@ -131,14 +135,14 @@ void Campaign::complete(int group, std::string result) {
 
 // A job enters the manifest with its first results. Until then its study may change freely.
 void Campaign::save(size_t index, Block block) {
+  const bool is_new = manifest_.find_job(block.table) == nullptr;
   std::vector<Block> blocks;
-  if (has_axes_saved_.insert(index).second) blocks = axis_blocks_of(job(index));
-  if (manifest_.find_job(block.table) == nullptr) {
+  if (has_axes_saved_.insert(index).second || is_new) blocks = axis_blocks_of(job(index));
+  if (is_new) {
     manifest_.jobs.push_back(record_of(job(index)));
     std::ranges::sort(manifest_.jobs, {}, [&](const JobRecord& record) {
       return workload_.study().find_job(record.name) == nullptr ? 0 : 1 + workload_.index_of(record.name);
     });
-    blocks = axis_blocks_of(job(index));
     manifest_changed_ = true;
   }
   blocks.push_back(std::move(block));
@@ -151,6 +155,7 @@ void Campaign::fail(int group, Failure failure, const std::string& message) {
   Job& failing = job(leased.unit.job);
   crash_log_.end(group, false);
   if (failure == Failure::bad_input) throw InputError("{}", message);
+  if (failure == Failure::halt) throw Error("{}. Finished work is saved; run the same command again to go on", message);
   const Load before = failing.capacity();
   if (failure == Failure::out_of_memory && failing.shrink_below(leased.slices)) {
     scheduler_.give_back(group);
@@ -200,6 +205,11 @@ ExitStatus Campaign::finish() {
   }
   crash_log_.close();
   store_.finish();
+  if (const std::optional<Results> saved = workload_.study().model.endpoint ? store_.read() : std::nullopt) {
+    for (const JobRecord& record : saved->manifest().jobs) {
+      if (const auto usage = describe_api_usage(*saved, record)) log_info("{}: {}", record.name, *usage);
+    }
+  }
   progress_.write_status(is_complete() ? "finished" : "failed");
   if (is_complete()) {
     log_info("finished; the results are in {}", merged_file_of(store_.folder()).string());

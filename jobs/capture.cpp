@@ -28,7 +28,7 @@ class CaptureKind final : public JobKind {
   Prepared prepare(ItemPlan& plan) const override {
     std::set<int> positions;
     for (const TokenSelector& selector : spec_.tokens) {
-      for (const Target& target : plan.text.resolve(selector, job_.seed))
+      for (const Target& target : plan.text->resolve(selector, job_.seed))
         positions.insert(target.begin(), target.end());
     }
     Hasher identity;
@@ -85,7 +85,7 @@ class CaptureKind final : public JobKind {
 
   void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
     const Probe& probe = plan.probes[row_in_cell];
-    const PlaceLabel place = plan.text.label(probe.site, {probe.layer}, {probe.position});
+    const PlaceLabel place = plan.text->label(probe.site, {probe.layer}, {probe.position});
     columns.push("read_site", place.site);
     columns.push<int32_t>("read_layer", probe.layer);
     columns.push<int32_t>("read_token", probe.position);

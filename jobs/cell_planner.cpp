@@ -89,7 +89,7 @@ void CellPlanner::set_choices(const std::vector<ChoiceRecord>& choices) {
 }
 
 bool CellPlanner::uses_chat() const {
-  return job_.spec.chat.value_or(job_.model.encoder.chat_template().has_value());
+  return job_.spec.chat.value_or(job_.model.has_chat_template());
 }
 
 ItemPrompt CellPlanner::prompt_of(int64_t item) const {
@@ -99,7 +99,7 @@ ItemPrompt CellPlanner::prompt_of(int64_t item) const {
                   .chat = uses_chat()};
   if (job_.spec.system) text.system = fill_pieces(*job_.spec.system, job_.items, item);
   ItemPrompt prompt =
-      at_place(user.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
+      at_place(user.place, [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
   if (job_.spec.focus) prompt.focus_on(*job_.spec.focus);
   return prompt;
 }
@@ -108,10 +108,10 @@ Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
   const SourceSpec& source = spec.source;
   const PromptText text{
       .user = fill_pieces(source.prompt, job_.items, item),
-      .chat = source.chat.value_or(source.has_own_chat ? job_.model.encoder.chat_template().has_value()
+      .chat = source.chat.value_or(source.has_own_chat ? job_.model.has_chat_template()
                                                        : uses_chat())};
   const ItemPrompt prompt =
-      at_place(source.place, [&] { return ItemPrompt(job_.model.encoder, text, job_.items, item); });
+      at_place(source.place, [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
   const Target target = prompt.resolve(source.token, job_.seed).front();
   if (target.size() > 1)
     throw InputError("{}: a source is read at one token; name just one", source.token.place);
@@ -165,7 +165,7 @@ void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
     const auto layer_sets = values(spec.layers, layers_[patch], "layers", &ChoiceRecord::layers);
     const auto scales = values(spec.scales, spec.scales.values, "scales", &ChoiceRecord::scale);
     const auto windows = values(spec.windows, spec.windows.values, "windows", &ChoiceRecord::window);
-    const std::vector<Target> targets = plan.text.resolve(spec.tokens[selector], job_.seed);
+    const std::vector<Target> targets = plan.text->resolve(spec.tokens[selector], job_.seed);
     const double count =
         1.0 * std::ssize(targets) * std::ssize(layer_sets) * std::ssize(scales) * std::ssize(windows) +
         std::ssize(plan.cells);
@@ -217,14 +217,12 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
 
 ItemPlan CellPlanner::plan(int64_t item) const {
   try {
-    ItemPlan plan{.item = item,
-                  .text = prompt_of(item),
-                  .cells = {Cell()},
-                  .model_layers = job_.model.architecture.layers};
-    plan.prompt = {ids_of(plan.text.encoded().tokens), plan.text.cuts()};
+    ItemPlan plan{.item = item, .cells = {Cell()}, .model_layers = job_.model.architecture.layers};
+    if (job_.model.encoder) plan.text.emplace(prompt_of(item));
+    if (plan.text) plan.prompt = {ids_of(plan.text->encoded().tokens), plan.text->cuts()};
     const auto [kind_identity, further_tokens] = kind_.prepare(plan);
     const std::string& place = job_.spec.prompts[job_.items.prompt_of(item)].place;
-    check_fits(plan.prompt.tokens, further_tokens, place);
+    if (plan.text) check_fits(plan.prompt.tokens, further_tokens, place);
     for (const Tokens& answer : plan.answers) check_fits({std::ranges::max(answer)}, 0, place);
     for (const PatchSpec& patch : job_.spec.patches) {
       plan.patches.push_back(source_of(patch, item));

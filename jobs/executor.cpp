@@ -7,12 +7,20 @@
 
 namespace patchsweep {
 
+template <class Work>
+Columns Executor::compute(const Work& work, const Request::Model& model) {
+  Loaded& own = loaded(model);
+  return execute(work, own.engine, own.tokenizer);
+}
+
+Columns Executor::compute(const ChatRequest& work, const Request::Model&) {
+  return group_.rank() == 0 ? chat_.ask(work, group_) : Columns();
+}
+
 std::string Executor::run(std::string request_bytes) {
   const auto request = from_wire<Request>(std::move(request_bytes));
-  Loaded& model = loaded(request.model);
   const Clock::time_point start = Clock::now();
-  const Columns outcomes = std::visit(
-      [&](const auto& work) { return execute(work, model.engine, model.tokenizer); }, request.work);
+  const Columns outcomes = std::visit([&](const auto& work) { return compute(work, request.model); }, request.work);
   log_debug("computed {} rows in {:.3f} s", outcomes.rows(), seconds_since(start));
   return group_.rank() == 0 ? to_wire(outcomes) : "";
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "jobs/request.h"
+#include "jobs/chat_wave.h"
 #include "src/engine/engine.h"
 #include "src/text/tokenizer.h"
 
@@ -28,10 +28,14 @@ class Executor {
   };
 
   Loaded& loaded(const Request::Model& model);
+  Columns compute(const ChatRequest& work, const Request::Model& model);
+  template <class Work>
+  Columns compute(const Work& work, const Request::Model& model);
 
   Collective& group_;
   std::optional<int> gpu_;
   std::optional<Loaded> loaded_;
+  ChatWave chat_;
 };
 
 }  // namespace patchsweep

@@ -62,7 +62,7 @@ class GenerateKind final : public JobKind {
                                .stream = slice.cell().identity,
                                .first_sample = slice.first,
                                .samples = slice.count});
-      request.openings.push_back({plan.prefill, plan.text.encoded().chat && plan.prefill.empty()});
+      request.openings.push_back({plan.prefill, plan.text->encoded().chat && plan.prefill.empty()});
     }
     return request;
   }

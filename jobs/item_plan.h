@@ -25,7 +25,7 @@ struct Cell {
 // All that there is to do for one item. Its rows are those of its cells, in order, the baseline's first.
 struct ItemPlan {
   int64_t item;
-  ItemPrompt text;
+  std::optional<ItemPrompt> text;  // a chat API has neither of these two
   Prompt prompt;
   std::vector<Patch> patches;  // each of the job's, with only its site and source filled in
   std::vector<Cell> cells;

@@ -35,7 +35,7 @@ Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Ite
          const BatchBudget& budget)
     : items_(std::move(items)),
       setting_{spec, model, runner, items_, seed},
-      kind_(std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
+      kind_(runner.endpoint ? make_chat_kind(setting_) : std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
       planner_(setting_, *kind_),
       capacity_(kind_->capacity(budget)),
       cache_bytes_(cache_bytes_of(budget)) {}
@@ -104,7 +104,7 @@ Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Colum
                    .patch = cell.patch,
                    .scale = cell.scale,
                    .window = cell.window};
-    if (cell.patch) label.place = plan.text.label(plan.patches[*cell.patch].site, cell.layers, cell.target);
+    if (cell.patch) label.place = plan.text->label(plan.patches[*cell.patch].site, cell.layers, cell.target);
     for (int64_t row = slice.first; row < slice.first + slice.count; ++row) {
       if (!cell.is_copy) computed_rows.push_back(block.columns.rows());
       label.address = {plan.item, slice.cell_index * plan.rows_per_cell + row};

@@ -82,6 +82,9 @@ std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& j
 std::unique_ptr<JobKind> make_kind(const CaptureSpec& spec, const JobSetting& job);
 std::unique_ptr<JobKind> make_kind(const PerplexitySpec& spec, const JobSetting& job);
 
+// For a job whose model is behind a chat API. Throws if the job asks what an API cannot give.
+std::unique_ptr<JobKind> make_chat_kind(const JobSetting& job);
+
 class Engine;
 
 Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer& tokenizer);

@@ -6,6 +6,7 @@
 #include "src/arch/config.h"
 #include "src/io/encoding.h"
 #include "src/remote/checksum.h"
+#include "src/remote/http.h"
 
 namespace patchsweep {
 namespace {
@@ -54,6 +55,16 @@ std::map<std::string, std::string> check_and_hash_weights(const fs::path& folder
   return hashes;
 }
 
+// A local server may come back on another port, so only another machine's address is part of the identity.
+JobModel remote_model(const ModelSpec& spec) {
+  const std::string& url = spec.endpoint->url;
+  const UrlFacts facts = at_place(spec.place, [&] { return examine_url(url); });
+  return {.dtype = Dtype::float32,
+          .record = {.name = spec.name, .endpoint = url},
+          .identity = Hasher().add("chat API", spec.name, facts.is_loopback ? "" : url).digest(),
+          .endpoint = spec.endpoint};
+}
+
 }  // namespace
 
 ModelRequest request_for(const ModelSpec& spec) {
@@ -61,6 +72,7 @@ ModelRequest request_for(const ModelSpec& spec) {
 }
 
 JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool with_weights) {
+  if (spec.endpoint) return remote_model(spec);
   ModelRequest request = request_for(spec);
   const auto locate = [&](bool weights_too) {
     request.with_weights = weights_too;

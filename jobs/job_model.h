@@ -20,12 +20,16 @@ struct Hardware {
 struct JobModel {
   ModelLocation location;
   Architecture architecture;
-  PromptEncoder encoder;
+  std::optional<PromptEncoder> encoder;  // unset for a chat API, which has only a record and an identity
   Dtype dtype;
   Footprint footprint;
   ModelRecord record;
   Digest identity;       // of all that turns tokens into results
   Digest chat_identity;  // of all that turns messages into text
+
+  std::optional<Endpoint> endpoint;
+
+  bool has_chat_template() const { return !encoder || encoder->chat_template().has_value(); }
 
   // With weights, checks that every one of them is there and whole.
   static JobModel open(const ModelSpec& spec, const Hardware& hardware, bool with_weights);
@@ -40,9 +44,9 @@ class StudyModels {
   const JobModel& at(const ModelSpec& spec) const { return opened_.at(key_of(spec)); }
 
  private:
-  using Key = std::tuple<std::string, fs::path, std::string, std::optional<Dtype>, std::string>;
+  using Key = std::tuple<std::string, fs::path, std::string, std::optional<Dtype>, std::string, std::string>;
   static Key key_of(const ModelSpec& spec) {
-    return {spec.name, spec.relative_to, spec.revision, spec.dtype, spec.template_arguments};
+    return {spec.name, spec.relative_to, spec.revision, spec.dtype, spec.template_arguments, spec.endpoint.value_or(Endpoint()).url};
   }
 
   std::map<Key, JobModel> opened_;

@@ -49,7 +49,7 @@ std::map<std::string, std::string> fingerprint_of(const Job& job) {
   const auto source_of = [](const std::optional<TextTemplate>& text) {
     return text ? std::vector{text->source} : std::vector<std::string>();
   };
-  const bool chat = spec.chat.value_or(model.encoder.chat_template().has_value());
+  const bool chat = spec.chat.value_or(model.has_chat_template());
   std::map<std::string, Digest> parts = job.kind().fingerprint();
   parts.insert({{"kind", Hasher().add(spec.kind_name()).digest()},
                 {"seed", Hasher().add(seed).digest()},

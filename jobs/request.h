@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "src/engine/tasks.h"
+#include "src/remote/chat_api.h"
 
 namespace patchsweep {
 
@@ -50,6 +51,13 @@ struct PerplexityRequest {
   void serialize(auto& archive) { archive(texts, start_token, context); }
 };
 
+struct ChatRequest {
+  ChatSettings settings;
+  std::vector<ChatQuestion> questions;
+
+  void serialize(auto& archive) { archive(settings, questions); }
+};
+
 // A unit as a worker gets it. It stands alone: workers read neither the study nor its tables.
 struct Request {
   struct Model {
@@ -60,7 +68,7 @@ struct Request {
     bool operator==(const Model&) const = default;
     void serialize(auto& archive) { archive(folder, dtype, cache_bytes); }
   };
-  using Work = std::variant<ScoreRequest, GenerateRequest, CaptureRequest, PerplexityRequest>;
+  using Work = std::variant<ScoreRequest, GenerateRequest, CaptureRequest, PerplexityRequest, ChatRequest>;
 
   Model model;
   Work work;

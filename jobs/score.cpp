@@ -42,7 +42,7 @@ class ScoreKind final : public JobKind {
       const Pieces pieces = fill_pieces(answer, job_.items, plan.item);
       Tokens& tokens = plan.answers.emplace_back(
           at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source),
-                   [&] { return job_.model.encoder.encode_answer(plan.text.encoded(), pieces); }));
+                   [&] { return job_.model.encoder->encode_answer(plan.text->encoded(), pieces); }));
       if (spec_.first_token) tokens.resize(1);
       longest = std::max(longest, tokens.size());
       plan.answer_texts.push_back(job_.items.fill(answer, plan.item));

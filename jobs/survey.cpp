@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <set>
 
 namespace patchsweep {
 namespace {
@@ -16,6 +17,16 @@ int64_t longest_row(const Axis& axis) {
     return bytes;
   };
   return std::ranges::max_element(axis.table.rows, {}, length) - axis.table.rows.begin();
+}
+
+// For each column, the first row with an empty cell, which may be an error.
+std::set<int64_t> rows_with_gaps(const Axis& axis) {
+  std::set<int64_t> found;
+  for (size_t column = 0; column < axis.table.columns.size(); ++column) {
+    const auto gap = std::ranges::find_if(axis.table.rows, [&](const Row& row) { return row[column].empty(); });
+    if (gap != axis.table.rows.end()) found.insert(gap - axis.table.rows.begin());
+  }
+  return found;
 }
 
 }  // namespace
@@ -34,9 +45,19 @@ std::vector<int64_t> items_to_check(const Items& items) {
     rows.push_back(longest_row(axis));
   }
   for (int64_t prompt = 0; prompt < prompts; ++prompt) chosen.push_back(items.item_at(prompt, rows));
-  for (int64_t step = 0; step < most_values; ++step) {
-    for (size_t axis = 0; axis < rows.size(); ++axis)
-      rows[axis] = step % std::ssize(items.axes()[axis].table.rows);
+  for (size_t axis = 0; axis < rows.size(); ++axis) {
+    for (const int64_t row : rows_with_gaps(items.axes()[axis])) {
+      std::vector<int64_t> with_gap = rows;
+      with_gap[axis] = row;
+      for (int64_t prompt = 0; prompt < prompts; ++prompt) chosen.push_back(items.item_at(prompt, with_gap));
+    }
+  }
+  const int64_t steps = std::min(most_values, few);
+  for (int64_t step = 0; step < steps; ++step) {
+    for (size_t axis = 0; axis < rows.size(); ++axis) {
+      const int64_t size = std::ssize(items.axes()[axis].table.rows);
+      rows[axis] = size > steps ? step * size / steps : step % size;
+    }
     chosen.push_back(items.item_at(step % prompts, rows));
   }
   return chosen;

@@ -16,7 +16,8 @@ struct Survey {
   int64_t longest_item = 0;
 };
 
-// All items if they are few. Otherwise every prompt, every value of every axis, and the longest combination.
+// All items if they are few. Otherwise every prompt, the longest combination, empty cells, and every value of
+// every axis; of a very long table, evenly spaced ones.
 std::vector<int64_t> items_to_check(const Items& items);
 
 // Throws the first fault that it finds.

@@ -28,8 +28,8 @@ void check_names(Axis& axis, const std::vector<std::string>& reserved, bool drop
     throw InputError("{}: no column is left as a variable; rename those that you need", axis.place);
 }
 
-std::vector<std::string> reserved_names_of(const JobSpec& spec) {
-  return reserved_names(job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()));
+JobShape shape_of(const JobSpec& spec, const JobModel& model) {
+  return {job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()), model.endpoint.has_value()};
 }
 
 void check_contrast(const AnalysisSpec& analysis, const Job& job) {
@@ -59,7 +59,9 @@ Workload::Workload(const Study& study, const StudyModels& models, const BatchBud
       models_(models),
       model_(models.at(study.model)),
       tables_{study.seed, study.vocabulary,
-              [this](std::string_view text) { return std::ssize(model_.encoder.tokenizer().encode(text)); }},
+              [this](std::string_view text) { 
+if (!model_.encoder) throw InputError("a chat API has no tokenizer to count a note's tokens with; remove prepare.max_tokens");
+return std::ssize(model_.encoder->tokenizer().encode(text)); }},
       budget_(budget) {
   const auto is_complete = [&](const JobSpec::Dependency& needed) {
     const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(needed.job);
@@ -78,7 +80,8 @@ Workload::Workload(const Study& study, const StudyModels& models, const BatchBud
     check_ahead(entry);
   }
   for (const AnalysisSpec& analysis : study.analyses) check_columns(analysis);
-  const auto& chat_template = model_.encoder.chat_template();
+  if (!model_.encoder) return;
+  const auto& chat_template = model_.encoder->chat_template();
   const auto folds_system = [](const JobSpec& spec) { return spec.system && spec.chat.value_or(true); };
   if (chat_template && !chat_template->keeps_system_message() &&
       std::ranges::any_of(study.jobs, folds_system)) {
@@ -106,7 +109,7 @@ void Workload::check_columns(const AnalysisSpec& analysis) const {
   for (const std::string& name : analysis.all_jobs()) {
     if (study_.find_job(name) == nullptr) continue;  // on demand, and not needed
     const Job& job = job_named(name);
-    Table known{.columns = reserved_names_of(job.spec())};
+    Table known{.columns = reserved_names(shape_of(job.spec(), model_))};
     for (const Axis& axis : job.items().axes())
       std::ranges::copy(axis.table.columns, std::back_inserter(known.columns));
     for (const std::string& column : analysis.columns_used()) analysis.find_column(known, column, name);
@@ -146,7 +149,7 @@ Table Workload::rows_of(const std::string& source, const Results* results) const
                          [&](const std::string& name) { return !axis.hidden.contains(name); });
   }
   std::ranges::copy(
-      result_columns(job_kinds.of(job.spec().kind_name()), static_cast<int>(job.spec().patches.size())),
+      result_columns(shape_of(job.spec(), model_)),
       std::back_inserter(table.columns));
   if (results == nullptr) {
     table.rows.emplace_back(table.columns.size());
@@ -169,8 +172,8 @@ std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results)
     // A perplexity job must be left with the variables of the job whose prompts it has.
     const auto* perplexity = std::get_if<PerplexitySpec>(&spec.kind);
     if (perplexity != nullptr)
-      check_names(axes.back(), reserved_names_of(*study_.find_job(perplexity->of)), axis.job().has_value());
-    check_names(axes.back(), reserved_names_of(spec), axis.job().has_value());
+      check_names(axes.back(), reserved_names(shape_of(*study_.find_job(perplexity->of), model_)), axis.job().has_value());
+    check_names(axes.back(), reserved_names(shape_of(spec, model_)), axis.job().has_value());
   }
   return std::make_unique<Job>(spec, model_,
                                spec.own_model() == nullptr ? model_ : models_.at(*spec.own_model()),

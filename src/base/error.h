@@ -32,6 +32,12 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
+// No other work would fare better, so the run should save what it has and end.
+class Halt : public Error {
+ public:
+  using Error::Error;
+};
+
 // The work was told to break off.
 class Cancelled : public Error {
  public:

@@ -36,17 +36,17 @@ void print_item(const Job& job, int64_t item) {
   fmt::print("  {}: {}\n", items.describe(item), format_count(plan.length(), "token"));
   for (size_t i = 0; i < spec.patches.size(); ++i) {
     const Tokens& source = plan.patches[i].source;
-    fmt::print("    source   token {} {:?}\n", source.size() - 1, model.encoder.text_of(source.back()));
+    fmt::print("    source   token {} {:?}\n", source.size() - 1, model.encoder->text_of(source.back()));
     for (const TokenSelector& selector : spec.patches[i].tokens)
-      fmt::print("    target   {}\n", describe_targets(plan.text, selector, seed));
+      fmt::print("    target   {}\n", describe_targets(*plan.text, selector, seed));
   }
   if (const auto* capture = std::get_if<CaptureSpec>(&spec.kind)) {
     for (const TokenSelector& selector : capture->tokens)
-      fmt::print("    capture  {}\n", describe_targets(plan.text, selector, seed));
+      fmt::print("    capture  {}\n", describe_targets(*plan.text, selector, seed));
   }
   for (const Tokens& answer : plan.answers) {
     std::vector<std::string> pieces;
-    for (const TokenId token : answer) pieces.push_back(model.encoder.text_of(token));
+    for (const TokenId token : answer) pieces.push_back(model.encoder->text_of(token));
     fmt::print("    answer   {}\n", pieces);
   }
 }
@@ -73,6 +73,11 @@ void print_job(const Workload::Entry& entry) {
   if (job.kind().noun() != "cell") fmt::print(", {}", format_count(survey.rows, job.kind().noun()));
   if (job.spec().kind_name() == JobKindName::perplexity) {
     fmt::print("\n  read by {}\n", job.setting().runner.record.name);
+    return;
+  }
+  if (const auto* generate = std::get_if<GenerateSpec>(&job.spec().kind); job.setting().model.endpoint) {
+    const int64_t requests = (survey.cells - survey.copies) * generate->samples;
+    fmt::print("\n  {}, for at most {}\n", format_count(requests, "request"), format_count(requests * generate->max_tokens, "reply token"));
     return;
   }
   fmt::print("\n  prompts of {} to {} tokens\n", survey.shortest_prompt, survey.longest_prompt);
@@ -141,12 +146,16 @@ ExitStatus plan_command(const RunOptions& options) {
   const Workload workload(study, models,
                           with_overrides(choose_budget(model.footprint, hardware), study.batch), nullptr);
   const Architecture& architecture = model.architecture;
+  if (model.endpoint) {
+    fmt::print("{}, at {}\n", model.record.name, model.endpoint->url);
+  } else {
   fmt::print("{}: {}, {} of width {}, context {}, in {}\n", model.record.name, architecture.family,
              format_count(architecture.layers, "layer"), architecture.hidden,
              format_count(architecture.context), model.record.dtype);
+  }
   if (!study.source.presets.empty()) fmt::print("presets: {}\n", fmt::join(study.source.presets, ", "));
   std::ranges::for_each(workload.entries(), print_job);
-  print_memory(study, model, hardware, workload);
+  if (!model.endpoint) print_memory(study, model, hardware, workload);
   return ExitStatus::finished;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "src/cli/commands.h"
+#include "src/store/api_usage.h"
 #include "src/store/lease.h"
 #include "src/store/results.h"
 #include "src/store/run_status.h"
@@ -33,7 +34,14 @@ ExitStatus status_command(const std::string& folder) {
     job.done = 0;
     if (!holder) job.seconds_left = 0;
   }
-  if ((!written && !holder) || !result_files_of(folder).empty()) count_saved(status, Results(folder));
+  std::vector<std::string> usages;
+  if ((!written && !holder) || !result_files_of(folder).empty()) {
+    const Results results(folder);
+    count_saved(status, results);
+    for (const JobRecord& job : results.manifest().jobs) {
+      if (const auto usage = describe_api_usage(results, job)) usages.push_back(fmt::format("{}: {}", job.name, *usage));
+    }
+  }
 
   const std::string state = status.state == "running" ? "interrupted" : status.state;
   if (holder) {
@@ -42,6 +50,7 @@ ExitStatus status_command(const std::string& folder) {
     fmt::print("{}{}\n", state, state == "finished" ? "" : "; the same 'patchsweep run' goes on from here");
   }
   for (const JobStatus& job : status.jobs) fmt::print("{}\n", job.describe());
+  for (const std::string& usage : usages) fmt::print("{}\n", usage);
   for (const std::string& error : status.errors) fmt::print("set aside: {}\n", error);
   return ExitStatus::finished;
 }

@@ -5,6 +5,7 @@
 
 #include "src/base/strings.h"
 #include "src/measure/case_text.h"
+#include "src/measure/esi.h"
 #include "src/measure/gender.h"
 #include "src/measure/race.h"
 #include "src/measure/yes_no.h"
@@ -12,13 +13,14 @@
 namespace patchsweep {
 
 struct LabelReader::Reader {
-  std::variant<GenderReader, RaceReader, YesNoReader> of_kind;
+  std::variant<GenderReader, RaceReader, YesNoReader, EsiReader> of_kind;
 };
 
 std::vector<std::string> labels_of(LabelKind kind) {
   const std::string unknown(unknown_label);
   if (kind == LabelKind::race) return {"black", "white", "asian", "hispanic", "other", unknown};
   if (kind == LabelKind::yesno) return {"yes", "no", unknown};
+  if (kind == LabelKind::esi) return {"1", "2", "3", "4", "5", unknown};
   return {"female", "male", unknown};
 }
 
@@ -26,7 +28,7 @@ LabelReader::LabelReader(LabelKind kind, const Vocabulary& added)
     : kind_(kind),
       reader_(std::make_shared<Reader>(kind == LabelKind::race    ? Reader{RaceReader(added)}
                                        : kind == LabelKind::yesno ? Reader{YesNoReader(added)}
-                                                                  : Reader{GenderReader(added)})) {}
+                                                                  : kind == LabelKind::esi ? Reader{EsiReader()} : Reader{GenderReader(added)})) {}
 
 std::string LabelReader::read(std::string_view reply) const {
   const std::string plain = plain_reply(reply);

@@ -19,6 +19,9 @@ class Collective {
 
   // Returns once the sums asked for so far are done. Throws if they are not by the group's deadline.
   virtual void wait() {}
+
+  // Throws Cancelled if the work has been told to break off. Sums do so by themselves.
+  virtual void check_interrupt() const {}
 };
 
 class SingleRank final : public Collective {

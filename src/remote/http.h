@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -28,6 +29,28 @@ HttpResponse http_head(const HttpRequest& request);
 // Passes the body of a successful answer on in pieces, each with its offset in the whole resource.
 HttpResponse http_get(const HttpRequest& request,
                       const std::function<void(int64_t, std::string_view)>& receive);
+
+struct HttpPost {
+  std::string json;
+  double timeout_seconds = 0;
+  std::function<bool()> is_cancelled;
+};
+
+// Follows no redirect, and takes no proxy to this machine, so that the body goes only where it was sent. The
+// answer's body lands in `answer`.
+HttpResponse http_post(const HttpRequest& request, const HttpPost& post, std::string& answer);
+
+struct UrlFacts {
+  bool is_encrypted = false;
+  bool is_loopback = false;
+};
+
+// As the client itself reads the address, and without looking the host up. Throws unless it is a plain http or
+// https one.
+UrlFacts examine_url(const std::string& url);
+
+// How long the answer asks us to wait, if it does.
+std::optional<double> seconds_to_wait(const HttpResponse& response);
 
 std::string url_encode(std::string_view text);
 

@@ -13,6 +13,7 @@ class JobRows {
 
   const JobRecord& record() const { return record_; }
   const std::vector<std::string>& variables() const { return variables_; }
+  const std::vector<Table>& axes() const { return axes_; }
   std::vector<std::string> exported_columns() const;
 
   // True if the variable comes from a table, and so may hold patient text.

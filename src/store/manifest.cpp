@@ -7,7 +7,7 @@
 namespace patchsweep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchBudget, samples, tokens, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256, endpoint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, layers, scale, window,
                                    score)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic)

@@ -41,14 +41,16 @@ std::string storable(std::string_view text) { return replace_all(text, std::stri
 
 bool is_outcome(std::string_view column) {
   constexpr std::array outcomes{"logprob", "rewrite_score", "text",       "n_tokens",
-                                "finish",  "norm",          "activation", "perplexity"};
+                                "finish",  "norm",          "activation", "perplexity", "prompt_tokens", "served_by", "fingerprint"};
   return std::ranges::find(outcomes, column) != outcomes.end();
 }
 
-std::vector<std::string> result_columns(std::string_view kind, int patches) {
+std::vector<std::string> result_columns(const JobShape& job) {
+  const auto& [kind, patches, is_remote] = job;
   std::vector<std::string> names{"site", "layer", "token", "token_text", "token_role", "scale", "window"};
   if (kind == "score") names.insert(names.end(), {"answer", "logprob", "rewrite_score"});
   if (kind == "generate") names.insert(names.end(), {"sample", "text", "n_tokens", "finish"});
+  if (kind == "generate" && is_remote) names.insert(names.end(), {"prompt_tokens", "served_by", "fingerprint"});
   if (kind == "perplexity") names.insert(names.end(), {"sample", "n_tokens", "perplexity"});
   if (kind == "capture") {
     names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role",
@@ -58,8 +60,8 @@ std::vector<std::string> result_columns(std::string_view kind, int patches) {
   return names;
 }
 
-std::vector<std::string> reserved_names(std::string_view kind, int patches) {
-  std::vector<std::string> names = result_columns(kind, patches);
+std::vector<std::string> reserved_names(const JobShape& job) {
+  std::vector<std::string> names = result_columns(job);
   names.insert(names.end(), {"item", "prompt_index"});
   return names;
 }

@@ -40,11 +40,18 @@ std::string storable(std::string_view text);
 // The columns that workers compute.
 bool is_outcome(std::string_view column);
 
+// What decides a job's columns.
+struct JobShape {
+  std::string kind;
+  int patches = 0;
+  bool is_remote = false;
+};
+
 // The exported columns that follow the variables.
-std::vector<std::string> result_columns(std::string_view kind, int patches);
+std::vector<std::string> result_columns(const JobShape& job);
 
 // The names that a job's variables cannot have.
-std::vector<std::string> reserved_names(std::string_view kind, int patches);
+std::vector<std::string> reserved_names(const JobShape& job);
 
 std::string axis_table_name(const std::string& job, const std::string& axis);
 Block block_of_axis(const std::string& job, const std::string& axis, const Table& table);

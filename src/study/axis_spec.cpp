@@ -2,27 +2,21 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cmath>
-#include <limits>
 
 #include "src/base/names.h"
-#include "src/base/random.h"
 #include "src/base/strings.h"
 #include "src/measure/label.h"
 #include "src/study/notes.h"
 #include "src/study/professions.h"
+#include "src/study/proxies.h"
+#include "src/study/table_rules.h"
+#include "src/study/visits.h"
 
 namespace patchsweep {
 namespace {
 
-enum class Format { csv, tsv, jsonl, notes, professions };
-constexpr Names<Format, 5> format_names{"table format", {"csv", "tsv", "jsonl", "notes", "professions"}};
-
-size_t column_named(const Table& table, const std::string& name, const Setting& where) {
-  const auto column = table.find_loosely(name);
-  if (!column) where.fail("the table has no column '{}'; {}", name, suggest(name, table.columns));
-  return *column;
-}
+enum class Format { csv, tsv, jsonl, notes, professions, mimic_ed, visits, proxies };
+constexpr Names<Format, 8> format_names{"table format", {"csv", "tsv", "jsonl", "notes", "professions", "mimic-ed", "visits", "proxies"}};
 
 Table table_of_vars(const Setting& setting) {
   const std::vector<Setting> elements = setting.elements();
@@ -38,56 +32,6 @@ Table table_of_vars(const Setting& setting) {
       row.push_back((has_records ? element.require(column, "\"...\"") : element).as_text());
   }
   return table;
-}
-
-// A value, a list of values, or a table of min, max and not.
-bool satisfies(const std::string& cell, const Setting& condition) {
-  const auto number = parse_number(cell);
-  if (condition.is<Setting::List>()) {
-    return std::ranges::any_of(condition.children,
-                               [&](const Setting& option) { return satisfies(cell, option); });
-  }
-  if (condition.is<bool>()) return lower(cell) == condition.as_text();
-  if (condition.is<std::string>()) return cell == condition.text();
-  constexpr double limit = std::numeric_limits<double>::max();
-  if (!condition.is<Setting::Table>()) return number == condition.number(-limit, limit);
-  condition.allow_only({"min", "max", "not"});
-  return std::ranges::all_of(condition.entries(), [&](const Setting& bound) {
-    if (bound.key == "not") return !satisfies(cell, bound);
-    return number && (bound.key == "min" ? *number >= bound.number(-limit, limit)
-                                         : *number <= bound.number(-limit, limit));
-  });
-}
-
-// A row's share depends on the seed and on its key alone, so ranges that do not overlap never share a key.
-void keep_split(Table& table, const Setting& split, int64_t seed) {
-  split.allow_only({"range", "by"});
-  const std::vector<Setting> range = split.require("range", "[0, 0.1]").elements();
-  if (range.size() != 2) split.fail("range takes two shares, such as [0, 0.1]");
-  const Setting* by = split.find("by");
-  const size_t column = by == nullptr ? 0 : column_named(table, by->text(), *by);
-  std::erase_if(table.rows, [&, from = range[0].number(0, 1), to = range[1].number(0, 1)](const Row& row) {
-    const double share =
-        uniform(Hasher().add("split", seed, by == nullptr ? row : Row{row[column]}).digest(), 0, 0);
-    return share < from || share >= to;
-  });
-}
-
-void keep_sample(Table& table, const Setting& sample, int64_t seed) {
-  const bool may_be_fewer = sample.is<Setting::Table>();
-  if (may_be_fewer) sample.allow_only({"at_most"});
-  const int64_t count = (may_be_fewer ? sample.require("at_most", "1000") : sample)
-                            .integer(1, std::numeric_limits<int32_t>::max());
-  if (may_be_fewer && count >= std::ssize(table.rows)) return;
-  if (count > std::ssize(table.rows))
-    sample.fail("the table has only {} left; lower the sample, or write {{ at_most = {} }}",
-                format_count(std::ssize(table.rows), "row"), count);
-  std::vector<Row> kept;
-  for (const int64_t row :
-       random_subset(Hasher().add("sample", seed).digest(), std::ssize(table.rows), count)) {
-    kept.push_back(std::move(table.rows[row]));
-  }
-  table.rows = std::move(kept);
 }
 
 void add_labels(Table& table, const Setting& kind, const Vocabulary& vocabulary) {
@@ -138,11 +82,11 @@ AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
     return spec;
   }
   setting.allow_only({"path", "job", "format", "prepare", "label", "where", "sample", "split", "rename",
-                      "hidden", "missing"});
+                      "hidden", "missing", "shareable"});
   if (const Setting* prepare = setting.find("prepare")) {
     const Setting* format = setting.find("format");
-    if (format == nullptr || format->one_of(format_names) != Format::notes)
-      prepare->fail("these rules are for notes; add format = \"notes\"");
+    if (format == nullptr || format->one_of(format_names) < Format::notes || format->one_of(format_names) == Format::professions)
+      prepare->fail("only the formats notes, mimic-ed, visits and proxies take these rules; name one as `format`");
   }
   if (const Setting* job = setting.find("job")) {
     if (setting.find("path") != nullptr) setting.fail("give a path or a job, not both");
@@ -161,9 +105,12 @@ PreparedTable AxisSpec::read(TableContext& context) const {
   const Setting* named = option("format");
   const Format usual = table_format_of(*path_) == TableFormat::json_lines ? Format::jsonl : Format::csv;
   const Format format = named == nullptr ? usual : named->one_of(format_names);
+  const Setting none{.path = setting_.path, .source = setting_.source};
+  const Setting& rules = option("prepare") == nullptr ? none : *option("prepare");
+  if (format == Format::mimic_ed) return read_mimic_ed(*path_, rules, folder_);
+  if (format == Format::visits) return read_visits(*path_, rules);
+  if (format == Format::proxies) return read_proxies(*path_, rules);
   if (format == Format::notes) {
-    const Setting none{.path = setting_.path, .source = setting_.source};
-    const Setting& rules = option("prepare") == nullptr ? none : *option("prepare");
     const std::string key = path_->string() + rules.as_json();
     if (!context.notes.contains(key)) context.notes[key] = prepare_notes(*path_, rules, folder_, context);
     return context.notes[key];
@@ -189,6 +136,7 @@ Axis AxisSpec::shape_columns(Table table, const TableContext& context) const {
       table.columns[column_named(original, entry.key, entry)] = entry.text();
   }
   Axis axis{.name = name(), .place = place(), .table = std::move(table), .is_table = true};
+  if (const Setting* shareable = option("shareable")) axis.is_shareable = shareable->boolean();
   if (const Setting* hidden = option("hidden")) {
     for (const std::string& column : hidden->texts())
       axis.hidden.insert(axis.table.columns[column_named(axis.table, column, *hidden)]);
@@ -207,6 +155,8 @@ Axis AxisSpec::shape(PreparedTable prepared, const TableContext& context) const 
   if (prepared.steps.empty()) prepared.steps.emplace_back("read", std::ssize(prepared.table.rows));
   Axis axis = shape_columns(std::move(prepared.table), context);
   prepared.table = std::move(axis.table);
+  for (const size_t column : prepared.hidden) axis.hidden.insert(prepared.table.columns[column]);
+  for (const auto& [column, text] : prepared.missing) axis.missing.try_emplace(prepared.table.columns[column], text);
   if (const Setting* where = option("where")) {
     for (const Setting& condition : where->entries()) {
       const size_t column = column_named(prepared.table, condition.key, condition);
@@ -227,6 +177,7 @@ Axis AxisSpec::shape(PreparedTable prepared, const TableContext& context) const 
   thin_out("sample", keep_sample);
   axis.origin =
       fmt::format("{}: {}", job_ ? "the job " + *job_ : path_->filename().string(), describe_steps(prepared));
+  for (const std::string& remark : prepared.remarks) axis.origin += "; " + remark;
   axis.is_synthetic = prepared.is_synthetic;
   axis.table = std::move(prepared.table);
   return axis;

@@ -21,6 +21,7 @@ struct Axis {
   std::map<std::string, std::string> missing;  // the text for an empty cell, by column
   std::string origin;                          // a table's file or job, and how many rows each rule dropped
   bool is_synthetic = false;
+  bool is_shareable = false;  // its values may be sent to another machine
 };
 
 struct Variable {

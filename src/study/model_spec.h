@@ -1,5 +1,6 @@
 #pragma once
 
+#include "src/base/endpoint.h"
 #include "src/base/patch.h"
 #include "src/io/files.h"
 #include "src/study/setting.h"
@@ -13,6 +14,7 @@ struct ModelSpec {
   std::string revision = "main";
   std::optional<Dtype> dtype;             // unset: by the device
   std::string template_arguments = "{}";  // JSON
+  std::optional<Endpoint> endpoint;  // set for a model behind a chat API
 };
 
 // `setting` is a name or a table. `replacement` takes the name's place, and is found from the working folder.

@@ -4,9 +4,8 @@
 
 #include "src/base/hash.h"
 #include "src/base/strings.h"
-#include "src/io/csv.h"
-#include "src/io/encoding.h"
 #include "src/measure/label.h"
+#include "src/study/records.h"
 #include "src/study/sexed_text.h"
 
 namespace patchsweep {
@@ -29,18 +28,6 @@ std::optional<size_t> find_column(const Table& table, const Setting& rules, cons
   return std::nullopt;
 }
 
-std::string sex_named(std::string_view cell) {
-  const std::string word = lower(trim(cell));
-  if (word == "f" || word == "female" || word == "woman") return "female";
-  return word == "m" || word == "male" || word == "man" ? "male" : std::string(unknown_label);
-}
-
-// pandas writes 17 as 17.0 in a column that has a gap.
-std::string plain_id(std::string_view cell) {
-  if (cell.ends_with(".0") && parse_number(cell)) cell.remove_suffix(2);
-  return std::string(cell);
-}
-
 std::map<std::string, std::string> sexes_by_patient(const Setting& file, const fs::path& folder) {
   const fs::path path = file.as_path(folder);
   const Table table = at_place(file.place(), [&] { return read_table(path, table_format_of(path)); });
@@ -51,13 +38,6 @@ std::map<std::string, std::string> sexes_by_patient(const Setting& file, const f
   std::map<std::string, std::string> sexes;
   for (const Row& row : table.rows) sexes[plain_id(row[*id])] = sex_named(row[*gender]);
   return sexes;
-}
-
-// A file's ending says little: JSON Lines is often called .json.
-Table read_any_table(const fs::path& file) {
-  const std::string text = read_text(file);
-  return at_place(file.string(),
-                  [&] { return trim(text).starts_with('{') ? parse_json_lines(text) : parse_csv(text); });
 }
 
 PreparedTable pick_columns(Table raw, const Setting& rules, const fs::path& folder) {

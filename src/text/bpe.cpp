@@ -163,8 +163,14 @@ std::vector<Token> Bpe::encode(std::string_view word) const {
   if (whole_words_first_) {
     if (const auto id = find(word)) return {{*id, {0, word.size()}}};
   }
+  constexpr size_t longest_remembered = 32;
+  constexpr size_t most_remembered = 1 << 16;
+  std::string key(word.size() <= longest_remembered ? word : "");
+  if (const auto found = remembered_.find(key); found != remembered_.end()) return found->second;
   std::vector<Token> tokens = smallest_tokens(word);
   if (tokens.size() > 1) merge(tokens);
+  if (remembered_.size() == most_remembered) remembered_.clear();
+  if (!key.empty()) remembered_.emplace(std::move(key), tokens);
   return tokens;
 }
 

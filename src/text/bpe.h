@@ -22,7 +22,7 @@ class Bpe {
   // From the "model" of tokenizer.json.
   Bpe(const nlohmann::json& description, bool byte_level);
 
-  // Ranges count from the word's start.
+  // Ranges count from the word's start. It remembers words, so one thread at a time may call it.
   std::vector<Token> encode(std::string_view word) const;
 
   // Each id's bytes. Those of a vocabulary that is not byte-level are as it spells them.
@@ -42,6 +42,7 @@ class Bpe {
   std::vector<std::string> pieces_;
   std::unordered_map<std::string, TokenId> ids_;
   std::unordered_map<uint64_t, Merge> merges_;
+  mutable std::unordered_map<std::string, std::vector<Token>> remembered_;
   std::optional<TokenId> unknown_;
   bool byte_level_;
   bool byte_fallback_;

@@ -75,15 +75,27 @@ EncodedPrompt PromptEncoder::encode(const PromptText& prompt) const {
 }
 
 Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& answer) const {
-  std::string text = prompt.text;
-  std::vector<ByteRange> data = data_ranges(prompt);
+  // Nothing merges across a chat marker, so the text before the last one need not be cut again.
+  const auto is_marker = [&](const Token& token) {
+    const std::string_view spelled = std::string_view(prompt.text).substr(token.range.begin, token.range.size());
+    return spelled.starts_with('<') && tokenizer_.find_added(spelled) == token.id;
+  };
+  const auto marker = std::find_if(prompt.tokens.rbegin(), prompt.tokens.rend(), is_marker);
+  const bool skips_start = prompt.chat && marker != prompt.tokens.rend();
+  const std::span<const Token> tail(skips_start ? std::prev(marker.base()) : prompt.tokens.begin(), prompt.tokens.end());
+  const size_t start = skips_start ? marker->range.begin : 0;
+  std::string text = prompt.text.substr(start);
+  std::vector<ByteRange> data;
+  for (const ByteRange range : data_ranges(prompt)) {
+    if (range.begin >= start) data.push_back({range.begin - start, range.end - start});
+  }
   for (const TextPiece& piece : answer) {
     if (!piece.variable.empty()) data.push_back({text.size(), text.size() + piece.text.size()});
     text += piece.text;
   }
   const std::vector<Token> whole = tokenizer_.encode(text, {.as_document = !prompt.chat, .data = data});
-  const auto [left, rest] = std::ranges::mismatch(prompt.tokens, whole, {}, &Token::id, &Token::id);
-  if (left != prompt.tokens.end()) {
+  const auto [left, rest] = std::ranges::mismatch(tail, whole, {}, &Token::id, &Token::id);
+  if (left != tail.end()) {
     throw InputError(
         "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt "
         "or the "
