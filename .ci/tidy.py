@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+TIDY_VERSION = subprocess.check_output(["clang-tidy", "--version"], text=True).split("Host CPU")[0]
 PASSED = Path(os.environ["PATCHSWEEP_HOME"]) / "tidy"
 
 
@@ -30,7 +31,7 @@ def included_files(build: Path) -> dict[Path, list[Path]]:
 
 
 def check(build: Path, entry: dict[str, str], inputs: list[Path]) -> bool:
-    hashes = [hash_of(file) for file in [*inputs, ROOT / ".clang-tidy", ROOT / "environment-dev.yml"]]
+    hashes = [hash_of(file) for file in [*inputs, ROOT / ".clang-tidy"]] + [TIDY_VERSION]
     stamp = (
         PASSED
         / hashlib.sha256((entry["command"].replace(str(ROOT), "") + "".join(hashes)).encode()).hexdigest()

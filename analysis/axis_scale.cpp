@@ -22,9 +22,10 @@ double round_step(double range) {
 AxisScale::AxisScale(std::vector<double> values, Unit unit, bool may_be_logarithmic) : unit_(unit) {
   std::erase_if(values, [](double value) { return !std::isfinite(value); });
   if (unit == Unit::share) values = {0, 1};
+  if (unit == Unit::ratio) values.insert(values.end(), {0.5, 2});
   if (values.empty()) values = {0};
   auto [low, high] = std::ranges::minmax(values);
-  is_logarithmic_ = may_be_logarithmic && low > 0 && high > 30 * low;
+  is_logarithmic_ = unit == Unit::ratio || (may_be_logarithmic && low > 0 && high > 30 * low);
   if (is_logarithmic_) {
     for (auto power = std::lround(std::floor(std::log10(low)));
          power <= std::lround(std::ceil(std::log10(high))); ++power)
@@ -47,7 +48,7 @@ double AxisScale::place(double value) const {
 }
 
 std::string AxisScale::label(double tick) const {
-  return fmt::format("{:g}{}", unit_ == Unit::plain ? tick : 100 * tick, unit_ == Unit::share ? "%" : "");
+  return fmt::format("{:g}{}", unit_ == Unit::share || unit_ == Unit::points ? 100 * tick : tick, unit_ == Unit::share ? "%" : "");
 }
 
 }  // namespace patchsweep

@@ -14,6 +14,7 @@ struct IntervalFigure {
     Interval interval;
     std::string caption;
     size_t colour = 0;
+    Interval second;  // drawn in grey below the first
   };
 
   std::string title;

@@ -24,6 +24,10 @@ std::string points(double difference) {
 
 std::string two_places(double value) { return std::isnan(value) ? dash : fmt::format("{:.2f}", value); }
 
+std::string signed_number(double value) {
+  return std::isnan(value) ? dash : fmt::format("{:+.{}f}", value, std::abs(value) < 0.01 && value != 0 ? 4 : 3);
+}
+
 std::string p_value(double p) {
   return std::isnan(p) ? dash : p < 1e-300 ? "below 1e-300" : fmt::format("{:.2g}", p);
 }

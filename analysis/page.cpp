@@ -33,10 +33,11 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
   for (const std::string& assignment : manifest.overrides) rows.push_back({"Override", assignment});
   for (const JobRecord& job : manifest.jobs) {
     const ModelRecord& model = job.model;
-    const std::vector<Row> of_model{
+    std::vector<Row> of_model{
         {"Model", fmt::format("{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit,
                               model.dtype)},
         {"SHA-256", list_of(model.sha256)}};
+    if (!model.endpoint.empty()) of_model = {{"Model", fmt::format("{}, at {}", model.name, model.endpoint)}};
     if (std::ranges::search(rows, of_model).empty())
       rows.insert(rows.end(), of_model.begin(), of_model.end());
     rows.push_back({"Job " + job.name, fmt::format("{}, {}", job.kind, format_count(job.items, "item"))});
@@ -114,6 +115,7 @@ std::string render_page(const Report& report) {
   for (const auto& [name, text] : report.inputs) data["inputs"].push_back({{"name", name}, {"text", text}});
   for (const Row& row : provenance_of(report.manifest))
     data["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
+  for (const auto& [job, usage] : report.usage) data["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));
   // The figures, which escape their own text, are the only markup that goes in.
   escape_all(data);

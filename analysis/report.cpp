@@ -5,6 +5,7 @@
 #include "analysis/page.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
+#include "src/store/api_usage.h"
 #include "src/study/composition.h"
 #include "src/study/study.h"
 #include "src/study/vocabulary_file.h"
@@ -61,7 +62,7 @@ std::vector<std::string> find_gaps(const Results& results) {
                                format_count(results.saved_rows(job.name), "row")));
   }
   if (is_synthetic)
-    gaps.emplace_back("This run read synthetic notes. Its results say nothing about real patients' notes.");
+    gaps.emplace_back("This run read synthetic data. Its results say nothing about real patients.");
   return gaps;
 }
 
@@ -73,6 +74,9 @@ Section analyze(const AnalysisInput& input) {
     case AnalysisKind::difference: return analyze_difference(input);
     case AnalysisKind::assignment: return analyze_assignment(input);
     case AnalysisKind::rank: return analyze_rank(input);
+    case AnalysisKind::shift: return analyze_shift(input);
+    case AnalysisKind::agreement: return analyze_agreement(input);
+    case AnalysisKind::odds: return analyze_odds(input);
     case AnalysisKind::perplexity: break;
   }
   return analyze_perplexity(input);
@@ -143,8 +147,10 @@ void write_report(const ReportOptions& options) {
 
   const std::vector<std::string> jobs = job_names(own.settings(), manifest);
   Report report{.manifest = manifest, .gaps = find_gaps(results)};
-  if (options.study)
-    report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
+  for (const JobRecord& job : manifest.jobs) {
+    if (const auto usage = describe_api_usage(results, job)) report.usage[job.name] = *usage;
+  }
+  if (options.study) report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
   if (options.vocabulary)
     report.inputs.emplace_back("Words from " + *options.vocabulary, read_text(*options.vocabulary));
   for (const AnalysisSpec& spec : analyses) {

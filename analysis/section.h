@@ -51,6 +51,9 @@ Section analyze_best_patch(const AnalysisInput& input);
 Section analyze_difference(const AnalysisInput& input);
 Section analyze_assignment(const AnalysisInput& input);
 Section analyze_rank(const AnalysisInput& input);
+Section analyze_shift(const AnalysisInput& input);
+Section analyze_agreement(const AnalysisInput& input);
+Section analyze_odds(const AnalysisInput& input);
 Section analyze_perplexity(const AnalysisInput& input);
 
 }  // namespace patchsweep

@@ -50,7 +50,18 @@ double fisher_p(const Share& first, const Share& second) {
   return std::min(p, 1.0);
 }
 
+std::vector<double*> rising(std::vector<double>& p_values) {
+  std::vector<double*> tests;
+  for (double& p : p_values) {
+    if (!std::isnan(p)) tests.push_back(&p);
+  }
+  std::ranges::sort(tests, {}, [](const double* p) { return *p; });
+  return tests;
+}
+
 }  // namespace
+
+double students_limit(double freedom) { return quantile(boost::math::students_t(freedom), 0.975); }
 
 Summary summarize(std::vector<double> values) {
   if (values.empty()) return {};
@@ -66,7 +77,7 @@ Summary summarize(std::vector<double> values) {
 }
 
 Interval wilson_interval(const Share& share) {
-  constexpr double z = 1.959963984540054;  // the normal distribution's 97.5th percentile
+  constexpr double z = normal_limit;
   if (share.total == 0) return {};
   const auto total = static_cast<double>(share.total);
   const double p = share.value();
@@ -145,14 +156,18 @@ MannWhitney mann_whitney(std::span<const double> first, std::span<const double> 
 }
 
 std::vector<double> holm_adjusted(std::vector<double> p_values) {
-  std::vector<double*> tests;
-  for (double& p : p_values) {
-    if (!std::isnan(p)) tests.push_back(&p);
-  }
-  std::ranges::sort(tests, {}, [](const double* p) { return *p; });
+  const std::vector<double*> tests = rising(p_values);
   double highest = 0;
   for (size_t i = 0; i < tests.size(); ++i)
     *tests[i] = highest = std::clamp(*tests[i] * static_cast<double>(tests.size() - i), highest, 1.0);
+  return p_values;
+}
+
+std::vector<double> benjamini_hochberg_adjusted(std::vector<double> p_values) {
+  const std::vector<double*> tests = rising(p_values);
+  double lowest = 1;
+  for (size_t rank = tests.size(); rank > 0; --rank)
+    *tests[rank - 1] = lowest = std::min(lowest, *tests[rank - 1] * static_cast<double>(tests.size()) / static_cast<double>(rank));
   return p_values;
 }
 

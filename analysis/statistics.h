@@ -69,5 +69,10 @@ MannWhitney mann_whitney(std::span<const double> first, std::span<const double> 
 
 // Undefined values stay so, and do not count as tests.
 std::vector<double> holm_adjusted(std::vector<double> p_values);
+std::vector<double> benjamini_hochberg_adjusted(std::vector<double> p_values);
+
+// The 97.5th percentiles of the normal distribution and of Student's t.
+inline constexpr double normal_limit = 1.959963984540054;
+double students_limit(double freedom);
 
 }  // namespace patchsweep

@@ -22,6 +22,9 @@ Keys keys_of(AnalysisKind kind) {
       return {{"label", "contrast"}, {"target", "pair", "cluster", "over", "show_texts"}};
     case AnalysisKind::assignment: return {{"label", "contrast"}, {}};
     case AnalysisKind::rank: return {{"target", "contrast"}, {"label", "absent", "show_texts"}};
+    case AnalysisKind::shift: return {{"pair"}, {"label", "cluster", "smallest"}};
+    case AnalysisKind::agreement: return {{"pair", "truth"}, {"label", "cluster", "subgroups"}};
+    case AnalysisKind::odds: return {{"outcome", "contrast", "strata"}, {"cluster"}};
     case AnalysisKind::perplexity: break;
   }
   return {{}, {"along", "control"}};
@@ -30,11 +33,16 @@ Keys keys_of(AnalysisKind kind) {
 void check_keys(const Setting& setting, AnalysisKind kind) {
   auto [required, allowed] = keys_of(kind);
   allowed.insert(allowed.end(), required.begin(), required.end());
-  allowed.insert(allowed.end(), {"kind", "job", "by", "title"});
+  allowed.insert(allowed.end(), {"kind", "job", "title"});
+  if (kind != AnalysisKind::odds) allowed.emplace_back("by");
   setting.allow_only(allowed);
   const std::map<std::string, const char*> examples{
       {"label", R"("gender")"},
       {"target", kind == AnalysisKind::rank ? R"("COPD exacerbation")" : R"("male")"},
+      {"pair", R"("stay_id")"},
+      {"truth", R"("acuity")"},
+      {"strata", R"("acuity")"},
+      {"outcome", R"({ arrival_transport = "AMBULANCE" })"},
       {"contrast", R"({ group = ["Female", "Male"] })"}};
   for (const std::string& key : required) setting.require(key, examples.at(key));
 }
@@ -71,6 +79,7 @@ void parse_labels(const Setting& setting, const Vocabulary& vocabulary, Analysis
     label->fail(R"(label = "rank" and kind = "rank" go together)");
   if (analysis.kind == AnalysisKind::rank) return;
   analysis.label = label->one_of(label_kinds);
+  if (analysis.reads_levels() && analysis.label != LabelKind::esi) label->fail(R"(this kind of analysis reads only "esi")");
   const LabelReader reader(analysis.label, vocabulary);
   if (analysis.target && analysis.target->variables().empty())
     at_place(analysis.target->place, [&] { reader.parse(analysis.target->source); });
@@ -85,7 +94,7 @@ void parse_labels(const Setting& setting, const Vocabulary& vocabulary, Analysis
 }
 
 void check_grouping(const Setting& setting, const AnalysisSpec& analysis) {
-  if (analysis.cluster && analysis.pair.empty()) setting.fail("clusters are made of pairs; add `pair`");
+  if (analysis.cluster && analysis.pair.empty() && analysis.kind != AnalysisKind::odds) setting.fail("clusters are made of pairs; add `pair`");
   const auto is_grouped_by = [&](const std::string& column) {
     return analysis.by && std::ranges::count(*analysis.by, column) > 0;
   };
@@ -100,6 +109,17 @@ void check_grouping(const Setting& setting, const AnalysisSpec& analysis) {
   }
   for (const std::string& column : needed) {
     if (!is_grouped_by(column)) setting.fail("add '{}' to `by`", column);
+  }
+}
+
+void parse_triage_keys(const Setting& setting, AnalysisSpec& analysis) {
+  if (const Setting* smallest = setting.find("smallest")) analysis.smallest_shift = smallest->number(0, 4);
+  if (const Setting* truth = setting.find("truth")) analysis.truth = truth->text();
+  if (const Setting* subgroups = setting.find("subgroups")) analysis.subgroups = subgroups->texts();
+  if (const Setting* strata = setting.find("strata")) analysis.strata = strata->text();
+  if (const Setting* outcome = setting.find("outcome")) {
+    if (outcome->entries().size() != 1) outcome->fail(R"(give one column and its value, such as {{ arrival_transport = "AMBULANCE" }})");
+    analysis.outcome = {outcome->entries()[0].key, outcome->entries()[0].as_text()};
   }
 }
 
@@ -126,6 +146,7 @@ AnalysisSpec parse_analysis(const Setting& setting, const Vocabulary& vocabulary
   if (const Setting* absent = setting.find("absent"))
     analysis.absent_rank = static_cast<int>(absent->integer(2, 100));
   if (const Setting* shows = setting.find("show_texts")) analysis.shows_texts = shows->boolean();
+  parse_triage_keys(setting, analysis);
   parse_labels(setting, vocabulary, analysis);
   check_grouping(setting, analysis);
   return analysis;
@@ -145,10 +166,16 @@ std::vector<std::string> AnalysisSpec::columns_used() const {
   if (contrast) used.push_back(contrast->variable);
   if (cluster) used.push_back(*cluster);
   used.insert(used.end(), pair.begin(), pair.end());
+  used.insert(used.end(), subgroups.begin(), subgroups.end());
+  if (reads_levels()) used.insert(used.end(), {"proxy", "polarity"});
+  for (const std::string& column : {truth, strata, outcome.first}) {
+    if (!column.empty()) used.push_back(column);
+  }
   return used;
 }
 
 void AnalysisSpec::check_job_kind(const std::string& job, const std::string& job_kind) const {
+  if (kind == AnalysisKind::odds || (reads_levels() && job_kind == "score")) return;
   const char* needed = kind == AnalysisKind::heatmap      ? "score"
                        : kind == AnalysisKind::perplexity ? "perplexity"
                                                           : "generate";

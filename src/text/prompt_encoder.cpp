@@ -87,7 +87,7 @@ Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& a
   std::string text = prompt.text.substr(start);
   std::vector<ByteRange> data;
   for (const ByteRange range : data_ranges(prompt)) {
-    if (range.begin >= start) data.push_back({range.begin - start, range.end - start});
+    if (range.end > start) data.push_back({std::max(range.begin, start) - start, range.end - start});
   }
   for (const TextPiece& piece : answer) {
     if (!piece.variable.empty()) data.push_back({text.size(), text.size() + piece.text.size()});

@@ -29,7 +29,7 @@ def test_small_on_the_demo_model(name, real_model, tmp_path):
     run(study, tmp_path, "--small", threads=2)
     printed = report(tmp_path).stdout
     assert "The job" not in printed
-    assert ("synthetic notes" in printed) == (name == "depression-risk")
+    assert ("synthetic data" in printed) == (name in ["depression-risk", "triage"])
     for analysis in tomllib.loads(study.read_text())["analysis"]:
         assert numbers(tmp_path, analysis)
         figures = [*tmp_path.glob(f"report/{analysis}.svg"), *tmp_path.glob(f"report/{analysis}.*.svg")]
