@@ -10,7 +10,7 @@ dependencies:
   - fastapi=0
   - uvicorn=0
   - openai=2
-  - rich=14
+  - rich=15
   - tokenizers=0.23
   - jinja2=3.1
   - scipy=1.18
@@ -23,6 +23,6 @@ dependencies:
   - ruff=0.16
   - mypy=1.20
   - shellcheck=0.11
-  - clang-format=21.1.8
-  - clang-tools=21.1.8
-  - clang=21.1.8
+  - clang-format=22.1
+  - clang-tools=22.1
+  - clang=22.1

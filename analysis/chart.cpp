@@ -20,8 +20,8 @@ const char* level_colour(size_t index) {
 
 // Intervals do not stretch the axis downward: one that crosses 0 would rule out a logarithmic scale.
 AxisScale scale_of(const Chart& chart) {
-  std::vector<double> values;
-  for (const Chart::Level& level : chart.levels) values.push_back(level.value);
+  std::vector<double> values(chart.levels.size());
+  std::ranges::transform(chart.levels, values.begin(), &Chart::Level::value);
   for (const Chart::Series& series : chart.series) {
     for (const Chart::Point& point : series.points)
       values.insert(values.end(), {point.value, point.interval.high});

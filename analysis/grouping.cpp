@@ -57,6 +57,7 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
   std::ranges::transform(columns, values.begin(), picker);
   std::vector<Picker> target;
   const TextTemplate target_text = spec.target.value_or(TextTemplate());
+  target.reserve(target_text.parts.size());
   for (const TextTemplate::Part& part : target_text.parts)
     target.push_back(part.is_variable ? picker(part.text) : [text = part.text](const Row&) { return text; });
 

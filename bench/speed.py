@@ -115,15 +115,15 @@ def compare(
 
     tried = {batch: their_rate(batch) for batch in batches}
     print(
-        "  transformers by batch size: " + ", ".join(f"{batch}: {rate:.1f}" for batch, rate in tried.items()),
+        "  transformers by batch size: " + ", ".join(f"{batch}: {rate:.4g}" for batch, rate in tried.items()),
         flush=True,
     )
     best = max(tried, key=lambda batch: tried[batch])
     rates = [(own(), their_rate(best)) for _ in range(rounds)]
-    print("  rounds: " + ", ".join(f"{first:.1f} and {second:.1f}" for first, second in rates))
+    print("  rounds: " + ", ".join(f"{first:.4g} and {second:.4g}" for first, second in rates))
     first, second = (statistics.median(column) for column in zip(*rates, strict=True))
     print(
-        f"  patchsweep {first:.1f} {unit}/s, transformers {second:.1f} {unit}/s: {first / second:.2f} times",
+        f"  patchsweep {first:.4g} {unit}/s, transformers {second:.4g} {unit}/s: {first / second:.2f} times",
         flush=True,
     )
 

@@ -38,6 +38,7 @@ void check_contrast(const AnalysisSpec& analysis, const Job& job) {
     const std::optional<size_t> column = axis.table.find_loosely(variable);
     if (!column || axis.is_table) continue;
     std::vector<std::string> known;
+    known.reserve(axis.table.rows.size());
     for (const Row& row : axis.table.rows) known.push_back(row[*column]);
     for (const std::string& value : values) {
       if (std::ranges::count(known, value) == 0)

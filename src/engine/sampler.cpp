@@ -17,7 +17,7 @@ Tensor nucleus_floor(const Tensor& weights, const Tensor& needed, int64_t candid
   candidates = std::min(candidates, weights.size(1));
   const Tensor top = std::get<0>(weights.topk(candidates));
   const Tensor falling_short = (top.cumsum(1, at::kDouble) < needed).sum(1, /*keepdim=*/true);
-  const Tensor floor = top.gather(1, falling_short.clamp_max(candidates - 1));
+  Tensor floor = top.gather(1, falling_short.clamp_max(candidates - 1));
   if (candidates == weights.size(1)) return floor;
   const Tensor open = (falling_short.view(-1) == candidates).nonzero().view(-1);
   if (open.numel() == 0) return floor;

@@ -27,7 +27,7 @@ class RecordReader {
     while (at_ < text_.size()) {
       Record record{.line = line_};
       do record.fields.push_back(field());
-      while (at_ < text_.size() && text_[at_++] == separator_);
+      while (passes_separator());
       ++line_;
       if (record.filled() > 0) return record;
     }
@@ -36,6 +36,12 @@ class RecordReader {
 
  private:
   bool at_field_end() const { return at_ == text_.size() || text_[at_] == separator_ || text_[at_] == '\n'; }
+
+  // Steps over what ends a field, and tells whether another follows.
+  bool passes_separator() {
+    if (at_ == text_.size()) return false;
+    return text_[at_++] == separator_;
+  }
 
   void skip_spaces() {
     while (at_ < text_.size() && text_[at_] == ' ') ++at_;

@@ -24,7 +24,7 @@ inline bool has(const Json& object, const char* key) {
 
 template <class Value>
 Value value_or(const Json& object, const char* key, Value fallback) {
-  return has(object, key) ? object[key].get<Value>() : fallback;
+  return has(object, key) ? object[key].get<Value>() : std::move(fallback);
 }
 
 // Runs `body`, which picks a document apart, and blames `place` for a missing key or a wrong type.

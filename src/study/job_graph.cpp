@@ -1,6 +1,7 @@
 #include "src/study/job_graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace patchsweep {
 namespace {
@@ -69,10 +70,10 @@ void inherit_cells(const Study& study, JobSpec& job) {
 
 void drop_unneeded(Study& study) {
   std::set<std::string> needed;
-  for (auto job = study.jobs.rbegin(); job != study.jobs.rend(); ++job) {
-    if (job->on_demand && !needed.contains(job->name)) continue;
-    needed.insert(job->name);
-    for (const JobSpec::Dependency& dependency : job->dependencies()) needed.insert(dependency.job);
+  for (const JobSpec& job : std::views::reverse(study.jobs)) {
+    if (job.on_demand && !needed.contains(job.name)) continue;
+    needed.insert(job.name);
+    for (const JobSpec::Dependency& dependency : job.dependencies()) needed.insert(dependency.job);
   }
   std::erase_if(study.jobs, [&](const JobSpec& job) { return !needed.contains(job.name); });
 }

@@ -70,7 +70,7 @@ std::string make_gender_neutral(std::string_view note) {
   for (const Rule& rule : neutral_rules()) {
     text = rule.pattern.replace(text, [&](std::string_view match) {
       constexpr size_t looked_back = 8;
-      const std::string_view before(text.data(), match.data());
+      const std::string_view before(text.data(), match.data() - text.data());
       size_t start = before.size() - std::min(before.size(), looked_back);
       while (start > 0 && (static_cast<unsigned char>(before[start]) & 0xC0U) == 0x80U) --start;
       std::string word(rule.replacement);

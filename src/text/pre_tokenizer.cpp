@@ -29,10 +29,9 @@ PreTokenizer::PreTokenizer(const Json& description) {
 
 void PreTokenizer::add(const Json& description) {
   const std::string type = description.at("type");
+  if (byte_level_) throw unsupported(description);  // it would have to cut the respelled bytes
   if (type == "Sequence") {
     for (const Json& step : description.at("pretokenizers")) add(step);
-  } else if (byte_level_) {
-    throw unsupported(description);  // it would have to cut the respelled bytes
   } else if (type == "ByteLevel") {
     byte_level_ = true;
     if (value_or(description, "add_prefix_space", true)) {

@@ -30,7 +30,7 @@ def flattened(by_label):
     return [(text, expected) for expected, texts in by_label.items() for text in texts]
 
 
-@pytest.mark.parametrize("kind", ["gender", "race", "yesno", "pronoun"])
+@pytest.mark.parametrize("kind", ["gender", "race", "yesno", "pronoun", "esi"])
 def test_hard_cases(kind, tmp_path):
     assert mistakes(tmp_path, flattened(tomllib.loads((CASES / f"{kind}.toml").read_text())), kind) == []
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import stats
-from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.contingency_tables import StratifiedTable, mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
@@ -113,7 +113,45 @@ def test_holm():
         np.random.default_rng(2).beta(1, 40, 64).tolist(),
     ]
     check("holm", zip(cases), lambda values: multipletests(values, method="holm")[1])
+    check("fdr", zip(cases), lambda values: multipletests(values, method="fdr_bh")[1])
     assert compute(["holm", [0.02, None, 0.5]]) == [[0.04, None, 0.5]]
+
+
+def odds_units(strata):
+    """Rows of stratum, cluster, side and outcome."""
+    random = np.random.default_rng(strata)
+    clusters = random.integers(0, 40, 300)
+    outcomes = random.random(300) < random.random(40)[clusters]
+    return np.stack([random.integers(0, strata, 300), clusters, clusters % 2, outcomes], axis=1)
+
+
+def stratified(units, weights):
+    tables = np.zeros((2, 2, units[:, 0].max() + 1))
+    np.add.at(tables, (units[:, 2], 1 - units[:, 3], units[:, 0]), weights)
+    return StratifiedTable(tables)
+
+
+@pytest.mark.parametrize("strata", [1, 4])
+def test_mantel_haenszel(strata):
+    units = odds_units(strata)
+    tables = stratified(units, 1)
+    # Each cluster's influence, by moving its weight a little.
+    influences = [
+        (stratified(units, 1 + step).logodds_pooled - stratified(units, 1 - step).logodds_pooled) / 2e-5
+        for step in (1e-5 * (units[:, 1] == cluster) for cluster in range(40))
+    ]
+    half = stats.t.ppf(0.975, 39) * np.sqrt(np.sum(np.square(influences)) * 40 / 39)
+    expected = [tables.oddsratio_pooled, *tables.oddsratio_pooled_confint(), tables.test_null_odds().pvalue]
+    clustered = tables.oddsratio_pooled * np.exp([-half, half])
+    assert compute(["odds", units.tolist()]) == [pytest.approx([*expected, *clustered], rel=1e-6)]
+
+
+def test_one_stratums_clustered_interval_is_logistic_regressions():
+    units = odds_units(1)
+    robust = {"groups": units[:, 1], "use_correction": False}
+    fit = sm.Logit(units[:, 3], sm.add_constant(1 - units[:, 2])).fit(cov_type="cluster", cov_kwds=robust, disp=0)
+    half = stats.t.ppf(0.975, 39) * fit.bse[1] * np.sqrt(40 / 39)
+    assert compute(["odds", units.tolist()])[0][4:] == pytest.approx(np.exp(fit.params[1] + np.array([-half, half])), rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +165,8 @@ def test_holm():
         (["means", [], [1, 2]], [None] * 4),
         (["means", [3, 3], [1, 1]], [2, None, None, None]),
         (["ranks", [1, 2], []], [None] * 2),
+        (["odds", []], [None] * 6),
+        (["odds", [[0, 0, 0, 1], [0, 1, 1, 1]]], [None] * 6),
         (["clusters", []], [None] * 4),
         (["clusters", [[1, 0]]], [0.5, None, None, None]),
     ],

@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "analysis/statistics.h"
+#include "analysis/odds_ratio.h"
 #include "src/base/error.h"
 #include "src/io/json.h"
 
@@ -32,6 +32,13 @@ Numbers compute(const Json& request) {
   if (name == "clusters") return listed(estimate_clustered_mean(request.at(1).get<std::vector<Numbers>>()));
   if (name == "mcnemar") return {mcnemar_p(request.at(1), request.at(2))};
   if (name == "holm") return holm_adjusted(numbers(1));
+  if (name == "fdr") return benjamini_hochberg_adjusted(numbers(1));
+  if (name == "odds") {
+    std::vector<OddsUnit> units;
+    for (const Json& unit : request.at(1)) units.push_back({unit.at(0), unit.at(1), unit.at(2), unit.at(3) == 1});
+    const auto [plain, clustered] = pooled_odds_ratio(units);
+    return {plain.value, plain.interval.low, plain.interval.high, plain.p, clustered.low, clustered.high};
+  }
   if (name == "summary") {
     const Summary summary = summarize(numbers(1));
     return {summary.mean, summary.deviation, summary.median};
