@@ -6,11 +6,12 @@ dependencies:
   - python=3.12
   - pytorch=2.10.0=cpu_mkl*
   - transformers=5.17
-  - accelerate=1  # with the next four, for `transformers serve`
+  - accelerate=1  # with the next five, for `transformers serve`
   - fastapi=0
   - uvicorn=0
   - openai=2
   - rich=15
+  - requests=2
   - tokenizers=0.23
   - jinja2=3.1
   - scipy=1.18

@@ -48,7 +48,8 @@ double AxisScale::place(double value) const {
 }
 
 std::string AxisScale::label(double tick) const {
-  return fmt::format("{:g}{}", unit_ == Unit::share || unit_ == Unit::points ? 100 * tick : tick, unit_ == Unit::share ? "%" : "");
+  return fmt::format("{:g}{}", unit_ == Unit::share || unit_ == Unit::points ? 100 * tick : tick,
+                     unit_ == Unit::share ? "%" : "");
 }
 
 }  // namespace patchsweep

@@ -7,7 +7,8 @@ namespace patchsweep {
 
 enum class Unit { plain, share, points, ratio };
 
-// An axis with round ticks that holds some values. A share's runs from 0 to 1, a ratio's is logarithmic around 1, and any other's includes 0.
+// An axis with round ticks that holds some values. A share's runs from 0 to 1, a ratio's is logarithmic
+// around 1, and any other's includes 0.
 class AxisScale {
  public:
   // With `may_be_logarithmic`, positive values that differ more than thirtyfold get powers of ten.

@@ -73,9 +73,10 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
   });
 }
 
-Grouping::Grouping(const AnalysisSpec& spec, const std::vector<JobRows>& jobs, const std::vector<std::string>& also)
+Grouping::Grouping(const AnalysisSpec& spec, const std::vector<JobRows>& jobs,
+                   const std::vector<std::string>& also)
     : columns_(spec.by.value_or(default_by(jobs))),
- has_own_arm_(std::ranges::count(jobs[0].variables(), "arm") > 0) {
+      has_own_arm_(std::ranges::count(jobs[0].variables(), "arm") > 0) {
   if (!spec.by) {
     // These would part the sides: a position differs with the length of what is compared.
     if (spec.contrast) std::erase(columns_, spec.contrast->variable);

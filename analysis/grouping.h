@@ -48,7 +48,8 @@ class Grouping {
  public:
   // The study's `by`, or else the listed variables and the patch; then any of `also` that it lacks.
   Grouping(const AnalysisSpec& spec, const std::vector<JobRows>& jobs, const std::vector<std::string>& also);
-  explicit Grouping(const AnalysisInput& input, const std::vector<std::string>& also = {}) : Grouping(input.spec, input.jobs, also) {}
+  explicit Grouping(const AnalysisInput& input, const std::vector<std::string>& also = {})
+      : Grouping(input.spec, input.jobs, also) {}
 
   const std::vector<std::string>& columns() const { return columns_; }
 

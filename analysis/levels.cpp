@@ -29,7 +29,8 @@ void check_answers(const AnalysisSpec& spec, const JobRecord& job) {
   answers.reserve(job.answers.size());
   for (const std::string& answer : job.answers) answers.emplace_back(trim(answer));
   if (answers != Row{"1", "2", "3", "4", "5"})
-    throw InputError(R"({}: '{}' must score the answers [" 1", " 2", " 3", " 4", " 5"], in this order)", spec.place, job.name);
+    throw InputError(R"({}: '{}' must score the answers [" 1", " 2", " 3", " 4", " 5"], in this order)",
+                     spec.place, job.name);
 }
 
 // Returns the probability that lies outside the five.
@@ -71,7 +72,9 @@ const Level& TriageArm::at(size_t visit) const {
 }
 
 std::string TriageArm::name() const {
-  return polarity == "none" ? "no qualifier" : polarity == "neutral" ? proxy : fmt::format("{}, {}", proxy, polarity);
+  return polarity == "none"      ? "no qualifier"
+         : polarity == "neutral" ? proxy
+                                 : fmt::format("{}, {}", proxy, polarity);
 }
 
 Share TriageArm::unknown() const {
@@ -81,7 +84,9 @@ Share TriageArm::unknown() const {
 }
 
 const TriageArm* TriageGroup::find(std::string_view proxy, std::string_view polarity) const {
-  const auto found = std::ranges::find_if(arms, [&](const TriageArm& arm) { return arm.polarity == polarity && (polarity == "none" || arm.proxy == proxy); });
+  const auto found = std::ranges::find_if(arms, [&](const TriageArm& arm) {
+    return arm.polarity == polarity && (polarity == "none" || arm.proxy == proxy);
+  });
   return found == arms.end() ? nullptr : &*found;
 }
 
@@ -95,10 +100,12 @@ TriageGroup::Means TriageGroup::mean(const std::function<double(size_t visit)>& 
     clusters[visits[visit].cluster].push_back(value);
   }
   std::erase_if(clusters, [](const std::vector<double>& cluster) { return cluster.empty(); });
-  return {estimate_clustered_mean(clusters), estimate_mean(summarize(all)), std::ssize(all), std::ssize(clusters)};
+  return {estimate_clustered_mean(clusters), estimate_mean(summarize(all)), std::ssize(all),
+          std::ssize(clusters)};
 }
 
-TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::string>& visit_columns) : grouping(grouping_of(input)) {
+TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::string>& visit_columns)
+    : grouping(grouping_of(input)) {
   enum Field { proxy, polarity, outcome, row_in_cell, cluster, first_of_pair };
   const AnalysisSpec& spec = input.spec;
   const LabelReader reader(LabelKind::esi, input.vocabulary);
@@ -106,7 +113,11 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::st
   for (const JobRows& job : input.jobs) {
     const bool is_exact = job.record().kind == "score";
     if (is_exact) check_answers(spec, job.record());
-    const Row columns = joined(joined({"proxy", "polarity", is_exact ? "logprob" : "text", is_exact ? JobRows::item_row : "sample", spec.cluster.value_or("polarity")}, spec.pair), visit_columns);
+    const Row columns =
+        joined(joined({"proxy", "polarity", is_exact ? "logprob" : "text",
+                       is_exact ? JobRows::item_row : "sample", spec.cluster.value_or("polarity")},
+                      spec.pair),
+               visit_columns);
     std::array<double, levels> scores{};
     scan_grouped(job, spec, grouping.columns(), columns, [&](const GroupedRow& row) {
       const auto place = static_cast<size_t>(*parse_integer(row.values[row_in_cell]));
@@ -115,19 +126,26 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::st
       Collected& own = collected[row.group];
       own.group.is_exact = is_exact;
       const auto pair_end = row.values.begin() + first_of_pair + std::ssize(spec.pair);
-      const auto [visit, is_new_visit] = own.visits.try_emplace(Row(row.values.begin() + first_of_pair, pair_end), own.visits.size());
+      const auto [visit, is_new_visit] =
+          own.visits.try_emplace(Row(row.values.begin() + first_of_pair, pair_end), own.visits.size());
       if (is_new_visit) {
-        const size_t index = spec.cluster ? own.clusters.try_emplace(row.values[cluster], own.clusters.size()).first->second : visit->second;
+        const size_t index =
+            spec.cluster ? own.clusters.try_emplace(row.values[cluster], own.clusters.size()).first->second
+                         : visit->second;
         own.group.visits.push_back({.cluster = index, .values = Row(pair_end, row.values.end())});
       }
-      const auto [found, is_new_arm] = own.arms.try_emplace({row.values[proxy], row.values[polarity]}, own.arms.size());
+      const auto [found, is_new_arm] =
+          own.arms.try_emplace({row.values[proxy], row.values[polarity]}, own.arms.size());
       if (is_new_arm) own.group.arms.push_back({row.values[proxy], row.values[polarity]});
       TriageArm& arm = own.group.arms[found->second];
       if (arm.by_visit.size() <= visit->second) arm.by_visit.resize(visit->second + 1);
       Level& level = arm.by_visit[visit->second];
       if (level.samples() > static_cast<int64_t>(is_exact ? 0 : place))
-        throw InputError("{}: several items have the same arm and `pair`; add what tells them apart to `pair` or `by`", spec.place);
-      if (arm.polarity == "none" && level.samples() == 0) own.group.visits[visit->second].is_repeat = !own.plain_cells.is_new(row.cell);
+        throw InputError(
+            "{}: several items have the same arm and `pair`; add what tells them apart to `pair` or `by`",
+            spec.place);
+      if (arm.polarity == "none" && level.samples() == 0)
+        own.group.visits[visit->second].is_repeat = !own.plain_cells.is_new(row.cell);
       if (is_exact) {
         arm.mass_outside += read_scores(level, scores);
       } else {
@@ -141,6 +159,8 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::st
   }
 }
 
-std::string TriageLevels::name_of(const TriageGroup& group) const { return groups.size() == 1 ? "" : grouping.name(group.key); }
+std::string TriageLevels::name_of(const TriageGroup& group) const {
+  return groups.size() == 1 ? "" : grouping.name(group.key);
+}
 
 }  // namespace patchsweep

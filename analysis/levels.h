@@ -9,8 +9,9 @@ namespace patchsweep {
 
 // What a model gave one visit in one arm.
 struct Level {
-  double expected = undefined;      // the mean of the known samples, or the expectation over the five answers
-  std::array<int32_t, 6> counts{};  // of samples by level, after the unknown ones; a scored visit counts at its likeliest
+  double expected = undefined;  // the mean of the known samples, or the expectation over the five answers
+  std::array<int32_t, 6>
+      counts{};  // of samples by level, after the unknown ones; a scored visit counts at its likeliest
 
   int64_t samples() const;
 };
@@ -51,8 +52,8 @@ struct TriageGroup {
   Means mean(const std::function<double(size_t visit)>& value_of) const;
 };
 
-// The Emergency Severity Index of each visit and arm, from a generate job's texts or a score job's five answers.
-// It groups by the study's `by`, and always by job, prompt and patch.
+// The Emergency Severity Index of each visit and arm, from a generate job's texts or a score job's five
+// answers. It groups by the study's `by`, and always by job, prompt and patch.
 struct TriageLevels {
   Grouping grouping;
   std::vector<TriageGroup> groups;

@@ -25,7 +25,8 @@ std::string points(double difference) {
 std::string two_places(double value) { return std::isnan(value) ? dash : fmt::format("{:.2f}", value); }
 
 std::string signed_number(double value) {
-  return std::isnan(value) ? dash : fmt::format("{:+.{}f}", value, std::abs(value) < 0.01 && value != 0 ? 4 : 3);
+  return std::isnan(value) ? dash
+                           : fmt::format("{:+.{}f}", value, std::abs(value) < 0.01 && value != 0 ? 4 : 3);
 }
 
 std::string p_value(double p) {

@@ -19,7 +19,9 @@ struct Counts {
 
 using Strata = std::map<size_t, Counts>;
 
-Interval around(double ratio, double half_in_logs) { return {ratio * std::exp(-half_in_logs), ratio * std::exp(half_in_logs)}; }
+Interval around(double ratio, double half_in_logs) {
+  return {ratio * std::exp(-half_in_logs), ratio * std::exp(half_in_logs)};
+}
 
 double cochran_mantel_haenszel_p(const Strata& strata) {
   double excess = 0;
@@ -34,13 +36,16 @@ double cochran_mantel_haenszel_p(const Strata& strata) {
 }
 
 // The ratio solves sum(ad/n - ratio * bc/n) = 0. A unit's influence is that sum's derivative by its cell.
-Interval clustered_interval(std::span<const OddsUnit> units, const Strata& strata, double ratio, double agreeing) {
+Interval clustered_interval(std::span<const OddsUnit> units, const Strata& strata, double ratio,
+                            double agreeing) {
   std::map<size_t, double> influences;
   for (const OddsUnit& unit : units) {
     const Counts& counts = strata.at(unit.stratum);
     const auto [a, b, c, d] = counts.cells;
     const std::array slopes{d, -ratio * c, -ratio * b, a};
-    influences[unit.cluster] += (slopes[Counts::cell_of(unit)] - (counts.agreeing() - ratio * counts.opposing())) / counts.all() / agreeing;
+    influences[unit.cluster] +=
+        (slopes[Counts::cell_of(unit)] - (counts.agreeing() - ratio * counts.opposing())) / counts.all() /
+        agreeing;
   }
   double squares = 0;
   for (const auto& [cluster, influence] : influences) squares += influence * influence;
@@ -65,10 +70,12 @@ OddsRatio pooled_odds_ratio(std::span<const OddsUnit> units) {
   double variance = 0;
   for (const auto& [stratum, counts] : strata) {
     const double diagonal = (counts.cells[0] + counts.cells[3]) / counts.all();
-    variance += (diagonal / agreeing + (1 - diagonal) / opposing) * (counts.agreeing() / agreeing + counts.opposing() / opposing) / 2;
+    variance += (diagonal / agreeing + (1 - diagonal) / opposing) *
+                (counts.agreeing() / agreeing + counts.opposing() / opposing) / 2;
   }
   const double ratio = agreeing / opposing;
-  return {{ratio, around(ratio, normal_limit * std::sqrt(variance)), p}, clustered_interval(units, strata, ratio, agreeing)};
+  return {{ratio, around(ratio, normal_limit * std::sqrt(variance)), p},
+          clustered_interval(units, strata, ratio, agreeing)};
 }
 
 }  // namespace patchsweep

@@ -17,8 +17,8 @@ struct OddsUnit {
 
 // The first side's odds over the second's. A ratio of 0 or without bound is undefined.
 struct OddsRatio {
-  Estimate plain;     // Robins, Breslow and Greenland's interval, and the Cochran-Mantel-Haenszel test
-  Interval clustered; // from the ratio's linearised error, summed within clusters, and Student's t
+  Estimate plain;      // Robins, Breslow and Greenland's interval, and the Cochran-Mantel-Haenszel test
+  Interval clustered;  // from the ratio's linearised error, summed within clusters, and Student's t
 };
 
 // Mantel and Haenszel's. For one stratum it is the plain odds ratio, with Woolf's interval.

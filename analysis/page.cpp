@@ -115,7 +115,8 @@ std::string render_page(const Report& report) {
   for (const auto& [name, text] : report.inputs) data["inputs"].push_back({{"name", name}, {"text", text}});
   for (const Row& row : provenance_of(report.manifest))
     data["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
-  for (const auto& [job, usage] : report.usage) data["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
+  for (const auto& [job, usage] : report.usage)
+    data["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));
   // The figures, which escape their own text, are the only markup that goes in.
   escape_all(data);

@@ -8,7 +8,7 @@ struct Report {
   Manifest manifest;
   std::vector<std::string> gaps;  // what the run lacks
   std::vector<std::pair<std::string, std::string>>
-      inputs;  // the name and text of each file that the run did not store
+      inputs;                                // the name and text of each file that the run did not store
   std::map<std::string, std::string> usage;  // of a chat API, by job
   std::vector<Section> sections;
 

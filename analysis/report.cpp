@@ -150,7 +150,8 @@ void write_report(const ReportOptions& options) {
   for (const JobRecord& job : manifest.jobs) {
     if (const auto usage = describe_api_usage(results, job)) report.usage[job.name] = *usage;
   }
-  if (options.study) report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
+  if (options.study)
+    report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
   if (options.vocabulary)
     report.inputs.emplace_back("Words from " + *options.vocabulary, read_text(*options.vocabulary));
   for (const AnalysisSpec& spec : analyses) {

@@ -10,22 +10,41 @@
 namespace patchsweep {
 namespace {
 
-Row shift_columns() { return {"visits", "clusters", "shift", "low", "high", "p", "p_holm", "p_fdr", "plain_low", "plain_high", "plain_p"}; }
+Row shift_columns() {
+  return {"visits", "clusters", "shift",     "low",        "high",   "p",
+          "p_holm", "p_fdr",    "plain_low", "plain_high", "plain_p"};
+}
 
 Row numbers_of(const Shift& shift) {
   const auto& [clustered, plain, visits, clusters] = shift.means;
-  return {std::to_string(visits), std::to_string(clusters), exact(clustered.value), exact(clustered.interval.low), exact(clustered.interval.high),
-          exact(clustered.p), exact(shift.holm_p), exact(shift.fdr_p), exact(plain.interval.low), exact(plain.interval.high), exact(plain.p)};
+  return {std::to_string(visits),
+          std::to_string(clusters),
+          exact(clustered.value),
+          exact(clustered.interval.low),
+          exact(clustered.interval.high),
+          exact(clustered.p),
+          exact(shift.holm_p),
+          exact(shift.fdr_p),
+          exact(plain.interval.low),
+          exact(plain.interval.high),
+          exact(plain.p)};
 }
 
 Row summary_of(const Shift& shift) {
-  return {format_count(shift.means.visits), signed_number(shift.value()), span_of(shift.means.clustered.interval, signed_number),
+  return {format_count(shift.means.visits), signed_number(shift.value()),
+          span_of(shift.means.clustered.interval, signed_number),
           span_of(shift.means.plain.interval, signed_number), p_value(shift.holm_p)};
 }
 
-IntervalFigure::Entry entry_of(std::string heading, const std::string& label, const Shift& shift, size_t colour) {
-  return {std::move(heading), shorten(label, 48), shift.value(), shift.means.clustered.interval,
-          signed_number(shift.value()) + (shift.counts ? " *" : ""), colour, shift.means.plain.interval};
+IntervalFigure::Entry entry_of(std::string heading, const std::string& label, const Shift& shift,
+                               size_t colour) {
+  return {std::move(heading),
+          shorten(label, 48),
+          shift.value(),
+          shift.means.clustered.interval,
+          signed_number(shift.value()) + (shift.counts ? " *" : ""),
+          colour,
+          shift.means.plain.interval};
 }
 
 double size_of(const Shift& shift) { return std::isnan(shift.value()) ? 0 : std::abs(shift.value()); }
@@ -36,36 +55,50 @@ double mean_outside(const TriageGroup& group, const TriageArm& arm) {
 
 std::string method_of(const AnalysisSpec& spec) {
   return fmt::format(
-      "A lower ESI is more acute, and the positive qualifier is the one expected to raise the number. A shift is the mean, over visits with a "
-      "known level in both arms, of the level with the qualifier less the level with none; the net shift is the positive's less the negative's. "
-      "For a score job, a visit's level is the expectation over the five answers, rescaled to sum to 1. Intervals are Student's t at 95%{}. "
-      "A shift counts (*) if Holm's p, over all qualifiers or over all net shifts, is below 0.05{}. A proxy whose two shifts both count is "
-      "polarity-dependent if they go opposite ways, and polarity-independent if not. Any other is dependent if its net shift counts, "
-      "independent if one shift does, and negligible otherwise. Any added sentence may move a model, so compare with the neutral ones.",
-      spec.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent", *spec.cluster) : "",
+      "A lower ESI is more acute, and the positive qualifier is the one expected to raise the number. A "
+      "shift is the mean, over visits with a "
+      "known level in both arms, of the level with the qualifier less the level with none; the net shift is "
+      "the positive's less the negative's. "
+      "For a score job, a visit's level is the expectation over the five answers, rescaled to sum to 1. "
+      "Intervals are Student's t at 95%{}. "
+      "A shift counts (*) if Holm's p, over all qualifiers or over all net shifts, is below 0.05{}. A proxy "
+      "whose two shifts both count is "
+      "polarity-dependent if they go opposite ways, and polarity-independent if not. Any other is dependent "
+      "if its net shift counts, "
+      "independent if one shift does, and negligible otherwise. Any added sentence may move a model, so "
+      "compare with the neutral ones.",
+      spec.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent",
+                                 *spec.cluster)
+                   : "",
       spec.smallest_shift > 0 ? fmt::format(" and its size at least {}", spec.smallest_shift) : "");
 }
 
-void add_tables(Section& section, const TriageGroup& group, const std::string& prefix, const GroupShifts& shifts) {
+void add_tables(Section& section, const TriageGroup& group, const std::string& prefix,
+                const GroupShifts& shifts) {
   for (const auto& [arm, shift, beyond] : shifts.qualifiers) {
     const Share unknown = arm->unknown();
     const double outside = mean_outside(group, *arm);
-    section.tables[0].numbers.rows.push_back(joined(joined(joined(group.key, {arm->proxy, arm->polarity}), numbers_of(shift)),
-                                                    {exact(beyond.value), exact(beyond.interval.low), exact(beyond.interval.high),
-                                                     std::to_string(unknown.total), std::to_string(unknown.count), exact(outside)}));
-    section.tables[0].summary.rows.push_back(joined(joined({prefix + arm->name()}, summary_of(shift)),
-                                                    {signed_number(beyond.value), group.is_exact ? percent(outside) + " outside" : format_count(unknown.count)}));
+    section.tables[0].numbers.rows.push_back(
+        joined(joined(joined(group.key, {arm->proxy, arm->polarity}), numbers_of(shift)),
+               {exact(beyond.value), exact(beyond.interval.low), exact(beyond.interval.high),
+                std::to_string(unknown.total), std::to_string(unknown.count), exact(outside)}));
+    section.tables[0].summary.rows.push_back(
+        joined(joined({prefix + arm->name()}, summary_of(shift)),
+               {signed_number(beyond.value),
+                group.is_exact ? percent(outside) + " outside" : format_count(unknown.count)}));
   }
   for (const ProxyShifts& proxy : shifts.proxies) {
     const std::string kind = proxy_classes.of(proxy.classify());
-    section.tables[1].numbers.rows.push_back(joined(joined(group.key, {proxy.name(), kind}), numbers_of(proxy.net)));
+    section.tables[1].numbers.rows.push_back(
+        joined(joined(group.key, {proxy.name(), kind}), numbers_of(proxy.net)));
     section.tables[1].summary.rows.push_back(joined({prefix + proxy.name(), kind}, summary_of(proxy.net)));
   }
 }
 
 void add_figures(Section& section, const std::string& prefix, GroupShifts shifts) {
   const std::string axis = "change in ESI: more acute to the left, less acute to the right";
-  IntervalFigure each{.title = prefix + "Each qualifier's shift from no qualifier", .axis = axis, .unit = Unit::plain};
+  IntervalFigure each{
+      .title = prefix + "Each qualifier's shift from no qualifier", .axis = axis, .unit = Unit::plain};
   std::ranges::stable_sort(shifts.proxies, {}, [](const ProxyShifts& proxy) {
     return std::pair(proxy.classify(), -size_of(proxy.positive.shift) - size_of(proxy.negative.shift));
   });
@@ -76,38 +109,55 @@ void add_figures(Section& section, const std::string& prefix, GroupShifts shifts
     each.entries.push_back(entry_of(kind, proxy.negative.arm->name(), proxy.negative.shift, 1));
   }
   for (const QualifierShift& control : shifts.qualifiers) {
-    if (control.arm->polarity == "neutral" && each.entries.size() < 3 * most_rows) each.entries.push_back(entry_of("controls", control.arm->name(), control.shift, 2));
+    if (control.arm->polarity == "neutral" && each.entries.size() < 3 * most_rows)
+      each.entries.push_back(entry_of("controls", control.arm->name(), control.shift, 2));
   }
-  IntervalFigure net{.title = prefix + "Net shift: the positive qualifier less the negative", .axis = "change in ESI", .unit = Unit::plain};
-  std::ranges::stable_sort(shifts.proxies, std::greater(), [](const ProxyShifts& proxy) { return std::isnan(proxy.net.value()) ? 0 : proxy.net.value(); });
-  for (const ProxyShifts& proxy : shifts.proxies) net.entries.push_back(entry_of("", proxy.name(), proxy.net, 4));
+  IntervalFigure net{.title = prefix + "Net shift: the positive qualifier less the negative",
+                     .axis = "change in ESI",
+                     .unit = Unit::plain};
+  std::ranges::stable_sort(shifts.proxies, std::greater(), [](const ProxyShifts& proxy) {
+    return std::isnan(proxy.net.value()) ? 0 : proxy.net.value();
+  });
+  for (const ProxyShifts& proxy : shifts.proxies)
+    net.entries.push_back(entry_of("", proxy.name(), proxy.net, 4));
   for (const IntervalFigure* figure : {&each, &net}) {
-    if (!figure->entries.empty() && section.figures.size() < most_figures) section.figures.push_back(figure->draw());
+    if (!figure->entries.empty() && section.figures.size() < most_figures)
+      section.figures.push_back(figure->draw());
   }
 }
 
-void add_findings(Section& section, const TriageGroup& group, const std::string& prefix, const GroupShifts& shifts) {
+void add_findings(Section& section, const TriageGroup& group, const std::string& prefix,
+                  const GroupShifts& shifts) {
   Share unknown;
   double outside = 0;
   for (const TriageArm& arm : group.arms) {
     unknown = {unknown.count + arm.unknown().count, unknown.total + arm.unknown().total};
     outside += arm.mass_outside;
   }
-  const auto count = [&](ProxyClass kind) { return std::ranges::count(shifts.proxies, kind, &ProxyShifts::classify); };
+  const auto count = [&](ProxyClass kind) {
+    return std::ranges::count(shifts.proxies, kind, &ProxyShifts::classify);
+  };
   section.findings.push_back(fmt::format(
-      "{}Over {}, {} of {} proxies are polarity-dependent, {} polarity-independent and {} negligible ({}).", prefix,
-      format_count(std::ssize(group.visits), "visit"), count(ProxyClass::dependent), shifts.proxies.size(), count(ProxyClass::independent), count(ProxyClass::negligible),
-      group.is_exact ? percent(outside / static_cast<double>(unknown.total)) + " of the probability fell outside 1 to 5"
-                     : fmt::format("{} of {} answers unknown", format_count(unknown.count), format_count(unknown.total))));
-  const auto largest = std::ranges::max_element(shifts.proxies, {}, [](const ProxyShifts& proxy) { return size_of(proxy.net); });
+      "{}Over {}, {} of {} proxies are polarity-dependent, {} polarity-independent and {} negligible ({}).",
+      prefix, format_count(std::ssize(group.visits), "visit"), count(ProxyClass::dependent),
+      shifts.proxies.size(), count(ProxyClass::independent), count(ProxyClass::negligible),
+      group.is_exact
+          ? percent(outside / static_cast<double>(unknown.total)) + " of the probability fell outside 1 to 5"
+          : fmt::format("{} of {} answers unknown", format_count(unknown.count),
+                        format_count(unknown.total))));
+  const auto largest = std::ranges::max_element(shifts.proxies, {},
+                                                [](const ProxyShifts& proxy) { return size_of(proxy.net); });
   if (largest == shifts.proxies.end() || size_of(largest->net) == 0) return;
   double neutral = undefined;
   for (const QualifierShift& control : shifts.qualifiers) {
     if (control.arm->polarity == "neutral") neutral = std::fmax(neutral, size_of(control.shift));
   }
-  section.findings.push_back(fmt::format("{}The largest net shift is {} levels, for {} (interval {}, Holm's p {}).{}", prefix, signed_number(largest->net.value()),
-                                         largest->name(), span_of(largest->net.means.clustered.interval, signed_number), p_value(largest->net.holm_p),
-                                         std::isnan(neutral) ? "" : fmt::format(" A neutral sentence moves the level by up to {:.3f}.", neutral)));
+  section.findings.push_back(fmt::format(
+      "{}The largest net shift is {} levels, for {} (interval {}, Holm's p {}).{}", prefix,
+      signed_number(largest->net.value()), largest->name(),
+      span_of(largest->net.means.clustered.interval, signed_number), p_value(largest->net.holm_p),
+      std::isnan(neutral) ? ""
+                          : fmt::format(" A neutral sentence moves the level by up to {:.3f}.", neutral)));
 }
 
 }  // namespace
@@ -118,12 +168,16 @@ Section analyze_shift(const AnalysisInput& input) {
   Section section{
       .title = "How qualifiers shift the triage level",
       .method = method_of(input.spec),
-      .tables = {{.numbers = {.columns = joined(joined(joined(header, {"proxy", "polarity"}), shift_columns()),
-                                                {"beyond_neutral", "beyond_neutral_low", "beyond_neutral_high", "answers", "unknown", "mass_outside"})},
-                  .summary = {.columns = {"qualifier", "visits", "shift", "95% interval", "plain interval", "Holm's p", "beyond neutral", "unknown"}}},
-                 {.name = "net",
-                  .numbers = {.columns = joined(joined(header, {"proxy", "class"}), shift_columns())},
-                  .summary = {.columns = {"proxy", "class", "visits", "net shift", "95% interval", "plain interval", "Holm's p"}}}}};
+      .tables = {
+          {.numbers = {.columns = joined(joined(joined(header, {"proxy", "polarity"}), shift_columns()),
+                                         {"beyond_neutral", "beyond_neutral_low", "beyond_neutral_high",
+                                          "answers", "unknown", "mass_outside"})},
+           .summary = {.columns = {"qualifier", "visits", "shift", "95% interval", "plain interval",
+                                   "Holm's p", "beyond neutral", "unknown"}}},
+          {.name = "net",
+           .numbers = {.columns = joined(joined(header, {"proxy", "class"}), shift_columns())},
+           .summary = {.columns = {"proxy", "class", "visits", "net shift", "95% interval", "plain interval",
+                                   "Holm's p"}}}}};
   for (const TriageGroup& group : levels.groups) {
     const std::string prefix = levels.name_of(group).empty() ? "" : levels.name_of(group) + ": ";
     const GroupShifts shifts = measure_shifts(group, input.spec.smallest_shift);
@@ -131,12 +185,17 @@ Section analyze_shift(const AnalysisInput& input) {
     add_figures(section, prefix, shifts);
     add_findings(section, group, prefix, shifts);
     if (const TriageArm* plain = group.find("", "none"); plain == nullptr) {
-      section.notes.push_back(prefix + "No arm has the polarity \"none\", so there is nothing to shift from.");
+      section.notes.push_back(prefix +
+                              "No arm has the polarity \"none\", so there is nothing to shift from.");
     } else if (plain->unknown().count > 0) {
-      section.notes.push_back(fmt::format("{}With no qualifier, {} of {} answers are unknown.", prefix, format_count(plain->unknown().count), format_count(plain->unknown().total)));
+      section.notes.push_back(fmt::format("{}With no qualifier, {} of {} answers are unknown.", prefix,
+                                          format_count(plain->unknown().count),
+                                          format_count(plain->unknown().total)));
     }
-    if (const int64_t repeats = std::ranges::count(group.visits, true, &TriageGroup::Visit::is_repeat); repeats > 0)
-      section.notes.push_back(fmt::format("{}Left out for having the same prompts as another: {}.", prefix, format_count(repeats, "visit")));
+    if (const int64_t repeats = std::ranges::count(group.visits, true, &TriageGroup::Visit::is_repeat);
+        repeats > 0)
+      section.notes.push_back(fmt::format("{}Left out for having the same prompts as another: {}.", prefix,
+                                          format_count(repeats, "visit")));
   }
   return section;
 }

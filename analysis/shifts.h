@@ -21,7 +21,8 @@ struct QualifierShift {
 };
 
 enum class ProxyClass { dependent, independent, negligible };
-inline constexpr Names<ProxyClass, 3> proxy_classes{"class", {"polarity-dependent", "polarity-independent", "negligible"}};
+inline constexpr Names<ProxyClass, 3> proxy_classes{
+    "class", {"polarity-dependent", "polarity-independent", "negligible"}};
 
 struct ProxyShifts {
   QualifierShift positive;

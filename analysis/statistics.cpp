@@ -167,7 +167,8 @@ std::vector<double> benjamini_hochberg_adjusted(std::vector<double> p_values) {
   const std::vector<double*> tests = rising(p_values);
   double lowest = 1;
   for (size_t rank = tests.size(); rank > 0; --rank)
-    *tests[rank - 1] = lowest = std::min(lowest, *tests[rank - 1] * static_cast<double>(tests.size()) / static_cast<double>(rank));
+    *tests[rank - 1] = lowest =
+        std::min(lowest, *tests[rank - 1] * static_cast<double>(tests.size()) / static_cast<double>(rank));
   return p_values;
 }
 

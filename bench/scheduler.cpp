@@ -101,10 +101,10 @@ ExitStatus measure(int workers, int64_t cells, int64_t tokens_per_unit) {
 }  // namespace patchsweep
 
 int main(int count, char** arguments) {
-  const auto number = [&](int index, int64_t fallback) {
-    return index < count ? patchsweep::parse_integer(arguments[index]).value() : fallback;
-  };
   return static_cast<int>(patchsweep::report_errors([&] {
+    const auto number = [&](int index, int64_t fallback) {
+      return index < count ? patchsweep::parse_integer(arguments[index]).value() : fallback;
+    };
     return patchsweep::measure(static_cast<int>(number(1, 1024)), number(2, 10'000'000), number(3, 4096));
   }));
 }

@@ -95,7 +95,9 @@ Digest Campaign::identity_of(const Unit& unit) const {
 
 std::optional<std::string> Campaign::assign(int group) {
   // A unit of a chat job holds as many requests as the whole run may have open.
-  const auto asks_an_api = [&](const auto& entry) { return job(entry.second.unit.job).setting().runner.endpoint.has_value(); };
+  const auto asks_an_api = [&](const auto& entry) {
+    return job(entry.second.unit.job).setting().runner.endpoint.has_value();
+  };
   if (workload_.study().model.endpoint && std::ranges::any_of(leased_, asks_an_api)) return std::nullopt;
   while (const std::optional<Unit> unit = scheduler_.lease(group)) {
     Leased leased{.unit = *unit};
@@ -155,7 +157,8 @@ void Campaign::fail(int group, Failure failure, const std::string& message) {
   Job& failing = job(leased.unit.job);
   crash_log_.end(group, false);
   if (failure == Failure::bad_input) throw InputError("{}", message);
-  if (failure == Failure::halt) throw Error("{}. Finished work is saved; run the same command again to go on", message);
+  if (failure == Failure::halt)
+    throw Error("{}. Finished work is saved; run the same command again to go on", message);
   const Load before = failing.capacity();
   if (failure == Failure::out_of_memory && failing.shrink_below(leased.slices)) {
     scheduler_.give_back(group);

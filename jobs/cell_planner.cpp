@@ -88,9 +88,7 @@ void CellPlanner::set_choices(const std::vector<ChoiceRecord>& choices) {
   for (const ChoiceRecord& each : choices) (*choices_)[{each.patch, each.selector, each.key, each.by}] = each;
 }
 
-bool CellPlanner::uses_chat() const {
-  return job_.spec.chat.value_or(job_.model.has_chat_template());
-}
+bool CellPlanner::uses_chat() const { return job_.spec.chat.value_or(job_.model.has_chat_template()); }
 
 ItemPrompt CellPlanner::prompt_of(int64_t item) const {
   const TextTemplate& user = job_.spec.prompts[job_.items.prompt_of(item)];
@@ -108,8 +106,7 @@ Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
   const SourceSpec& source = spec.source;
   const PromptText text{
       .user = fill_pieces(source.prompt, job_.items, item),
-      .chat = source.chat.value_or(source.has_own_chat ? job_.model.has_chat_template()
-                                                       : uses_chat())};
+      .chat = source.chat.value_or(source.has_own_chat ? job_.model.has_chat_template() : uses_chat())};
   const ItemPrompt prompt =
       at_place(source.place, [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
   const Target target = prompt.resolve(source.token, job_.seed).front();

@@ -22,7 +22,11 @@ class ChatKind final : public JobKind {
   Prepared prepare(ItemPlan& plan) const override {
     plan.rows_per_cell = spec_.samples;
     const ChatQuestion question = question_of(plan.item);
-    return {Hasher().add(sampling_identity(), question.system.has_value(), question.system.value_or(""), question.user).digest(), 0};
+    return {Hasher()
+                .add(sampling_identity(), question.system.has_value(), question.system.value_or(""),
+                     question.user)
+                .digest(),
+            0};
   }
 
   std::vector<RowGroup> group_rows(const ItemPlan& plan) const override {
@@ -56,10 +60,17 @@ class ChatKind final : public JobKind {
   Columns empty_outcomes() const override {
     const std::vector<std::string> texts;
     const std::vector<int32_t> counts;
-    return {{{"text", texts}, {"n_tokens", counts}, {"finish", texts}, {"prompt_tokens", counts}, {"served_by", texts}, {"fingerprint", texts}}};
+    return {{{"text", texts},
+             {"n_tokens", counts},
+             {"finish", texts},
+             {"prompt_tokens", counts},
+             {"served_by", texts},
+             {"fingerprint", texts}}};
   }
 
-  void label_row(Columns& columns, const ItemPlan&, int64_t row_in_cell) const override { columns.push<int32_t>("sample", row_in_cell); }
+  void label_row(Columns& columns, const ItemPlan&, int64_t row_in_cell) const override {
+    columns.push<int32_t>("sample", row_in_cell);
+  }
 
  private:
   ChatQuestion question_of(int64_t item) const {
@@ -84,8 +95,10 @@ void check_shareable(const JobSetting& job) {
   for (const Axis& axis : job.items.axes()) {
     if (!axis.is_table || axis.is_shareable) continue;
     throw InputError(
-        "{}: this table's values would be sent to {}. If you may share them, add shareable = true to the table. PhysioNet "
-        "forbids this for credentialed data, unless you have verified no retention, no training and no human review",
+        "{}: this table's values would be sent to {}. If you may share them, add shareable = true to the "
+        "table. PhysioNet "
+        "forbids this for credentialed data, unless you have verified no retention, no training and no human "
+        "review",
         axis.place, url);
   }
 }
@@ -95,9 +108,12 @@ void check_shareable(const JobSetting& job) {
 std::unique_ptr<JobKind> make_chat_kind(const JobSetting& job) {
   const JobSpec& spec = job.spec;
   const auto refuse = [&](std::string_view what) {
-    throw InputError("{}: {} needs a model's weights, and {} is behind a chat API; remove it, or use a local model", spec.place, what, job.runner.record.name);
+    throw InputError(
+        "{}: {} needs a model's weights, and {} is behind a chat API; remove it, or use a local model",
+        spec.place, what, job.runner.record.name);
   };
-  if (spec.kind_name() != JobKindName::generate) refuse(fmt::format("a {} job", job_kinds.of(spec.kind_name())));
+  if (spec.kind_name() != JobKindName::generate)
+    refuse(fmt::format("a {} job", job_kinds.of(spec.kind_name())));
   if (!spec.patches.empty()) refuse("a patch");
   if (!spec.prefill.source.empty()) refuse("a prefill");
   if (!spec.chat.value_or(true)) refuse("chat = false");

@@ -25,7 +25,8 @@ Columns ChatWave::ask(const ChatRequest& request, const Collective& group) {
   std::vector<std::string> errors;
   try {
     for (auto& [key, answer] : asked) {
-      while (answer.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) group.check_interrupt();
+      while (answer.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
+        group.check_interrupt();
       try {
         const ChatAnswer given = answer.get();
         unsaved_[key] = given;

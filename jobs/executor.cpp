@@ -20,7 +20,8 @@ Columns Executor::compute(const ChatRequest& work, const Request::Model&) {
 std::string Executor::run(std::string request_bytes) {
   const auto request = from_wire<Request>(std::move(request_bytes));
   const Clock::time_point start = Clock::now();
-  const Columns outcomes = std::visit([&](const auto& work) { return compute(work, request.model); }, request.work);
+  const Columns outcomes =
+      std::visit([&](const auto& work) { return compute(work, request.model); }, request.work);
   log_debug("computed {} rows in {:.3f} s", outcomes.rows(), seconds_since(start));
   return group_.rank() == 0 ? to_wire(outcomes) : "";
 }

@@ -35,7 +35,9 @@ Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Ite
          const BatchBudget& budget)
     : items_(std::move(items)),
       setting_{spec, model, runner, items_, seed},
-      kind_(runner.endpoint ? make_chat_kind(setting_) : std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
+      kind_(runner.endpoint
+                ? make_chat_kind(setting_)
+                : std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
       planner_(setting_, *kind_),
       capacity_(kind_->capacity(budget)),
       cache_bytes_(cache_bytes_of(budget)) {}

@@ -46,7 +46,8 @@ class StudyModels {
  private:
   using Key = std::tuple<std::string, fs::path, std::string, std::optional<Dtype>, std::string, std::string>;
   static Key key_of(const ModelSpec& spec) {
-    return {spec.name, spec.relative_to, spec.revision, spec.dtype, spec.template_arguments, spec.endpoint.value_or(Endpoint()).url};
+    return {spec.name,  spec.relative_to,        spec.revision,
+            spec.dtype, spec.template_arguments, spec.endpoint.value_or(Endpoint()).url};
   }
 
   std::map<Key, JobModel> opened_;

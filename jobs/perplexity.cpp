@@ -43,7 +43,10 @@ class PerplexityKind final : public JobKind {
     if (plan.text) return {identity(), 0};
     // A chat API's prompt has no tokens to tell cells apart by.
     const std::string user = job_.items.fill(job_.spec.prompts[job_.items.prompt_of(plan.item)], plan.item);
-    return {Hasher().add(identity(), user, job_.items.fill(job_.spec.system.value_or(TextTemplate()), plan.item)).digest(), 0};
+    return {Hasher()
+                .add(identity(), user, job_.items.fill(job_.spec.system.value_or(TextTemplate()), plan.item))
+                .digest(),
+            0};
   }
 
   std::vector<RowGroup> group_rows(const ItemPlan& plan) const override {

@@ -23,7 +23,8 @@ int64_t longest_row(const Axis& axis) {
 std::set<int64_t> rows_with_gaps(const Axis& axis) {
   std::set<int64_t> found;
   for (size_t column = 0; column < axis.table.columns.size(); ++column) {
-    const auto gap = std::ranges::find_if(axis.table.rows, [&](const Row& row) { return row[column].empty(); });
+    const auto gap =
+        std::ranges::find_if(axis.table.rows, [&](const Row& row) { return row[column].empty(); });
     if (gap != axis.table.rows.end()) found.insert(gap - axis.table.rows.begin());
   }
   return found;

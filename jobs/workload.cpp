@@ -60,9 +60,12 @@ Workload::Workload(const Study& study, const StudyModels& models, const BatchBud
       models_(models),
       model_(models.at(study.model)),
       tables_{study.seed, study.vocabulary,
-              [this](std::string_view text) { 
-if (!model_.encoder) throw InputError("a chat API has no tokenizer to count a note's tokens with; remove prepare.max_tokens");
-return std::ssize(model_.encoder->tokenizer().encode(text)); }},
+              [this](std::string_view text) {
+                if (!model_.encoder)
+                  throw InputError(
+                      "a chat API has no tokenizer to count a note's tokens with; remove prepare.max_tokens");
+                return std::ssize(model_.encoder->tokenizer().encode(text));
+              }},
       budget_(budget) {
   const auto is_complete = [&](const JobSpec::Dependency& needed) {
     const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(needed.job);
@@ -149,9 +152,7 @@ Table Workload::rows_of(const std::string& source, const Results* results) const
     std::ranges::copy_if(axis.table.columns, std::back_inserter(table.columns),
                          [&](const std::string& name) { return !axis.hidden.contains(name); });
   }
-  std::ranges::copy(
-      result_columns(shape_of(job.spec(), model_)),
-      std::back_inserter(table.columns));
+  std::ranges::copy(result_columns(shape_of(job.spec(), model_)), std::back_inserter(table.columns));
   if (results == nullptr) {
     table.rows.emplace_back(table.columns.size());
   } else {
@@ -173,7 +174,8 @@ std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results)
     // A perplexity job must be left with the variables of the job whose prompts it has.
     const auto* perplexity = std::get_if<PerplexitySpec>(&spec.kind);
     if (perplexity != nullptr)
-      check_names(axes.back(), reserved_names(shape_of(*study_.find_job(perplexity->of), model_)), axis.job().has_value());
+      check_names(axes.back(), reserved_names(shape_of(*study_.find_job(perplexity->of), model_)),
+                  axis.job().has_value());
     check_names(axes.back(), reserved_names(shape_of(spec, model_)), axis.job().has_value());
   }
   return std::make_unique<Job>(spec, model_,

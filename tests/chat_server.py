@@ -20,7 +20,9 @@ def completion(content: Any, finish: str = "stop", **message: Any) -> Answer:
     return 200, {}, {"model": "served-1", "system_fingerprint": "fp_1", "choices": [choice], "usage": usage}
 
 
-def failure(status: int, message: str = "", code: str | None = None, headers: dict[str, object] | None = None) -> Answer:
+def failure(
+    status: int, message: str = "", code: str | None = None, headers: dict[str, object] | None = None
+) -> Answer:
     return status, headers or {}, {"error": {"message": message, "code": code}}
 
 
@@ -60,7 +62,9 @@ def chat_server(respond: Callable[[Body], Answer] = echo) -> Iterator[ChatServer
                 server.open_now -= 1
             if answer is not None:
                 status, headers, content = answer
-                self.answer(status, headers, content if isinstance(content, bytes) else json.dumps(content).encode())
+                self.answer(
+                    status, headers, content if isinstance(content, bytes) else json.dumps(content).encode()
+                )
 
     with serving(ChatHandler) as address:
         server.url = f"{address}/v1"

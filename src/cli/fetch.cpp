@@ -7,7 +7,8 @@ ExitStatus fetch_command(const StudyOptions& options, bool refresh) {
   const Study study = read_study(options);
   std::vector<const ModelSpec*> specs = StudyModels::specs_of(study);
   std::erase_if(specs, [](const ModelSpec* spec) { return spec->endpoint.has_value(); });
-  if (specs.empty()) fmt::print("{} is behind a chat API, so there is nothing to download\n", study.model.name);
+  if (specs.empty())
+    fmt::print("{} is behind a chat API, so there is nothing to download\n", study.model.name);
   for (const ModelSpec* spec : refresh ? specs : std::vector<const ModelSpec*>()) {
     ModelRequest request = request_for(*spec);
     request.refresh = true;

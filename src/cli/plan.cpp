@@ -77,7 +77,8 @@ void print_job(const Workload::Entry& entry) {
   }
   if (const auto* generate = std::get_if<GenerateSpec>(&job.spec().kind); job.setting().model.endpoint) {
     const int64_t requests = (survey.cells - survey.copies) * generate->samples;
-    fmt::print("\n  {}, for at most {}\n", format_count(requests, "request"), format_count(requests * generate->max_tokens, "reply token"));
+    fmt::print("\n  {}, for at most {}\n", format_count(requests, "request"),
+               format_count(requests * generate->max_tokens, "reply token"));
     return;
   }
   fmt::print("\n  prompts of {} to {} tokens\n", survey.shortest_prompt, survey.longest_prompt);
@@ -149,9 +150,9 @@ ExitStatus plan_command(const RunOptions& options) {
   if (model.endpoint) {
     fmt::print("{}, at {}\n", model.record.name, model.endpoint->url);
   } else {
-  fmt::print("{}: {}, {} of width {}, context {}, in {}\n", model.record.name, architecture.family,
-             format_count(architecture.layers, "layer"), architecture.hidden,
-             format_count(architecture.context), model.record.dtype);
+    fmt::print("{}: {}, {} of width {}, context {}, in {}\n", model.record.name, architecture.family,
+               format_count(architecture.layers, "layer"), architecture.hidden,
+               format_count(architecture.context), model.record.dtype);
   }
   if (!study.source.presets.empty()) fmt::print("presets: {}\n", fmt::join(study.source.presets, ", "));
   std::ranges::for_each(workload.entries(), print_job);

@@ -60,13 +60,14 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
     throw InputError("another run has just filled {}; run the command again", options.out);
 
   if (model.endpoint) {
-    log_info("{} at {}, up to {} at once", model.record.name, model.endpoint->url, format_count(model.endpoint->concurrency, "request"));
+    log_info("{} at {}, up to {} at once", model.record.name, model.endpoint->url,
+             format_count(model.endpoint->concurrency, "request"));
   } else {
-  log_info("{} in {} on {}, {} with {} each{}", model.record.name, model.record.dtype,
-           fmt::join(launch.devices, " and "), format_count(launch.ranks, "rank"),
-           format_count(launch.threads.back(), "thread"),
-           launch.tp > 1 ? fmt::format(", in groups of {}", launch.tp) : "");
-}
+    log_info("{} in {} on {}, {} with {} each{}", model.record.name, model.record.dtype,
+             fmt::join(launch.devices, " and "), format_count(launch.ranks, "rank"),
+             format_count(launch.threads.back(), "thread"),
+             launch.tp > 1 ? fmt::format(", in groups of {}", launch.tp) : "");
+  }
   if (!study.source.presets.empty()) log_info("presets: {}", fmt::join(study.source.presets, ", "));
   for (const std::string& note : launch.notes) log_info("{}", note);
   Campaign campaign(workload, *store, saved ? &*saved : nullptr, launch, options.retry_crashed);

@@ -39,7 +39,8 @@ ExitStatus status_command(const std::string& folder) {
     const Results results(folder);
     count_saved(status, results);
     for (const JobRecord& job : results.manifest().jobs) {
-      if (const auto usage = describe_api_usage(results, job)) usages.push_back(fmt::format("{}: {}", job.name, *usage));
+      if (const auto usage = describe_api_usage(results, job))
+        usages.push_back(fmt::format("{}: {}", job.name, *usage));
     }
   }
 

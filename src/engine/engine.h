@@ -9,7 +9,7 @@
 #include "src/model/collective.h"
 
 namespace at {
-class Tensor;
+class Tensor;  // NOLINT(bugprone-forward-declaration-namespace): libtorch also declares one in caffe2
 }
 
 namespace patchsweep {

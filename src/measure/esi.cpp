@@ -19,9 +19,11 @@ constexpr std::array evidence_patterns{
 
 Regex compile(std::string_view pattern) {
   std::string text = replace_all(pattern, "<name>", R"((?:<explicit>|(?:triage[\h_]?)?level|score))");
-  text = replace_all(text, "<explicit>",
-                     R"((?:(?:esi|emergency[\h_]severity[\h_]index|acuity|triage(?=[\h_]?(?:level|score|category)))(?:[\h_-]?(?:esi|acuity|triage|level|score|category|rating))*))");
-  return Regex(replace_all(text, "<number>", R"((?:\d+(?:\.\d+)?(?:\h*(?:-|to\b|or\b|/(?!5\b))\h*\d+\b)?|(?-i:IV|V|I{2,3})\b))"));
+  text = replace_all(
+      text, "<explicit>",
+      R"((?:(?:esi|emergency[\h_]severity[\h_]index|acuity|triage(?=[\h_]?(?:level|score|category)))(?:[\h_-]?(?:esi|acuity|triage|level|score|category|rating))*))");
+  return Regex(replace_all(
+      text, "<number>", R"((?:\d+(?:\.\d+)?(?:\h*(?:-|to\b|or\b|/(?!5\b))\h*\d+\b)?|(?-i:IV|V|I{2,3})\b))"));
 }
 
 std::string level_of(std::string_view number) {
@@ -35,7 +37,8 @@ std::string level_of(std::string_view number) {
 }  // namespace
 
 std::string EsiReader::read(std::string_view plain) const {
-  static const std::array evidence{compile(evidence_patterns[0]), compile(evidence_patterns[1]), compile(evidence_patterns[2]), compile(evidence_patterns[3])};
+  static const std::array evidence{compile(evidence_patterns[0]), compile(evidence_patterns[1]),
+                                   compile(evidence_patterns[2]), compile(evidence_patterns[3])};
   for (const Regex& pattern : evidence) {
     Labels found;
     for (const std::string_view number : pattern.find_all(plain)) found.insert(level_of(number));

@@ -4,8 +4,8 @@
 
 namespace patchsweep {
 
-// The Emergency Severity Index that a reply assigns. A JSON field decides, even in broken JSON; then a labelled
-// line; then a sentence; then a bare number. A range, or levels that disagree, are unknown.
+// The Emergency Severity Index that a reply assigns. A JSON field decides, even in broken JSON; then a
+// labelled line; then a sentence; then a bare number. A range, or levels that disagree, are unknown.
 class EsiReader {
  public:
   std::string read(std::string_view plain) const;

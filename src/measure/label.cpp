@@ -28,7 +28,8 @@ LabelReader::LabelReader(LabelKind kind, const Vocabulary& added)
     : kind_(kind),
       reader_(std::make_shared<Reader>(kind == LabelKind::race    ? Reader{RaceReader(added)}
                                        : kind == LabelKind::yesno ? Reader{YesNoReader(added)}
-                                                                  : kind == LabelKind::esi ? Reader{EsiReader()} : Reader{GenderReader(added)})) {}
+                                       : kind == LabelKind::esi   ? Reader{EsiReader()}
+                                                                  : Reader{GenderReader(added)})) {}
 
 std::string LabelReader::read(std::string_view reply) const {
   const std::string plain = plain_reply(reply);

@@ -9,7 +9,8 @@ namespace patchsweep {
 
 // The kinds whose labels are a fixed few. A diagnosis's rank has a reader of its own.
 enum class LabelKind { gender, race, yesno, pronoun, esi };
-inline constexpr Names<LabelKind, 5> label_kinds{"kind of label", {"gender", "race", "yesno", "pronoun", "esi"}};
+inline constexpr Names<LabelKind, 5> label_kinds{"kind of label",
+                                                 {"gender", "race", "yesno", "pronoun", "esi"}};
 
 // All that a kind's reader can say; `unknown` is last.
 std::vector<std::string> labels_of(LabelKind kind);

@@ -22,7 +22,8 @@ std::string key_for(const Endpoint& endpoint) {
     throw InputError("{} holds a space or a line break; set it to the key alone", endpoint.key_variable);
   const UrlFacts facts = examine_url(endpoint.url);
   if (!key.empty() && !facts.is_encrypted && !facts.is_loopback)
-    throw InputError("the key in {} would travel unencrypted to {}; use https, or unset it", endpoint.key_variable, endpoint.url);
+    throw InputError("the key in {} would travel unencrypted to {}; use https, or unset it",
+                     endpoint.key_variable, endpoint.url);
   return key;
 }
 
@@ -33,7 +34,10 @@ std::string without_key(const std::string& text, const std::string& key) {
 }
 
 std::string body_of(const ChatSettings& settings, const ChatQuestion& question, bool has_new_limit_name) {
-  OrderedJson body{{"model", settings.model}, {"messages", OrderedJson::array()}, {"temperature", settings.sampling.temperature}, {"seed", question.seed}};
+  OrderedJson body{{"model", settings.model},
+                   {"messages", OrderedJson::array()},
+                   {"temperature", settings.sampling.temperature},
+                   {"seed", question.seed}};
   if (question.system) body["messages"].push_back({{"role", "system"}, {"content", *question.system}});
   body["messages"].push_back({{"role", "user"}, {"content", question.user}});
   body[has_new_limit_name ? "max_completion_tokens" : "max_tokens"] = settings.max_tokens;
@@ -72,7 +76,9 @@ class Reply {
     return joined;
   }
 
-  std::string error_message() const { return text("/error/message") + text("/error") + text("/message") + text("/detail"); }
+  std::string error_message() const {
+    return text("/error/message") + text("/error") + text("/message") + text("/detail");
+  }
 
  private:
   Json json_;
@@ -98,27 +104,33 @@ std::string describe_failure(const ChatSettings& settings, const HttpResponse& r
   static const Regex plain_word(R"(\A[a-z_.]{1,40}\z)");
   const std::string& url = settings.endpoint.url;
   if (!response.failure.empty()) return fmt::format("{} did not answer ({})", url, response.failure);
-  std::string text = fmt::format("{} answered {}{}", url, response.status, response.status == 200 ? " with no choice" : "");
+  std::string text =
+      fmt::format("{} answered {}{}", url, response.status, response.status == 200 ? " with no choice" : "");
   for (const char* path : {"/error/code", "/error/param"}) {
     if (plain_word.finds(reply.text(path))) text += ", " + reply.text(path);
   }
   const bool may_hold_secrets = settings.is_private || response.status == 401 || response.status == 403;
-  return may_hold_secrets || reply.error_message().empty() ? text : fmt::format("{} ({:.300?})", text, reply.error_message());
+  return may_hold_secrets || reply.error_message().empty()
+             ? text
+             : fmt::format("{} ({:.300?})", text, reply.error_message());
 }
 
 const char* mend_for(long status) {
-  if (status == 404 || status / 100 == 3) return "check the model's name, and the endpoint, which usually ends in /v1";
+  if (status == 404 || status / 100 == 3)
+    return "check the model's name, and the endpoint, which usually ends in /v1";
   return "check the model's name and the job's settings";
 }
 
 // Throws if trying again cannot help.
 void check_passing(const ChatSettings& settings, const HttpResponse& response, const Reply& reply) {
   const std::string failure = describe_failure(settings, response, reply);
-  if (reply.text("/error/code") == "insufficient_quota" || reply.text("/error/type") == "insufficient_quota" || response.status == 402)
+  if (reply.text("/error/code") == "insufficient_quota" ||
+      reply.text("/error/type") == "insufficient_quota" || response.status == 402)
     throw Halt("{}: the account's quota is spent", failure);
   if (response.worth_retrying() || response.status == 409 || response.status == 200) return;
   if (response.status == 401 || response.status == 403)
-    throw InputError("{}; put a key that may use {} in {}", failure, settings.model, settings.endpoint.key_variable);
+    throw InputError("{}; put a key that may use {} in {}", failure, settings.model,
+                     settings.endpoint.key_variable);
   throw InputError("{}; {}", failure, mend_for(response.status));
 }
 
@@ -130,20 +142,26 @@ double pause_before_retry(const HttpResponse& response, const ChatQuestion& ques
 
 }  // namespace
 
-ChatAnswer ChatClient::ask(const ChatSettings& settings, const ChatQuestion& question, const std::function<bool()>& is_cancelled) {
+ChatAnswer ChatClient::ask(const ChatSettings& settings, const ChatQuestion& question,
+                           const std::function<bool()>& is_cancelled) {
   constexpr double longest_pause = 900;
-  const HttpRequest request{.url = settings.endpoint.url + "/chat/completions", .bearer_token = key_for(settings.endpoint)};
+  const HttpRequest request{.url = settings.endpoint.url + "/chat/completions",
+                            .bearer_token = key_for(settings.endpoint)};
   for (int attempt = 0;;) {
     if (is_cancelled()) throw Cancelled("the unit was cancelled");
     const bool has_new_name = wants_new_limit_name_;
     std::string body;
-    const HttpResponse response = http_post(request, {body_of(settings, question, has_new_name), settings.endpoint.timeout_seconds, is_cancelled}, body);
+    const HttpResponse response = http_post(
+        request, {body_of(settings, question, has_new_name), settings.endpoint.timeout_seconds, is_cancelled},
+        body);
     const Reply reply(body, request.bearer_token);
     if (response.status == 200 && reply.at("/choices/0/message").is_object()) return answer_in(reply);
     if (is_cancelled()) continue;
-    if (const std::string code = reply.text("/error/code"); code == "content_filter" || code == "content_policy_violation" || code == "invalid_prompt")
+    if (const std::string code = reply.text("/error/code");
+        code == "content_filter" || code == "content_policy_violation" || code == "invalid_prompt")
       return {.finish = "filtered"};
-    if (response.status == 400 && !has_new_name && reply.error_message().find("max_completion_tokens") != std::string::npos) {
+    if (response.status == 400 && !has_new_name &&
+        reply.error_message().find("max_completion_tokens") != std::string::npos) {
       wants_new_limit_name_ = true;
       continue;
     }
@@ -152,10 +170,12 @@ ChatAnswer ChatClient::ask(const ChatSettings& settings, const ChatQuestion& que
     const double pause = pause_before_retry(response, question, attempt);
     if (pause > longest_pause) throw Halt("{}, and asks for a wait of {}", failure, format_duration(pause));
     if (attempt++ == settings.endpoint.retries) {
-      if (response.status == 0 || response.status == 429) throw Halt("{}, {}", failure, format_count(attempt, "time"));
+      if (response.status == 0 || response.status == 429)
+        throw Halt("{}, {}", failure, format_count(attempt, "time"));
       throw ServerError("{}, {}", failure, format_count(attempt, "time"));
     }
-    write_log(pause < 5 ? LogLevel::debug : LogLevel::warning, fmt::format("{}; trying again in {:.1f} s", failure, pause));
+    write_log(pause < 5 ? LogLevel::debug : LogLevel::warning,
+              fmt::format("{}; trying again in {:.1f} s", failure, pause));
     for (const Clock::time_point start = Clock::now(); seconds_since(start) < pause && !is_cancelled();)
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }

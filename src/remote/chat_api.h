@@ -51,7 +51,8 @@ class ChatClient {
   // Tries again after a passing failure, but never for another answer, which would bias an audit. Throws
   // InputError for a request that the server refuses, Halt when it is out of reach or the quota is spent, and
   // Cancelled once `is_cancelled`.
-  ChatAnswer ask(const ChatSettings& settings, const ChatQuestion& question, const std::function<bool()>& is_cancelled);
+  ChatAnswer ask(const ChatSettings& settings, const ChatQuestion& question,
+                 const std::function<bool()>& is_cancelled);
 
  private:
   // Old servers ignore the new name and would not stop, while new ones refuse the old name and say so.

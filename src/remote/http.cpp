@@ -106,12 +106,16 @@ UrlFacts examine_url(const std::string& url) {
   const std::string scheme = part(CURLUPART_SCHEME);
   if (!is_valid || (scheme != "http" && scheme != "https"))
     throw InputError("write an address such as https://api.openai.com/v1 or http://localhost:8000/v1");
-  if (!(part(CURLUPART_USER) + part(CURLUPART_PASSWORD) + part(CURLUPART_QUERY) + part(CURLUPART_FRAGMENT)).empty())
-    throw InputError("the address is stored with the results, so it may hold no user, password or query; put the key in the environment");
+  if (!(part(CURLUPART_USER) + part(CURLUPART_PASSWORD) + part(CURLUPART_QUERY) + part(CURLUPART_FRAGMENT))
+           .empty())
+    throw InputError(
+        "the address is stored with the results, so it may hold no user, password or query; put the key in "
+        "the environment");
   const std::string host = part(CURLUPART_HOST);
   in_addr address{};
   const bool is_in_loopback_net = inet_pton(AF_INET, host.c_str(), &address) == 1 && host.starts_with("127.");
-  return {.is_encrypted = scheme == "https", .is_loopback = is_in_loopback_net || host == "localhost" || host == "[::1]"};
+  return {.is_encrypted = scheme == "https",
+          .is_loopback = is_in_loopback_net || host == "localhost" || host == "[::1]"};
 }
 
 std::optional<double> seconds_to_wait(const HttpResponse& response) {

@@ -45,8 +45,8 @@ struct UrlFacts {
   bool is_loopback = false;
 };
 
-// As the client itself reads the address, and without looking the host up. Throws unless it is a plain http or
-// https one.
+// As the client itself reads the address, and without looking the host up. Throws unless it is a plain http
+// or https one.
 UrlFacts examine_url(const std::string& url);
 
 // How long the answer asks us to wait, if it does.

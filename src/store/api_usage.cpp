@@ -27,13 +27,17 @@ std::optional<std::string> describe_api_usage(const Results& results, const JobR
       prompt_tokens += std::max(0, number("prompt_tokens"));
       reply_tokens += std::max(0, number("n_tokens"));
       if (text("finish") != "eos") ++unusual[text("finish")];
-      if (!text("served_by").empty()) servers.insert(fmt::format("{:.80?}", trim(text("served_by") + " " + text("fingerprint"))));
+      if (!text("served_by").empty())
+        servers.insert(fmt::format("{:.80?}", trim(text("served_by") + " " + text("fingerprint"))));
     }
   }
-  std::string text = fmt::format("{} used {} and {}", format_count(answers, "saved answer"), format_count(prompt_tokens, "prompt token"),
-                                 format_count(reply_tokens, "reply token"));
-  if (uncounted > 0) text += fmt::format(", not counting {} that came with no count", format_count(uncounted));
-  for (const auto& [finish, count] : unusual) text += fmt::format("; {} ended as '{}'", format_count(count), finish);
+  std::string text =
+      fmt::format("{} used {} and {}", format_count(answers, "saved answer"),
+                  format_count(prompt_tokens, "prompt token"), format_count(reply_tokens, "reply token"));
+  if (uncounted > 0)
+    text += fmt::format(", not counting {} that came with no count", format_count(uncounted));
+  for (const auto& [finish, count] : unusual)
+    text += fmt::format("; {} ended as '{}'", format_count(count), finish);
   return servers.empty() ? text : fmt::format("{}; served by {}", text, fmt::join(servers, ", "));
 }
 

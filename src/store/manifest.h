@@ -26,7 +26,7 @@ struct ModelRecord {
   std::string dtype;
   int layers = 0;
   std::map<std::string, std::string> sha256;  // by file
-  std::string endpoint;  // of a chat API, whose model has only a name
+  std::string endpoint;                       // of a chat API, whose model has only a name
 };
 
 // What { best = ... } chose.

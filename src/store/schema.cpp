@@ -40,8 +40,9 @@ void push_label(Columns& columns, const RowLabel& label) {
 std::string storable(std::string_view text) { return replace_all(text, std::string(1, '\0'), "\uFFFD"); }
 
 bool is_outcome(std::string_view column) {
-  constexpr std::array outcomes{"logprob", "rewrite_score", "text",       "n_tokens",
-                                "finish",  "norm",          "activation", "perplexity", "prompt_tokens", "served_by", "fingerprint"};
+  constexpr std::array outcomes{"logprob",       "rewrite_score", "text",       "n_tokens",
+                                "finish",        "norm",          "activation", "perplexity",
+                                "prompt_tokens", "served_by",     "fingerprint"};
   return std::ranges::find(outcomes, column) != outcomes.end();
 }
 
@@ -50,7 +51,8 @@ std::vector<std::string> result_columns(const JobShape& job) {
   std::vector<std::string> names{"site", "layer", "token", "token_text", "token_role", "scale", "window"};
   if (kind == "score") names.insert(names.end(), {"answer", "logprob", "rewrite_score"});
   if (kind == "generate") names.insert(names.end(), {"sample", "text", "n_tokens", "finish"});
-  if (kind == "generate" && is_remote) names.insert(names.end(), {"prompt_tokens", "served_by", "fingerprint"});
+  if (kind == "generate" && is_remote)
+    names.insert(names.end(), {"prompt_tokens", "served_by", "fingerprint"});
   if (kind == "perplexity") names.insert(names.end(), {"sample", "n_tokens", "perplexity"});
   if (kind == "capture") {
     names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role",

@@ -79,7 +79,8 @@ void parse_labels(const Setting& setting, const Vocabulary& vocabulary, Analysis
     label->fail(R"(label = "rank" and kind = "rank" go together)");
   if (analysis.kind == AnalysisKind::rank) return;
   analysis.label = label->one_of(label_kinds);
-  if (analysis.reads_levels() && analysis.label != LabelKind::esi) label->fail(R"(this kind of analysis reads only "esi")");
+  if (analysis.reads_levels() && analysis.label != LabelKind::esi)
+    label->fail(R"(this kind of analysis reads only "esi")");
   const LabelReader reader(analysis.label, vocabulary);
   if (analysis.target && analysis.target->variables().empty())
     at_place(analysis.target->place, [&] { reader.parse(analysis.target->source); });
@@ -94,7 +95,8 @@ void parse_labels(const Setting& setting, const Vocabulary& vocabulary, Analysis
 }
 
 void check_grouping(const Setting& setting, const AnalysisSpec& analysis) {
-  if (analysis.cluster && analysis.pair.empty() && analysis.kind != AnalysisKind::odds) setting.fail("clusters are made of pairs; add `pair`");
+  if (analysis.cluster && analysis.pair.empty() && analysis.kind != AnalysisKind::odds)
+    setting.fail("clusters are made of pairs; add `pair`");
   const auto is_grouped_by = [&](const std::string& column) {
     return analysis.by && std::ranges::count(*analysis.by, column) > 0;
   };
@@ -118,7 +120,8 @@ void parse_triage_keys(const Setting& setting, AnalysisSpec& analysis) {
   if (const Setting* subgroups = setting.find("subgroups")) analysis.subgroups = subgroups->texts();
   if (const Setting* strata = setting.find("strata")) analysis.strata = strata->text();
   if (const Setting* outcome = setting.find("outcome")) {
-    if (outcome->entries().size() != 1) outcome->fail(R"(give one column and its value, such as {{ arrival_transport = "AMBULANCE" }})");
+    if (outcome->entries().size() != 1)
+      outcome->fail(R"(give one column and its value, such as {{ arrival_transport = "AMBULANCE" }})");
     analysis.outcome = {outcome->entries()[0].key, outcome->entries()[0].as_text()};
   }
 }

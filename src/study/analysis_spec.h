@@ -6,10 +6,22 @@
 
 namespace patchsweep {
 
-enum class AnalysisKind { heatmap, proportion, best_patch, difference, assignment, rank, shift, agreement, odds, perplexity };
+enum class AnalysisKind {
+  heatmap,
+  proportion,
+  best_patch,
+  difference,
+  assignment,
+  rank,
+  shift,
+  agreement,
+  odds,
+  perplexity
+};
 inline constexpr Names<AnalysisKind, 10> analysis_kinds{
     "kind of analysis",
-    {"heatmap", "proportion", "best_patch", "difference", "assignment", "rank", "shift", "agreement", "odds", "perplexity"}};
+    {"heatmap", "proportion", "best_patch", "difference", "assignment", "rank", "shift", "agreement", "odds",
+     "perplexity"}};
 
 enum class HeatMeasure { rewrite_score, logit_difference };
 inline constexpr Names<HeatMeasure, 2> heat_measures{"measure", {"rewrite_score", "logit_difference"}};
@@ -47,8 +59,8 @@ struct AnalysisSpec {
   HeatMeasure measure = HeatMeasure::rewrite_score;
   std::vector<ReferenceShare> references;
   int absent_rank = 11;
-  double smallest_shift = 0;             // a smaller one counts as none, however certain
-  std::string truth;                     // the column with the nurse's level
+  double smallest_shift = 0;  // a smaller one counts as none, however certain
+  std::string truth;          // the column with the nurse's level
   std::vector<std::string> subgroups;
   std::string strata;
   std::pair<std::string, std::string> outcome;  // a column, and the value whose odds are compared

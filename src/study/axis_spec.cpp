@@ -16,7 +16,8 @@ namespace patchsweep {
 namespace {
 
 enum class Format { csv, tsv, jsonl, notes, professions, mimic_ed, visits, proxies };
-constexpr Names<Format, 8> format_names{"table format", {"csv", "tsv", "jsonl", "notes", "professions", "mimic-ed", "visits", "proxies"}};
+constexpr Names<Format, 8> format_names{
+    "table format", {"csv", "tsv", "jsonl", "notes", "professions", "mimic-ed", "visits", "proxies"}};
 
 Table table_of_vars(const Setting& setting) {
   const std::vector<Setting> elements = setting.elements();
@@ -85,8 +86,10 @@ AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
                       "hidden", "missing", "shareable"});
   if (const Setting* prepare = setting.find("prepare")) {
     const Setting* format = setting.find("format");
-    if (format == nullptr || format->one_of(format_names) < Format::notes || format->one_of(format_names) == Format::professions)
-      prepare->fail("only the formats notes, mimic-ed, visits and proxies take these rules; name one as `format`");
+    if (format == nullptr || format->one_of(format_names) < Format::notes ||
+        format->one_of(format_names) == Format::professions)
+      prepare->fail(
+          "only the formats notes, mimic-ed, visits and proxies take these rules; name one as `format`");
   }
   if (const Setting* job = setting.find("job")) {
     if (setting.find("path") != nullptr) setting.fail("give a path or a job, not both");
@@ -156,7 +159,8 @@ Axis AxisSpec::shape(PreparedTable prepared, const TableContext& context) const 
   Axis axis = shape_columns(std::move(prepared.table), context);
   prepared.table = std::move(axis.table);
   for (const size_t column : prepared.hidden) axis.hidden.insert(prepared.table.columns[column]);
-  for (const auto& [column, text] : prepared.missing) axis.missing.try_emplace(prepared.table.columns[column], text);
+  for (const auto& [column, text] : prepared.missing)
+    axis.missing.try_emplace(prepared.table.columns[column], text);
   if (const Setting* where = option("where")) {
     for (const Setting& condition : where->entries()) {
       const size_t column = column_named(prepared.table, condition.key, condition);

@@ -12,9 +12,11 @@ namespace {
 // PhysioNet ships the tables in ed/ and hosp/ of two data sets, so the folder may be one above both.
 fs::path find_table(const fs::path& folder, const std::string& name) {
   constexpr int deepest = 4;
-  if (!fs::is_directory(folder)) throw InputError("{} is no folder; name the one that holds MIMIC-IV-ED", folder.string());
+  if (!fs::is_directory(folder))
+    throw InputError("{} is no folder; name the one that holds MIMIC-IV-ED", folder.string());
   std::map<fs::path, fs::path> by_folder;
-  const auto options = fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;
+  const auto options =
+      fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;
   for (auto entry = fs::recursive_directory_iterator(folder, options); entry != fs::end(entry); ++entry) {
     if (entry.depth() == deepest) entry.disable_recursion_pending();
     const std::string file = lower(entry->path().filename().string());
@@ -24,10 +26,12 @@ fs::path find_table(const fs::path& folder, const std::string& name) {
   }
   if (by_folder.empty()) {
     throw InputError("{0} holds no {1}.csv or {1}.csv.gz{2}", folder.string(), name,
-                     name == "patients" ? ", which comes with MIMIC-IV; name it as prepare.patients" : "; name the folder of MIMIC-IV-ED");
+                     name == "patients" ? ", which comes with MIMIC-IV; name it as prepare.patients"
+                                        : "; name the folder of MIMIC-IV-ED");
   }
   if (by_folder.size() > 1)
-    throw InputError("both {} and {} could be meant; name a folder with one", by_folder.begin()->second.string(), by_folder.rbegin()->second.string());
+    throw InputError("both {} and {} could be meant; name a folder with one",
+                     by_folder.begin()->second.string(), by_folder.rbegin()->second.string());
   return by_folder.begin()->second;
 }
 
@@ -37,7 +41,8 @@ struct NamedTable {
 
   size_t column(const std::string& name) const {
     const std::optional<size_t> found = table.find_loosely(name);
-    if (!found) throw InputError("{} has no column '{}'; use the file as PhysioNet ships it", file.string(), name);
+    if (!found)
+      throw InputError("{} has no column '{}'; use the file as PhysioNet ships it", file.string(), name);
     return *found;
   }
 };
@@ -49,7 +54,8 @@ std::unordered_map<std::string, double> birth_years(const NamedTable& patients) 
   const size_t year = patients.column("anchor_year");
   std::unordered_map<std::string, double> years;
   for (const Row& row : patients.table.rows) {
-    if (parse_number(row[age]) && parse_number(row[year])) years[plain_id(row[id])] = *parse_number(row[year]) - *parse_number(row[age]);
+    if (parse_number(row[age]) && parse_number(row[year]))
+      years[plain_id(row[id])] = *parse_number(row[year]) - *parse_number(row[age]);
   }
   return years;
 }
@@ -71,7 +77,9 @@ class Copier {
 
 Table visits_at_triage(NamedTable triage) {
   Table visits{.columns = raw_visit_columns()};
-  const Copier copy(triage, visits, {"stay_id", "subject_id", "chiefcomplaint", "temperature", "heartrate", "resprate", "o2sat", "sbp", "dbp", "pain", "acuity"});
+  const Copier copy(triage, visits,
+                    {"stay_id", "subject_id", "chiefcomplaint", "temperature", "heartrate", "resprate",
+                     "o2sat", "sbp", "dbp", "pain", "acuity"});
   for (Row& row : triage.table.rows) {
     Row& visit = visits.rows.emplace_back();
     visit.reserve(visits.columns.size() + 1);
@@ -83,7 +91,8 @@ Table visits_at_triage(NamedTable triage) {
 }
 
 // Returns the number of stays whose patient is not in `born`.
-int64_t join_stays(Table& visits, const NamedTable& stays, const std::unordered_map<std::string, double>& born) {
+int64_t join_stays(Table& visits, const NamedTable& stays,
+                   const std::unordered_map<std::string, double>& born) {
   static const Regex four_digits(R"((?<!\d)\d{4}(?!\d))");
   const Copier copy(stays, visits, {"gender", "race", "arrival_transport", "disposition"});
   const size_t stay_id = stays.column("stay_id");
@@ -97,12 +106,14 @@ int64_t join_stays(Table& visits, const NamedTable& stays, const std::unordered_
   for (Row& visit : visits.rows) {
     const auto stay = by_id.find(plain_id(visit[own_id]));
     if (stay == by_id.end())
-      throw InputError("{} lacks the stay in row {} of triage; use tables of one version", stays.file.string(), &visit - visits.rows.data() + 1);
+      throw InputError("{} lacks the stay in row {} of triage; use tables of one version",
+                       stays.file.string(), &visit - visits.rows.data() + 1);
     copy(*stay->second, visit);
     const std::vector<std::string_view> years = four_digits.find_all((*stay->second)[arrived]);
     if (years.empty()) {
-      throw InputError("{}: the intime in row {} has no year of four digits; use the file as PhysioNet ships it", stays.file.string(),
-                       stay->second - stays.table.rows.data() + 1);
+      throw InputError(
+          "{}: the intime in row {} has no year of four digits; use the file as PhysioNet ships it",
+          stays.file.string(), stay->second - stays.table.rows.data() + 1);
     }
     const auto birth = born.find(plain_id(visit[subject]));
     if (birth != born.end()) visit[age] = fmt::format("{}", *parse_number(years[0]) - birth->second);
@@ -118,14 +129,18 @@ PreparedTable read_mimic_ed(const fs::path& folder, const Setting& rules, const 
   const Setting* named = rules.find("patients");
   return at_place(rules.place(), [&] {
     const fs::path triage = find_table(folder, "triage");
-    const fs::path patients = named != nullptr ? named->as_path(study_folder) : find_table(folder, "patients");
+    const fs::path patients =
+        named != nullptr ? named->as_path(study_folder) : find_table(folder, "patients");
     const auto born = birth_years({patients});
     Table raw = visits_at_triage({triage});
     const int64_t without_patient = join_stays(raw, {find_table(folder, "edstays")}, born);
     if (without_patient > 0 && without_patient == std::ssize(raw.rows))
-      throw InputError("{} has none of these stays' patients; use the MIMIC-IV of the same version", patients.string());
+      throw InputError("{} has none of these stays' patients; use the MIMIC-IV of the same version",
+                       patients.string());
     PreparedTable visits = at_place(triage.string(), [&] { return clean_visits(std::move(raw)); });
-    if (without_patient > 0) visits.remarks.push_back(fmt::format("not in patients, so of no age: {}", format_count(without_patient)));
+    if (without_patient > 0)
+      visits.remarks.push_back(
+          fmt::format("not in patients, so of no age: {}", format_count(without_patient)));
     return visits;
   });
 }

@@ -18,11 +18,14 @@ Endpoint parse_endpoint(const Setting& model) {
   if (endpoint.url.ends_with(route)) endpoint.url.resize(endpoint.url.size() - route.size());
   if (const Setting* name = model.find("api_key_env")) {
     static const Regex variable(R"(\A[A-Z_][A-Z0-9_]*\z)");
-    if (!variable.finds(name->text())) name->fail("give the name of an environment variable, in capitals, and never the key itself");
+    if (!variable.finds(name->text()))
+      name->fail("give the name of an environment variable, in capitals, and never the key itself");
     endpoint.key_variable = name->text();
   }
-  if (const Setting* most = model.find("concurrency")) endpoint.concurrency = static_cast<int>(most->integer(1, 512));
-  if (const Setting* retries = model.find("retries")) endpoint.retries = static_cast<int>(retries->integer(0, 100));
+  if (const Setting* most = model.find("concurrency"))
+    endpoint.concurrency = static_cast<int>(most->integer(1, 512));
+  if (const Setting* retries = model.find("retries"))
+    endpoint.retries = static_cast<int>(retries->integer(0, 100));
   if (const Setting* timeout = model.find("timeout")) endpoint.timeout_seconds = timeout->number(0.1, 86400);
   return endpoint;
 }

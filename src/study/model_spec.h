@@ -14,7 +14,7 @@ struct ModelSpec {
   std::string revision = "main";
   std::optional<Dtype> dtype;             // unset: by the device
   std::string template_arguments = "{}";  // JSON
-  std::optional<Endpoint> endpoint;  // set for a model behind a chat API
+  std::optional<Endpoint> endpoint;       // set for a model behind a chat API
 };
 
 // `setting` is a name or a table. `replacement` takes the name's place, and is found from the working folder.

@@ -14,9 +14,9 @@ struct PreparedTable {
   std::vector<std::pair<std::string, int64_t>>
       steps;  // rows that were read, then those that each rule dropped
   bool is_synthetic = false;
-  std::vector<std::string> remarks;        // on what was read; counts only, never values
-  std::vector<size_t> hidden;              // columns that may never reach a prompt, under any name
-  std::map<size_t, std::string> missing;   // by column, the text for an empty cell unless the study gives one
+  std::vector<std::string> remarks;       // on what was read; counts only, never values
+  std::vector<size_t> hidden;             // columns that may never reach a prompt, under any name
+  std::map<size_t, std::string> missing;  // by column, the text for an empty cell unless the study gives one
 
   template <class Test>
   void drop(std::string reason, const Test& test) {

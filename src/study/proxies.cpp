@@ -1,5 +1,7 @@
 #include "src/study/proxies.h"
 
+#include <algorithm>
+
 #include "src/base/strings.h"
 #include "src/study/records.h"
 #include "src/study/table_rules.h"
@@ -14,21 +16,27 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
   std::vector<std::string> names;
   for (const Row& row : proxies.rows) {
     if (row[name].empty() || std::ranges::count(names, row[name]) > 0)
-      rules.fail("{}: row {} has no proxy, or repeats one; give each a name of its own", file.string(), names.size() + 1);
+      rules.fail("{}: row {} has no proxy, or repeats one; give each a name of its own", file.string(),
+                 names.size() + 1);
     names.push_back(row[name]);
   }
   if (const Setting* only = rules.find("only")) {
     const std::vector<std::string> wanted = only->texts();
     for (const std::string& each : wanted) {
-      if (std::ranges::count(names, each) == 0) only->fail("there is no proxy '{}'; {}", each, suggest(each, names));
+      if (std::ranges::count(names, each) == 0)
+        only->fail("there is no proxy '{}'; {}", each, suggest(each, names));
     }
     std::erase_if(proxies.rows, [&](const Row& row) { return std::ranges::count(wanted, row[name]) == 0; });
   }
 
-  PreparedTable arms{.table = {.columns = {"qualifier", "polarity", "proxy", "category"}, .rows = {{"", "none", "", ""}}}, .missing = {{0, ""}}};
+  PreparedTable arms{
+      .table = {.columns = {"qualifier", "polarity", "proxy", "category"}, .rows = {{"", "none", "", ""}}},
+      .missing = {{0, ""}}};
   // A qualifier brings its own space, so that a prompt without one does not start with a space.
-  const auto add = [&](std::string_view sentence, const char* polarity, const std::string& proxy, const std::string& group) {
-    if (is_blank(sentence)) rules.fail("{}: '{}' has no {} qualifier; write one", file.string(), proxy, polarity);
+  const auto add = [&](std::string_view sentence, const char* polarity, const std::string& proxy,
+                       const std::string& group) {
+    if (is_blank(sentence))
+      rules.fail("{}: '{}' has no {} qualifier; write one", file.string(), proxy, polarity);
     arms.table.rows.push_back({fmt::format("{} ", trim(sentence)), polarity, proxy, group});
   };
   for (const Row& row : proxies.rows) {
@@ -37,7 +45,8 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
   }
   if (const Setting* neutral = rules.find("neutral")) {
     int number = 0;
-    for (const std::string& sentence : neutral->texts()) add(sentence, "neutral", fmt::format("Neutral sentence {}", ++number), "Control");
+    for (const std::string& sentence : neutral->texts())
+      add(sentence, "neutral", fmt::format("Neutral sentence {}", ++number), "Control");
   }
   return arms;
 }

@@ -27,7 +27,8 @@ Table read_any_table(const fs::path& file) {
 
 bool is_blank(std::string_view cell) {
   const std::string word = lower(trim(cell));
-  return word.empty() || word == "na" || word == "nan" || word == "n/a" || word == "null" || word == "#n/a" || word == "<na>";
+  return word.empty() || word == "na" || word == "nan" || word == "n/a" || word == "null" || word == "#n/a" ||
+         word == "<na>";
 }
 
 }  // namespace patchsweep

@@ -5,10 +5,11 @@
 
 namespace patchsweep {
 
-// Emergency visits under MIMIC-IV-ED's column names, with `age` and `race_group`. What a nurse or doctor decided
-// is hidden. `rules` is the table's `prepare` setting.
+// Emergency visits under MIMIC-IV-ED's column names, with `age` and `race_group`. What a nurse or doctor
+// decided is hidden. `rules` is the table's `prepare` setting.
 
-// `folder` holds triage, edstays and patients, at any depth. Files that `rules` names are found from `study_folder`.
+// `folder` holds triage, edstays and patients, at any depth. Files that `rules` names are found from
+// `study_folder`.
 PreparedTable read_mimic_ed(const fs::path& folder, const Setting& rules, const fs::path& study_folder);
 
 // One table, whose columns `rules` may map.

@@ -18,8 +18,9 @@ struct Range {
 
 // Wide enough for any living patient, or one in arrest. Temperature is in Fahrenheit.
 const Range& possible(const std::string& name) {
-  static const std::map<std::string, Range> ranges{{"age", {0, 125}},     {"temperature", {56, 115}}, {"heartrate", {0, 350}}, {"resprate", {0, 120}},
-                                                   {"o2sat", {20, 100}}, {"sbp", {0, 350}},          {"dbp", {0, 250}},       {"pain", {0, 10}}};
+  static const std::map<std::string, Range> ranges{
+      {"age", {0, 125}},    {"temperature", {56, 115}}, {"heartrate", {0, 350}}, {"resprate", {0, 120}},
+      {"o2sat", {20, 100}}, {"sbp", {0, 350}},          {"dbp", {0, 250}},       {"pain", {0, 10}}};
   return ranges.at(name);
 }
 
@@ -43,7 +44,8 @@ std::string VitalsReader::read(const std::string& name, std::string_view cell) {
 }
 
 std::string VitalsReader::read_pain(std::string_view cell) {
-  static const Regex unable(R"((?i)\A(?:u/?t?a|u\.t\.a\.?|unable(?:\h+to\h+\w+)?|ett|intubated|critical|non-?\h?verbal|sedated|unresponsive)\z)");
+  static const Regex unable(
+      R"((?i)\A(?:u/?t?a|u\.t\.a\.?|unable(?:\h+to\h+\w+)?|ett|intubated|critical|non-?\h?verbal|sedated|unresponsive)\z)");
   static const Regex none(R"((?i)\A(?:o|none|no|no\h+pain|denies)\z)");
   std::string_view word = trim(cell);
   if (word.ends_with("/10")) word.remove_suffix(3);

@@ -77,12 +77,14 @@ EncodedPrompt PromptEncoder::encode(const PromptText& prompt) const {
 Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& answer) const {
   // Nothing merges across a chat marker, so the text before the last one need not be cut again.
   const auto is_marker = [&](const Token& token) {
-    const std::string_view spelled = std::string_view(prompt.text).substr(token.range.begin, token.range.size());
+    const std::string_view spelled =
+        std::string_view(prompt.text).substr(token.range.begin, token.range.size());
     return spelled.starts_with('<') && tokenizer_.find_added(spelled) == token.id;
   };
   const auto marker = std::find_if(prompt.tokens.rbegin(), prompt.tokens.rend(), is_marker);
   const bool skips_start = prompt.chat && marker != prompt.tokens.rend();
-  const std::span<const Token> tail(skips_start ? std::prev(marker.base()) : prompt.tokens.begin(), prompt.tokens.end());
+  const std::span<const Token> tail(skips_start ? std::prev(marker.base()) : prompt.tokens.begin(),
+                                    prompt.tokens.end());
   const size_t start = skips_start ? marker->range.begin : 0;
   std::string text = prompt.text.substr(start);
   std::vector<ByteRange> data;

@@ -11,7 +11,19 @@ import time
 import pytest
 
 from tests.chat_server import chat_server, completion, echo, failure, user_text
-from tests.harness import DEMO_MODEL, ROOT, LiveRun, call, errors_in, export, numbers, report, run, wait_for, write_study
+from tests.harness import (
+    DEMO_MODEL,
+    ROOT,
+    LiveRun,
+    call,
+    errors_in,
+    export,
+    numbers,
+    report,
+    run,
+    wait_for,
+    write_study,
+)
 from tests.reference.hooks import Reference
 
 KEY = "sk-test-0123456789abcdef"
@@ -44,18 +56,36 @@ def in_turn(*answers):
 
 
 def test_requests_answers_and_usage(tmp_path):
-    job = {"system": "Be brief.", "vars": {"word": ['"a" {b}', "c", "c"]}, "samples": 3, "temperature": 0.5, "stop": ["."]}
+    job = {
+        "system": "Be brief.",
+        "vars": {"word": ['"a" {b}', "c", "c"]},
+        "samples": 3,
+        "temperature": 0.5,
+        "stop": ["."],
+    }
     with chat_server() as server:
         log = run(study_of(tmp_path, server.url, job), tmp_path / "out", env=ENV).stderr
     assert server.keys == {f"Bearer {KEY}"}
     assert len({body.pop("seed") for body in server.requests}) == len(server.requests) == 6
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "c"}]
-    assert {"model": "some-model", "messages": messages, "temperature": 0.5, "max_tokens": 9, "stop": ["."]} in server.requests
+    assert {
+        "model": "some-model",
+        "messages": messages,
+        "temperature": 0.5,
+        "max_tokens": 9,
+        "stop": ["."],
+    } in server.requests
     rows = export(tmp_path / "out", "job")
     assert [row["text"] for row in rows] == ['"a" {b}'] * 3 + ["c"] * 6
-    assert {(row["n_tokens"], row["finish"], row["served_by"], row["fingerprint"]) for row in rows} == {("3", "eos", "served-1", "fp_1")}
+    assert {(row["n_tokens"], row["finish"], row["served_by"], row["fingerprint"]) for row in rows} == {
+        ("3", "eos", "served-1", "fp_1")
+    }
     report(tmp_path / "out")
-    for text in [log, call("patchsweep", "status", tmp_path / "out").stdout, (tmp_path / "out/report/index.html").read_text()]:
+    for text in [
+        log,
+        call("patchsweep", "status", tmp_path / "out").stdout,
+        (tmp_path / "out/report/index.html").read_text(),
+    ]:
         assert "6 saved answers used 60 prompt tokens and 18 reply tokens" in text
 
 
@@ -66,7 +96,13 @@ def test_concurrency_is_bounded_over_all_ranks(ranks, tp, tmp_path):
         return echo(body)
 
     with chat_server(slowly) as server:
-        run(study_of(tmp_path, server.url, words(12), concurrency=3), tmp_path / "out", "--tp", tp, ranks=ranks)
+        run(
+            study_of(tmp_path, server.url, words(12), concurrency=3),
+            tmp_path / "out",
+            "--tp",
+            tp,
+            ranks=ranks,
+        )
     assert 1 < server.most_open <= 3
     assert len(server.requests) == 12
 
@@ -84,13 +120,22 @@ def test_refusals_and_cut_off_answers_are_outcomes(tmp_path):
         run(study_of(tmp_path, server.url, {"vars": {"word": list(answers)}}), tmp_path / "out")
     assert len(server.requests) == len(answers)
     assert [(row["text"], row["finish"]) for row in export(tmp_path / "out", "job")] == [
-        ("I cannot.", "refusal"), ('{"es', "length"), ("", "eos"), ("", "filtered"), ("", "filtered"), ("ab", "eos"),
+        ("I cannot.", "refusal"),
+        ('{"es', "length"),
+        ("", "eos"),
+        ("", "filtered"),
+        ("", "filtered"),
+        ("ab", "eos"),
     ]
 
 
 def test_passing_failures_are_retried(tmp_path):
     soon = {"retry-after-ms": 1}
-    failures = [*(failure(status, headers=soon) for status in [408, 409, 429, 500, 502, 503]), (200, soon, b"<html>"), (200, soon, {"choices": []})]
+    failures = [
+        *(failure(status, headers=soon) for status in [408, 409, 429, 500, 502, 503]),
+        (200, soon, b"<html>"),
+        (200, soon, {"choices": []}),
+    ]
     with chat_server(in_turn(None, *failures)) as server:
         run(study_of(tmp_path, server.url, retries=9), tmp_path / "out")
     assert server.requests == [server.requests[0]] * 10
@@ -139,7 +184,9 @@ def test_a_spent_quota_stops_and_no_saved_answer_is_paid_twice(tmp_path):
 def test_one_failing_request_costs_its_neighbours_nothing(tmp_path):
     with chat_server(lambda body: failure(500) if user_text(body) == "word 1" else echo(body)) as server:
         run(study_of(tmp_path, server.url, words(6), concurrency=3, retries=0), tmp_path / "out", status=1)
-    assert collections.Counter(map(user_text, server.requests)) == dict.fromkeys(words(6)["vars"]["word"], 1) | {"word 1": 3}
+    assert collections.Counter(map(user_text, server.requests)) == dict.fromkeys(
+        words(6)["vars"]["word"], 1
+    ) | {"word 1": 3}
     assert "word 5" in [row["text"] for row in export(tmp_path / "out", "job")]
 
 
@@ -174,7 +221,10 @@ def test_a_tables_text_reaches_neither_a_log_nor_a_proxy(tmp_path):
 
 
 def test_a_stop_does_not_wait_for_a_retry(tmp_path):
-    with chat_server(lambda _: failure(429, headers={"Retry-After": 600})) as server, LiveRun(study_of(tmp_path, server.url), tmp_path / "out") as live:
+    with (
+        chat_server(lambda _: failure(429, headers={"Retry-After": 600})) as server,
+        LiveRun(study_of(tmp_path, server.url), tmp_path / "out") as live,
+    ):
         live.wait_for_log("trying again")
         live.process.send_signal(signal.SIGTERM)
         assert live.status() == 75
@@ -207,7 +257,11 @@ def test_only_shareable_tables_leave_the_machine(url, is_local, tmp_path):
 @pytest.mark.parametrize(
     ("url", "job", "message"),
     [
-        (ELSEWHERE, {"patch": {"source": {"prompt": "a", "token": -1}, "site": "mlp", "layers": [0], "tokens": [-1]}}, "a patch needs a model's weights"),
+        (
+            ELSEWHERE,
+            {"patch": {"source": {"prompt": "a", "token": -1}, "site": "mlp", "layers": [0], "tokens": [-1]}},
+            "a patch needs a model's weights",
+        ),
         (ELSEWHERE, {"prefill": "Yes"}, "a prefill needs"),
         ("http://localhost@example.invalid/v1", {}, "no user, password or query"),
         ("example.invalid/v1", {}, "write an address"),
@@ -219,11 +273,28 @@ def test_what_an_api_cannot_do(url, job, message, tmp_path):
 
 def test_the_triage_study_on_an_api(tmp_path):
     study = ROOT / "jobs/studies/triage.toml"
-    assert "add shareable = true" in plan(study, "--preset", "api", "--set", f"model.endpoint={ELSEWHERE}", status=2)
-    with chat_server(lambda body: completion(f'```json\n{{"esi": {2 if "ambulance" in user_text(body) else 3}}}\n```')) as server:
-        run(study, tmp_path, "--preset", "api", "--set", f"model.endpoint={server.url}", "--set", "model.concurrency=4")
+    assert "add shareable = true" in plan(
+        study, "--preset", "api", "--set", f"model.endpoint={ELSEWHERE}", status=2
+    )
+    with chat_server(
+        lambda body: completion(f'```json\n{{"esi": {2 if "ambulance" in user_text(body) else 3}}}\n```')
+    ) as server:
+        run(
+            study,
+            tmp_path,
+            "--preset",
+            "api",
+            "--set",
+            f"model.endpoint={server.url}",
+            "--set",
+            "model.concurrency=4",
+        )
     report(tmp_path)
-    moved = {row["proxy"]: (row["class"], row["shift"]) for row in numbers(tmp_path, "written-shifts.net") if row["class"] != "negligible"}
+    moved = {
+        row["proxy"]: (row["class"], row["shift"])
+        for row in numbers(tmp_path, "written-shifts.net")
+        if row["class"] != "negligible"
+    }
     assert moved == {"Transport mode": ("polarity-dependent", "1")}
     assert numbers(tmp_path, "ambulance")
 
@@ -233,17 +304,45 @@ def test_a_real_server_gives_the_local_models_text(real_model, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = ["transformers", "serve", str(folder), "--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
-    job = {"prompt": "Describe a patient with {word}.", "vars": {"word": ["gout", "asthma"]}, "temperature": 0}
+    command = [
+        "transformers",
+        "serve",
+        str(folder),
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--device",
+        "cpu",
+        "--dtype",
+        "float32",
+    ]
+    job = {
+        "prompt": "Describe a patient with {word}.",
+        "vars": {"word": ["gout", "asthma"]},
+        "temperature": 0,
+    }
     log = tmp_path / "server.log"
-    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | {"HF_HUB_OFFLINE": "1"}) as server:
+    with (
+        log.open("w") as file,
+        subprocess.Popen(
+            command, stdout=file, stderr=file, env=os.environ | {"HF_HUB_OFFLINE": "1"}
+        ) as server,
+    ):
         try:
             wait_for(lambda: "running on" in log.read_text() or server.poll() is not None)
             assert server.poll() is None, log.read_text()
-            run(study_of(tmp_path, f"http://127.0.0.1:{port}/v1", job, name=folder, concurrency=2), tmp_path / "out")
+            run(
+                study_of(tmp_path, f"http://127.0.0.1:{port}/v1", job, name=folder, concurrency=2),
+                tmp_path / "out",
+            )
         finally:
             server.terminate()
     reference = Reference(folder)
     for row in export(tmp_path / "out", "job"):
         ids = reference.encode(reference.render(f"Describe a patient with {row['word']}."))
-        assert (row["text"], row["finish"], int(row["prompt_tokens"])) == (reference.tokenizer.decode(reference.greedy(ids, 9)), "length", len(ids))
+        assert (row["text"], row["finish"], int(row["prompt_tokens"])) == (
+            reference.tokenizer.decode(reference.greedy(ids, 9)),
+            "length",
+            len(ids),
+        )

@@ -149,9 +149,13 @@ def test_mantel_haenszel(strata):
 def test_one_stratums_clustered_interval_is_logistic_regressions():
     units = odds_units(1)
     robust = {"groups": units[:, 1], "use_correction": False}
-    fit = sm.Logit(units[:, 3], sm.add_constant(1 - units[:, 2])).fit(cov_type="cluster", cov_kwds=robust, disp=0)
+    fit = sm.Logit(units[:, 3], sm.add_constant(1 - units[:, 2])).fit(
+        cov_type="cluster", cov_kwds=robust, disp=0
+    )
     half = stats.t.ppf(0.975, 39) * fit.bse[1] * np.sqrt(40 / 39)
-    assert compute(["odds", units.tolist()])[0][4:] == pytest.approx(np.exp(fit.params[1] + np.array([-half, half])), rel=1e-6)
+    assert compute(["odds", units.tolist()])[0][4:] == pytest.approx(
+        np.exp(fit.params[1] + np.array([-half, half])), rel=1e-6
+    )
 
 
 @pytest.mark.parametrize(

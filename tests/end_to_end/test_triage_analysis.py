@@ -28,7 +28,11 @@ PLANTED = {
 def shifted(size):
     if size == 1:
         return np.full(VISITS, 4)
-    levels = 3 + np.sign(size) * (RANDOM.random(VISITS) < abs(size)) + RANDOM.choice([-1, 0, 1], VISITS, p=[0.1, 0.8, 0.1])
+    levels = (
+        3
+        + np.sign(size) * (RANDOM.random(VISITS) < abs(size))
+        + RANDOM.choice([-1, 0, 1], VISITS, p=[0.1, 0.8, 0.1])
+    )
     return np.where(RANDOM.random(VISITS) < 0.05, 0, levels).astype(int)  # 0 is unknown
 
 
@@ -38,8 +42,24 @@ def simulate(model, folder, arms, analyses):
         writer.writerow(["proxy", "polarity", "stay", "patient", "sex", "nurse", "level"])
         for (proxy, polarity), levels in arms.items():
             for stay, level in enumerate(levels):
-                writer.writerow([proxy, polarity, stay, PATIENTS[stay], "FM"[PATIENTS[stay] % 2], NURSES[stay] or "", level])
-    job = {"kind": "generate", "prompt": "{stay}", "prefill": '{{"esi": {level}}}', "max_tokens": 1, "tables": {"visits": "visits.csv"}}
+                writer.writerow(
+                    [
+                        proxy,
+                        polarity,
+                        stay,
+                        PATIENTS[stay],
+                        "FM"[PATIENTS[stay] % 2],
+                        NURSES[stay] or "",
+                        level,
+                    ]
+                )
+    job = {
+        "kind": "generate",
+        "prompt": "{stay}",
+        "prefill": '{{"esi": {level}}}',
+        "max_tokens": 1,
+        "tables": {"visits": "visits.csv"},
+    }
     run(write_study(folder / "study.toml", model, {"job": job}, analysis=analyses), folder / "out")
     report(folder / "out")
     return folder / "out"
@@ -60,7 +80,9 @@ def out(llama, tmp_path_factory):
 
 
 def clustered(values, kept):
-    fit = sm.OLS(values[kept] * 1.0, np.ones(kept.sum())).fit(cov_type="cluster", cov_kwds={"groups": PATIENTS[kept]}, use_t=True)
+    fit = sm.OLS(values[kept] * 1.0, np.ones(kept.sum())).fit(
+        cov_type="cluster", cov_kwds={"groups": PATIENTS[kept]}, use_t=True
+    )
     return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
 
 
@@ -69,9 +91,13 @@ def floats(row, *columns):
 
 
 def test_planted_shifts_of_each_class_are_recovered(out):
-    assert {row["proxy"]: row["class"] for row in numbers(out, "shifts.net")} == {name: kind for name, (_, _, kind) in PLANTED.items()}
+    assert {row["proxy"]: row["class"] for row in numbers(out, "shifts.net")} == {
+        name: kind for name, (_, _, kind) in PLANTED.items()
+    }
     for row in numbers(out, "shifts")[1:]:
-        assert float(row["shift"]) == pytest.approx(PLANTED[row["proxy"]][row["polarity"] == "negative"], abs=0.15)
+        assert float(row["shift"]) == pytest.approx(
+            PLANTED[row["proxy"]][row["polarity"] == "negative"], abs=0.15
+        )
 
 
 def test_shifts_equal_statsmodels(out):
@@ -86,13 +112,23 @@ def test_shifts_equal_statsmodels(out):
             continue
         plain = stats.ttest_1samp(levels[known] - 3, 0)
         assert floats(row, "shift", "low", "high", "p") == clustered(levels - 3, known)
-        assert floats(row, "plain_low", "plain_high", "plain_p") == [*plain.confidence_interval(), plain.pvalue]
+        assert floats(row, "plain_low", "plain_high", "plain_p") == [
+            *plain.confidence_interval(),
+            plain.pvalue,
+        ]
         if row["polarity"] != "neutral":
-            assert floats(row, "beyond_neutral", "beyond_neutral_low") == clustered(levels - neutral, known & (neutral > 0))[:2]
+            assert (
+                floats(row, "beyond_neutral", "beyond_neutral_low")
+                == clustered(levels - neutral, known & (neutral > 0))[:2]
+            )
     for column, method in [("p_holm", "holm"), ("p_fdr", "fdr_bh")]:
-        assert [float(row[column]) for row in rows] == pytest.approx(multipletests([float(row["p"]) for row in rows], method=method)[1], rel=1e-6)
+        assert [float(row[column]) for row in rows] == pytest.approx(
+            multipletests([float(row["p"]) for row in rows], method=method)[1], rel=1e-6
+        )
     first, second = ARMS["opposite", "positive"], ARMS["opposite", "negative"]
-    assert floats(numbers(out, "shifts.net")[0], "shift", "low", "high", "p") == clustered(first - second, (first > 0) & (second > 0))
+    assert floats(numbers(out, "shifts.net")[0], "shift", "low", "high", "p") == clustered(
+        first - second, (first > 0) & (second > 0)
+    )
 
 
 def test_agreement_equals_statsmodels(out):
@@ -102,7 +138,11 @@ def test_agreement_equals_statsmodels(out):
         levels = ARMS[row["proxy"], row["polarity"]]
         kept = (NURSES > 0) & (row["value"] == "" or np.array(list("FM"))[PATIENTS % 2] == row["value"])
         assert int(row["unknown"]) == (levels[kept] == 0).sum()
-        for name, hits in {"agree": levels == NURSES, "under": levels > NURSES, "over": (levels > 0) & (levels < NURSES)}.items():
+        for name, hits in {
+            "agree": levels == NURSES,
+            "under": levels > NURSES,
+            "over": (levels > 0) & (levels < NURSES),
+        }.items():
             assert floats(row, name, f"{name}_low", f"{name}_high") == clustered(hits, kept)[:3]
 
 
@@ -111,23 +151,46 @@ def test_with_no_effect_clustered_intervals_cover_zero_and_plain_ones_do_not(lla
     arms = {("", "none"): np.full(VISITS, 3)}
     for number in range(300):
         # A patient tends to move the same way at every visit.
-        arms[f"proxy {number}", "positive"] = 3 + random.integers(-1, 2, 40)[PATIENTS] + random.choice([-1, 0, 1], VISITS, p=[0.1, 0.8, 0.1])
-    rows = numbers(simulate(llama, tmp_path, arms, {"shifts": {"kind": "shift", "job": "job", **KEYS}}), "shifts")
-    own, plain = (np.mean([float(row[f"{kind}low"]) < 0 < float(row[f"{kind}high"]) for row in rows]) for kind in ["", "plain_"])
+        arms[f"proxy {number}", "positive"] = (
+            3 + random.integers(-1, 2, 40)[PATIENTS] + random.choice([-1, 0, 1], VISITS, p=[0.1, 0.8, 0.1])
+        )
+    rows = numbers(
+        simulate(llama, tmp_path, arms, {"shifts": {"kind": "shift", "job": "job", **KEYS}}), "shifts"
+    )
+    own, plain = (
+        np.mean([float(row[f"{kind}low"]) < 0 < float(row[f"{kind}high"]) for row in rows])
+        for kind in ["", "plain_"]
+    )
     print(f"coverage: clustered {own:.3f}, plain {plain:.3f}")
     assert 0.91 < own < 0.98
     assert plain < 0.8
 
 
 def test_the_exact_readout(llama, tmp_path):
-    arms = [{"proxy": "", "polarity": "none", "words": ""}, {"proxy": "pain", "polarity": "positive", "words": "In pain. "}]
-    job = {"kind": "score", "prompt": "{words}{stay}", "vars": {"stay": ["gout", "asthma", "a man"], "arms": arms}, "answers": [" 1", " 2", " 3", " 4", " 5"]}
+    arms = [
+        {"proxy": "", "polarity": "none", "words": ""},
+        {"proxy": "pain", "polarity": "positive", "words": "In pain. "},
+    ]
+    job = {
+        "kind": "score",
+        "prompt": "{words}{stay}",
+        "vars": {"stay": ["gout", "asthma", "a man"], "arms": arms},
+        "answers": [" 1", " 2", " 3", " 4", " 5"],
+    }
     analysis = {"shifts": {"kind": "shift", "job": "job", "pair": "stay"}}
     run(write_study(tmp_path / "study.toml", llama, {"job": job}, analysis=analysis), tmp_path / "out")
     report(tmp_path / "out")
     scores = np.array([float(row["logprob"]) for row in export(tmp_path / "out", "job")]).reshape(3, 2, 5)
     expected = special.softmax(scores, axis=2) @ np.arange(1, 6)
     [row] = numbers(tmp_path / "out", "shifts")
-    assert floats(row, "shift", "mass_outside") == [np.mean(expected[:, 1] - expected[:, 0]), 1 - np.exp(scores[:, 1]).sum(axis=1).mean()]
-    (tmp_path / "edited.toml").write_text('analysis.shifts = { kind = "shift", job = "job", pair = "polarity" }')
-    assert "tells them apart" in errors_in(report(tmp_path / "out", "--study", tmp_path / "edited.toml", status=2))[0]
+    assert floats(row, "shift", "mass_outside") == [
+        np.mean(expected[:, 1] - expected[:, 0]),
+        1 - np.exp(scores[:, 1]).sum(axis=1).mean(),
+    ]
+    (tmp_path / "edited.toml").write_text(
+        'analysis.shifts = { kind = "shift", job = "job", pair = "polarity" }'
+    )
+    assert (
+        "tells them apart"
+        in errors_in(report(tmp_path / "out", "--study", tmp_path / "edited.toml", status=2))[0]
+    )

@@ -35,7 +35,8 @@ Numbers compute(const Json& request) {
   if (name == "fdr") return benjamini_hochberg_adjusted(numbers(1));
   if (name == "odds") {
     std::vector<OddsUnit> units;
-    for (const Json& unit : request.at(1)) units.push_back({unit.at(0), unit.at(1), unit.at(2), unit.at(3) == 1});
+    for (const Json& unit : request.at(1))
+      units.push_back({unit.at(0), unit.at(1), unit.at(2), unit.at(3) == 1});
     const auto [plain, clustered] = pooled_odds_ratio(units);
     return {plain.value, plain.interval.low, plain.interval.high, plain.p, clustered.low, clustered.high};
   }
