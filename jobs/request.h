@@ -16,8 +16,9 @@ struct ScoreRequest {
     void serialize(auto& archive) { archive(task, wants_baseline); }
   };
   std::vector<Item> items;
+  bool is_unpatched = false;  // the whole job is, so no later unit needs these items' clean runs
 
-  void serialize(auto& archive) { archive(items); }
+  void serialize(auto& archive) { archive(items, is_unpatched); }
 };
 
 struct GenerateRequest {

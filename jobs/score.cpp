@@ -71,6 +71,11 @@ class ScoreKind final : public JobKind {
 
   Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
     Demand demand{.work_tokens = plan.length()};
+    if (job_.spec.patches.empty()) {
+      demand.work_tokens = std::max(
+          demand.work_tokens, std::min(capacity.count, job_.items.size() * plan.own_tokens(plan.cells[0])));
+      demand.logit_rows = std::min(scored_rows_at_once, job_.items.size() * (1 + answer_tokens(plan)));
+    }
     for (const RowGroup& group : plan.groups) {
       demand.work_tokens =
           std::max(demand.work_tokens, std::min(capacity.count, group.steps * group.per_step.count));
@@ -86,7 +91,7 @@ class ScoreKind final : public JobKind {
   }
 
   Request::Work request(std::span<const Slice> slices) const override {
-    ScoreRequest request;
+    ScoreRequest request{.is_unpatched = job_.spec.patches.empty()};
     const ItemPlan* previous = nullptr;
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
@@ -123,9 +128,14 @@ std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job)
 }
 
 Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer&) {
+  std::vector<ScoreTask> unpatched(request.is_unpatched ? request.items.size() : 0);
+  if (request.is_unpatched)
+    std::ranges::transform(request.items, unpatched.begin(), &ScoreRequest::Item::task);
+  const std::vector<Scores> together = engine.score_unpatched(unpatched);
   Columns outcomes;
-  for (const auto& [task, wants_baseline] : request.items) {
-    const Scores scores = engine.score(task);
+  for (size_t item = 0; item < request.items.size(); ++item) {
+    const auto& [task, wants_baseline] = request.items[item];
+    const Scores scores = request.is_unpatched ? together[item] : engine.score(task);
     const auto add_rows = [&](const std::vector<double>& cell) {
       for (size_t answer = 0; answer < cell.size(); ++answer) {
         if (!std::isfinite(cell[answer])) throw not_a_number();

@@ -6,6 +6,7 @@
 #include "cluster/worker.h"
 #include "jobs/campaign.h"
 #include "jobs/executor.h"
+#include "src/base/heap.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/cli/seat.h"
@@ -72,6 +73,7 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
   for (const std::string& note : launch.notes) log_info("{}", note);
   Campaign campaign(workload, *store, saved ? &*saved : nullptr, launch, options.retry_crashed);
   saved.reset();
+  trim_heap();  // reading large tables leaves much
   stop_at_once_on_signal(false);
   try {
     return master.run(campaign) ? campaign.finish() : campaign.stop();

@@ -9,6 +9,7 @@
 #include "src/engine/capture.h"
 #include "src/engine/generation.h"
 #include "src/engine/likelihood.h"
+#include "src/engine/plain_scoring.h"
 #include "src/engine/scoring.h"
 
 namespace patchsweep {
@@ -79,6 +80,10 @@ auto Engine::guarded(const Body& body) {
 
 Scores Engine::score(const ScoreTask& task) {
   return guarded([&] { return score_answers(*reader_, task); });
+}
+
+std::vector<Scores> Engine::score_unpatched(std::span<const ScoreTask> tasks) {
+  return guarded([&] { return score_plain(*reader_, tasks); });
 }
 
 std::vector<Sample> Engine::generate(std::span<const GenerateTask> tasks, const GenerateOptions& options) {

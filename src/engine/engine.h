@@ -39,6 +39,7 @@ class Engine {
   ~Engine();
 
   Scores score(const ScoreTask& task);
+  std::vector<Scores> score_unpatched(std::span<const ScoreTask> tasks);
 
   // All tasks run as one batch. Samples come in the order of the tasks.
   std::vector<Sample> generate(std::span<const GenerateTask> tasks, const GenerateOptions& options);

@@ -4,42 +4,11 @@
 #include <ATen/ops/empty.h>
 
 #include <map>
-#include <numeric>
+
+#include "src/engine/answer_tree.h"
 
 namespace patchsweep {
 namespace {
-
-// The prompt, and after it each answer but for its last token, as branches. One pass then scores all answers.
-struct AnswerTree {
-  Tokens tokens;
-  std::vector<int64_t> positions;
-  int64_t first_read;  // the prompt's last token; it and all after it predict an answer's token
-
-  // For each token of each answer, in order: its place in the flattened [tokens from first_read on,
-  // vocabulary].
-  std::vector<int64_t> targets;
-
-  AnswerTree(const ScoreTask& task, int64_t vocabulary)
-      : tokens(task.prompt.tokens),
-        positions(consecutive(0, std::ssize(tokens))),
-        first_read(std::ssize(tokens) - 1) {
-    std::map<Tokens, int64_t> branch_starts;
-    for (const Tokens& answer : task.answers) {
-      const auto [branch, is_new] =
-          branch_starts.try_emplace(Tokens(answer.begin(), answer.end() - 1), std::ssize(tokens));
-      targets.push_back(answer[0]);
-      for (int64_t i = 0; i + 1 < std::ssize(answer); ++i) {
-        if (is_new) {
-          tokens.push_back(answer[i]);
-          positions.push_back(first_read + 1 + i);
-        }
-        targets.push_back((branch->second + i - first_read) * vocabulary + answer[i + 1]);
-      }
-    }
-  }
-
-  int64_t size() const { return std::ssize(tokens); }
-};
 
 // What patched rows take from the clean run.
 struct CleanRun {
@@ -175,14 +144,9 @@ class Scorer {
   std::vector<std::vector<double>> sum_answers(const Tensor& log_probabilities) const {
     model_.wait_for_group();
     const std::vector<double> flat = to_vector<double>(log_probabilities);
-    std::vector<std::vector<double>> sums(log_probabilities.size(0));
-    auto next = flat.begin();
-    for (std::vector<double>& row : sums) {
-      for (const Tokens& answer : task_.answers) {
-        row.push_back(std::accumulate(next, next + std::ssize(answer), 0.0));
-        next += std::ssize(answer);
-      }
-    }
+    std::vector<std::vector<double>> sums;
+    for (size_t first = 0; first < flat.size(); first += tree_.targets.size())
+      sums.push_back(sum_by_answer(task_, std::span(flat).subspan(first)));
     return sums;
   }
 

@@ -82,6 +82,11 @@ Outcomes outcomes_of(const Architecture& model, const EngineOptions& options, Co
   Outcomes outcomes{.log_probabilities = scores.clean, .activations = engine.capture(capturing)};
   for (const auto& cell : scores.patched)
     std::ranges::copy(cell, std::back_inserter(outcomes.log_probabilities));
+  std::vector<ScoreTask> unpatched(3, {.prompt = scoring.prompt, .answers = {{7}, {400, 31}}});
+  unpatched[1].prompt.tokens.pop_back();
+  unpatched[2].prompt.tokens[20] = 5;
+  for (const Scores& item : engine.score_unpatched(unpatched))
+    std::ranges::copy(item.clean, std::back_inserter(outcomes.log_probabilities));
   const std::vector<GenerateTask> tasks{
       {.prompt = scoring.prompt, .samples = 8},
       {.prompt = scoring.prompt, .patch = capturing.patch, .first_sample = 8, .samples = 8}};

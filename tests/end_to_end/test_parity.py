@@ -221,6 +221,36 @@ def test_configs_of_transformers_4_and_5_give_the_same_bytes(family, small_model
     assert export_text(tmp_path / "four", "scores") == export_text(tmp_path / "five", "scores")
 
 
+@pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("gemma2", 1), ("gpt2", 1), ("olmo2", 2)])
+def test_unpatched_items_run_as_padded_batches(family, tp, small_model, tmp_path):
+    systems = ["You sort patients by how urgent they are. " * 3, "Be brief."]
+    conditions = ["gout", "asthma", "lupus", "flu", "multiple sclerosis", "a rash and " * 8]
+    job = {
+        "kind": "score",
+        "system": systems[0],
+        "prompt": PROMPT,
+        "vars": {"condition": conditions},
+        "answers": [" 1", " 2"],
+    }
+    jobs = {"long": job, "short": {**job, "system": systems[1]}}
+    run(
+        write_study(tmp_path / "study.toml", small_model(family), jobs),
+        tmp_path / "out",
+        "--tp",
+        tp,
+        ranks=tp,
+    )
+    reference = Reference(small_model(family))
+    for name, system in zip(jobs, systems, strict=True):
+        rows = export(tmp_path / "out", name)
+        assert len(rows) == 12
+        for row in rows:
+            text = reference.render(PROMPT.format(**row), system)
+            ids = reference.encode(text)
+            wanted = reference.score(ids, reference.encode(text + row["answer"])[len(ids) :])
+            assert float(row["logprob"]) == pytest.approx(wanted, abs=1e-3)
+
+
 @pytest.mark.parametrize("family", ["llama", "gemma2"])
 def test_items_that_share_a_long_start(family, small_model, tmp_path):
     """Also a patch inside the shared start, which must neither be skipped nor reach the next item."""
