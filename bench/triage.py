@@ -98,7 +98,7 @@ def measure_speed(visits: int, rounds: int) -> None:
 
 def write_made_up_mimic(folder: Path) -> None:
     pick = random.Random(0).randint
-    tables = {
+    tables: dict[str, list[list[object]]] = {
         "patients": [
             ["subject_id", "anchor_age", "anchor_year"],
             *([patient, pick(18, 90), 2150] for patient in range(PATIENTS)),
