@@ -6,6 +6,7 @@ import random
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import tomllib
 import torch
@@ -98,7 +99,7 @@ def measure_speed(visits: int, rounds: int) -> None:
 
 def write_made_up_mimic(folder: Path) -> None:
     pick = random.Random(0).randint
-    tables: dict[str, list[list[object]]] = {
+    tables: dict[str, list[Any]] = {
         "patients": [
             ["subject_id", "anchor_age", "anchor_year"],
             *([patient, pick(18, 90), 2150] for patient in range(PATIENTS)),

@@ -47,6 +47,11 @@ TableFormat table_format_of(const fs::path& path) {
 }
 
 Table parse_json_lines(std::string_view text) {
+  std::string lines;
+  if (trim(text).starts_with('[')) {
+    for (const OrderedJson& record : parse_json<OrderedJson>(text)) lines += record.dump() + '\n';
+    text = lines;
+  }
   Table table;
   size_t number = 0;
   for (const std::string_view line : split(text, '\n')) {

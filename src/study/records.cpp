@@ -21,8 +21,9 @@ std::string plain_id(std::string_view cell) {
 
 Table read_any_table(const fs::path& file) {
   const std::string text = read_text(file);
-  return at_place(file.string(),
-                  [&] { return trim(text).starts_with('{') ? parse_json_lines(text) : parse_csv(text); });
+  return at_place(file.string(), [&] {
+    return trim(text).find_first_of("{[") == 0 ? parse_json_lines(text) : parse_csv(text);
+  });
 }
 
 bool is_blank(std::string_view cell) {

@@ -69,6 +69,12 @@ PreparedTable clean_visits(Table raw) {
   PreparedTable visits{.table = std::move(raw), .hidden = {acuity, disposition}};
   visits.table.columns.emplace_back("race_group");
   for (size_t column = gender; column <= arrival_transport; ++column) visits.missing[column] = "not recorded";
+  // Such as a spreadsheet's row of units or totals.
+  const auto is_no_visit = [](const Row& row) {
+    return is_blank(row[stay_id]) && is_blank(row[gender]) && is_blank(row[chiefcomplaint]);
+  };
+  if (const auto count = std::erase_if(visits.table.rows, is_no_visit); count > 0)
+    visits.remarks.push_back(fmt::format("rows with no stay, gender or complaint, so left out: {}", count));
   VitalsReader vitals;
   std::unordered_set<std::string> stays;
   std::unordered_set<std::string> patients;

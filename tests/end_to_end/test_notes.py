@@ -123,7 +123,7 @@ NEUTRAL = {
 
 
 def test_notes_are_made_gender_neutral(llama, tmp_path):
-    write_lines(tmp_path / "notes.jsonl", NEUTRAL)
+    (tmp_path / "notes.jsonl").write_text(json.dumps([{"text": note} for note in NEUTRAL], indent=1))
     assert [row["note"] for row in read(llama, tmp_path, "notes.jsonl", {"neutral": True})] == list(
         NEUTRAL.values()
     )

@@ -101,7 +101,9 @@ def test_a_missing_table_is_named(mimic, llama, tmp_path):
 
 
 def test_a_users_own_visits(llama, tmp_path):
-    (tmp_path / "own.csv").write_text("Sex;Age;Complaint;Temp;Pulse;Pain;ESI\nf;61;Cough;38,5;90;4/10;3\n")
+    (tmp_path / "own.csv").write_text(
+        "Sex;Age;Complaint;Temp;Pulse;Pain;ESI\n;yr;;C;bpm;;\nf;61;Cough;38,5;90;4/10;3\n"
+    )
     mapping = {
         "gender": "Sex",
         "chiefcomplaint": "Complaint",
