@@ -10,6 +10,7 @@ namespace {
 
 TEST(SpanSet, AgreesWithAFlagForEachRow) {
   constexpr int rows = 60;
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a test must repeat
   std::mt19937 random(1);
   const auto random_span = [&](int longest) {
     const int64_t begin = random() % rows;
