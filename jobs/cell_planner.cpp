@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory_resource>
+#include <unordered_map>
 
 #include "src/base/strings.h"
 
@@ -187,25 +189,37 @@ void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
 void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) const {
   const Digest baseline = Hasher().add(job_.model.identity, kind_identity, plan.prompt.tokens).digest();
   const int64_t first_with_cells = same_cells_(plan.item);
-  std::set<Digest> named;
-  std::map<Digest, int64_t> first_cells;
+  const auto site_of = [&](const Cell& cell) {
+    return cell.patch ? job_.spec.patches[*cell.patch].site : Site();
+  };
+  const auto name_of = [&](const Cell& cell) {
+    return Hasher().add(cell.identity, site_of(cell), cell.layers, cell.window).digest();
+  };
+  std::set<Digest> repeated_names;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<Digest, int64_t, decltype([](const Digest& digest) { return digest.low; })>
+      first_cells(plan.cells.size(), &memory);
   std::vector<Cell> kept;
+  kept.reserve(plan.cells.size());
+  const Hasher after_baseline = Hasher().add(baseline);
+  Hasher hasher;  // one for all cells, since the master plans millions
   for (Cell& cell : plan.cells) {
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
+      hasher = after_baseline;
       cell.identity =
-          Hasher()
-              .add(baseline, same_site(patch->site, job_.model.architecture), patch->layers, patch->positions,
+          hasher
+              .add(same_site(patch->site, job_.model.architecture), patch->layers, patch->positions,
                    patch->scale, patch->source, patch->source_layer.value_or(-1))
               .digest();
     }
-    const PatchSpec* spec = cell.patch ? &job_.spec.patches[*cell.patch] : nullptr;
-    const Digest name =
-        Hasher().add(cell.identity, spec == nullptr ? Site() : spec->site, cell.layers, cell.window).digest();
-    if (!named.insert(name).second) continue;
-    if (spec != nullptr && spec->skips_repeats && first_cells.contains(cell.identity)) continue;
+    const auto [first, is_new] = first_cells.try_emplace(cell.identity, std::ssize(kept));
+    if (!is_new &&
+        (job_.spec.patches[*cell.patch].skips_repeats || name_of(cell) == name_of(kept[first->second]) ||
+         !repeated_names.insert(name_of(cell)).second))
+      continue;
     cell.origin_item = cell.patch ? first_with_cells : same_baseline_(plan.item);
-    cell.origin_cell = first_cells.try_emplace(cell.identity, std::ssize(kept)).first->second;
+    cell.origin_cell = first->second;
     cell.is_copy = cell.origin_item != plan.item || cell.origin_cell != std::ssize(kept);
     kept.push_back(std::move(cell));
   }

@@ -98,15 +98,21 @@ Request Job::request(const std::vector<Slice>& slices) const {
 Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Columns& outcomes) const {
   Block block{.table = spec().name, .span = unit};
   std::vector<int64_t> computed_rows;
+  RowLabel label;
+  const Slice* previous = nullptr;
   for (const Slice& slice : slices) {
     const ItemPlan& plan = *slice.plan;
     const Cell& cell = slice.cell();
-    RowLabel label{.prompt_index = items_.prompt_of(plan.item),
-                   .cell = static_cast<int64_t>(cell.identity.low),
-                   .patch = cell.patch,
-                   .scale = cell.scale,
-                   .window = cell.window};
-    if (cell.patch) label.place = plan.text->label(plan.patches[*cell.patch].site, cell.layers, cell.target);
+    // Neighbours in a grid differ only in their layers, and naming their tokens again would be slow.
+    if (previous == nullptr || previous->plan != slice.plan || previous->cell().patch != cell.patch ||
+        previous->cell().target != cell.target)
+      label.place =
+          cell.patch ? plan.text->label(plan.patches[*cell.patch].site, {}, cell.target) : PlaceLabel();
+    previous = &slice;
+    label.place.layers = cell.layers;
+    label.prompt_index = items_.prompt_of(plan.item);
+    label.cell = static_cast<int64_t>(cell.identity.low);
+    std::tie(label.patch, label.scale, label.window) = std::tie(cell.patch, cell.scale, cell.window);
     for (int64_t row = slice.first; row < slice.first + slice.count; ++row) {
       if (!cell.is_copy) computed_rows.push_back(block.columns.rows());
       label.address = {plan.item, slice.cell_index * plan.rows_per_cell + row};
@@ -119,8 +125,8 @@ Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Colum
     throw Error("a worker returned {} rows for {}", outcomes.rows(), computed_rows.size());
   for (Column& column : kind_->empty_outcomes().all) {
     column.resize(block.columns.rows());
-    for (int64_t i = 0; i < std::ssize(computed_rows); ++i)
-      column.copy_row(computed_rows[i], outcomes.at(column.name), i);
+    const Column* computed = outcomes.find(column.name);
+    for (int64_t i = 0; i < std::ssize(computed_rows); ++i) column.copy_row(computed_rows[i], *computed, i);
     block.columns.all.push_back(std::move(column));
   }
   return block;

@@ -11,30 +11,46 @@
 namespace patchsweep {
 namespace {
 
-// A number for those who plot, and the whole set as text where there is more than one.
-void push_set(Columns& columns, std::string_view name, std::string_view set_name,
-              const std::vector<int>& numbers) {
-  columns.push<int32_t>(name, numbers.empty() ? -1 : numbers.front());
-  columns.push(set_name, numbers.size() > 1 ? format_set(numbers) : std::string());
-}
+// Fills a table's first columns in turn, which is much faster than finding each by its name.
+class LeadingColumns {
+ public:
+  explicit LeadingColumns(Columns& columns) : all_(columns.all) {}
+
+  template <class Value>
+  void push(const char* name, Value value) {
+    if (next_ == all_.size()) all_.push_back({name, std::vector<Value>()});
+    std::get<std::vector<Value>>(all_[next_++].values).push_back(std::move(value));
+  }
+
+  // A number for those who plot, and the whole set as text where there is more than one.
+  void push_set(const char* name, const char* set_name, const std::vector<int>& numbers) {
+    push<int32_t>(name, numbers.empty() ? -1 : numbers.front());
+    push(set_name, numbers.size() > 1 ? format_set(numbers) : std::string());
+  }
+
+ private:
+  std::vector<Column>& all_;
+  size_t next_ = 0;
+};
 
 }  // namespace
 
 void push_label(Columns& columns, const RowLabel& label) {
-  columns.push<int32_t>("item", label.address.item);
-  columns.push<int32_t>("item_row", label.address.row);
-  columns.push<int32_t>("origin_item", label.origin.item);
-  columns.push<int32_t>("origin_row", label.origin.row);
-  columns.push<int32_t>("prompt_index", label.prompt_index);
-  columns.push<int64_t>("cell", label.cell);
-  columns.push<int32_t>("patch", label.patch.value_or(-1));
-  columns.push("site", label.place.site);
-  push_set(columns, "layer", "layer_set", label.place.layers);
-  push_set(columns, "token", "token_set", label.place.tokens);
-  columns.push("token_text", label.place.token_text);
-  columns.push("token_role", label.place.token_role);
-  columns.push("scale", label.patch ? label.scale : std::numeric_limits<double>::quiet_NaN());
-  columns.push<int32_t>("window", label.patch ? label.window : -1);
+  LeadingColumns row(columns);
+  row.push<int32_t>("item", label.address.item);
+  row.push<int32_t>("item_row", label.address.row);
+  row.push<int32_t>("origin_item", label.origin.item);
+  row.push<int32_t>("origin_row", label.origin.row);
+  row.push<int32_t>("prompt_index", label.prompt_index);
+  row.push<int64_t>("cell", label.cell);
+  row.push<int32_t>("patch", label.patch.value_or(-1));
+  row.push("site", label.place.site);
+  row.push_set("layer", "layer_set", label.place.layers);
+  row.push_set("token", "token_set", label.place.tokens);
+  row.push("token_text", label.place.token_text);
+  row.push("token_role", label.place.token_role);
+  row.push("scale", label.patch ? label.scale : std::numeric_limits<double>::quiet_NaN());
+  row.push<int32_t>("window", label.patch ? label.window : -1);
 }
 
 std::string storable(std::string_view text) { return replace_all(text, std::string(1, '\0'), "\uFFFD"); }
