@@ -78,23 +78,55 @@ std::vector<BlockSource> read_index(const HighFive::File& file, const std::strin
   return sources;
 }
 
+void append_rows(Columns& to, Columns from) {
+  if (to.all.empty()) {
+    to = std::move(from);
+    return;
+  }
+  const auto append = [](auto& flat, auto& more) {
+    flat.insert(flat.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
+  };
+  for (size_t i = 0; i < to.all.size(); ++i) {
+    std::visit(
+        [&]<class Values>(Values& values) {
+          auto& more = std::get<Values>(from.all.at(i).values);
+          if constexpr (std::is_same_v<Values, Vectors>) {
+            append(values.values, more.values);
+          } else {
+            append(values, more);
+          }
+        },
+        to.all[i].values);
+  }
+}
+
 void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks) {
   int64_t total = 0;
   for (const BlockSource& block : blocks) total += block.rows;
   std::optional<Hdf5Table> table;
   Columns index;
+  // HDF5 is slow to start a write, so small blocks go together.
+  constexpr int64_t bytes_at_once = 2 << 20;
+  Columns pending;
+  int64_t pending_bytes = 0;
   int64_t written = 0;
-  for (const auto& [span, rows, read] : blocks) {
-    const Columns columns = read();
+  for (const BlockSource& block : blocks) {
+    const auto& [span, rows, read] = block;
+    Columns columns = read();
     if (!table) table = Hdf5Table::create(group, columns, total);
-    table->write(written, columns);
-    written += rows;
     index.push<int32_t>("begin_item", span.begin.item);
     index.push<int32_t>("begin_row", span.begin.row);
     index.push<int32_t>("end_item", span.end.item);
     index.push<int32_t>("end_row", span.end.row);
     index.push<int32_t>("rows", rows);
     index.push<int64_t>("checksum", columns.checksum());
+    pending_bytes += columns.bytes();
+    append_rows(pending, std::move(columns));
+    if (pending_bytes < bytes_at_once && &block != &blocks.back()) continue;
+    table->write(written, pending);
+    written += pending.rows();
+    pending = {};
+    pending_bytes = 0;
   }
   Hdf5Table::create(group.createGroup("blocks"), index, index.rows()).write(0, index);
   group.createAttribute("blocks_checksum", index.checksum());
