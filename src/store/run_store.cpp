@@ -141,16 +141,12 @@ void RunStore::work() {
       changed_.wait_for(lock, std::chrono::duration<double>(seconds));
       continue;
     }
-    // While results come as fast as they can be written, a merge would hold the workers up.
-    constexpr size_t most_tiers_put_off = 16;
-    const bool puts_merges_off = 2 * queued_bytes_ >= options_.queue_bytes &&
-                                 tiers_[0].size() < most_tiers_put_off * options_.files_per_tier;
     working_ = true;
     lock.unlock();
     std::exception_ptr failure;
     try {
       publish_if_due();
-      if (!puts_merges_off) merge_full_tiers();
+      merge_full_tiers();
     } catch (...) {
       failure = std::current_exception();
     }
