@@ -30,3 +30,5 @@ dependencies:
   - libboost-headers=1.91
   - gtest=1.17
   - gmock=1.17
+  - libhwy=1.4
+  - rapidcheck=2023.4
