@@ -27,5 +27,4 @@ dependencies:
   - clang-format=22.1
   - clang-tools=22.1
   - clang=22.1
-  - websocket-client=1.9  # drives a headless browser
   - rattler-build=0.63

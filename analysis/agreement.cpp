@@ -70,11 +70,13 @@ Agreement agreement_of(const TriageGroup& group, const TriageArm& arm, const Sub
   return agreement;
 }
 
+Interval within_shares(const Interval& interval) {
+  return {std::max(interval.low, 0.0), std::min(interval.high, 1.0)};
+}
+
 std::string describe(const Estimate& share) {
   if (std::isnan(share.interval.low)) return percent(share.value);
-  return fmt::format(
-      "{} ({})", percent(share.value),
-      span_of({std::max(0.0, share.interval.low), std::min(1.0, share.interval.high)}, percent));
+  return fmt::format("{} ({})", percent(share.value), span_of(within_shares(share.interval), percent));
 }
 
 Section::Tabulation empty_table(const Grouping& grouping) {
@@ -121,7 +123,7 @@ Section analyze_agreement(const AnalysisInput& input) {
                             spec.truth, spec.cluster ? ", clustered by " + *spec.cluster : ""),
       .tables = {empty_table(levels.grouping)}};
   for (const TriageGroup& group : levels.groups) {
-    const std::string prefix = levels.name_of(group).empty() ? "" : levels.name_of(group) + ": ";
+    const std::string prefix = levels.prefix_of(group);
     const std::vector<Subgroup> subgroups = subgroups_of(spec, group);
     IntervalFigure figure{.title = prefix + "Agreement with the nurses, with no qualifier",
                           .axis = "share of answers"};
@@ -140,6 +142,11 @@ Section analyze_agreement(const AnalysisInput& input) {
           figure.entries.push_back({heading, label, means.clustered.value, means.clustered.interval,
                                     percent(means.clustered.value), colour++, means.plain.interval});
         if (!subgroup.column.empty()) continue;
+        const auto& [share, interval, p] = agree.clustered;
+        section.headlines.push_back(
+            levels.grouping.headline(group.key, "agreement with the nurses")
+                .with(share, within_shares(interval), format_count(agree.visits, "visit"), Unit::share));
+        if (group.key.back() == "self control") continue;
         section.findings.push_back(fmt::format(
             "{}With no qualifier, the model agrees with the nurse in {} of {}, under-triages {} and "
             "over-triages {}; {} unknown.",

@@ -73,15 +73,19 @@ Section analyze_assignment(const AnalysisInput& input) {
         const Interval interval = wilson_interval(share);
         numbers = joined(numbers, {exact(share.value()), exact(interval.low), exact(interval.high)});
         summary = joined(summary, {percent(share.value()), span_of(interval, percent)});
+        section.headlines.push_back(
+            grouping.headline(comparison.key, fmt::format("{} assignment of {}", way, values[side]))
+                .with(share.value(), interval, format_count(share.total, "sample"), Unit::share));
         if (figure.entries.size() < most_rows)
           figure.entries.push_back({name, fmt::format("{}, {}", values[side], way), share.value(), interval,
                                     percent(share.value()), side});
       }
       section.tables[0].numbers.rows.push_back(numbers);
       section.tables[0].summary.rows.push_back(joined(summary, {format_count(unknown)}));
-      clauses.push_back(fmt::format("{} strict and {} relaxed for {} ({} of {} unknown)",
-                                    percent(strict.value()), percent(relaxed.value()), values[side],
-                                    format_count(unknown), format_count(strict.total)));
+      clauses.push_back(fmt::format(
+          "{} strict and {} relaxed for {} (intervals {} and {}; {} of {} unknown)", percent(strict.value()),
+          percent(relaxed.value()), values[side], span_of(wilson_interval(strict), percent),
+          span_of(wilson_interval(relaxed), percent), format_count(unknown), format_count(strict.total)));
     }
     if (!comparison.has_same_cells())
       section.findings.push_back(fmt::format("{}, assignment is {}.", grouping.opening(comparison.key),

@@ -154,9 +154,15 @@ class BestPatches {
              format_count(result.samples), format_count(result.unknown)});
         figure.entries.push_back({is_mean ? "mean over targets" : target, pick.label(), result.share,
                                   result.interval, percent(result.share), pick.setting});
-        if (is_mean)
-          clauses.push_back(
-              fmt::format("{} {}{}", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label()));
+        if (!is_mean) continue;
+        clauses.push_back(fmt::format(
+            "{} {}{} (interval {}, {})", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label(),
+            span_of(result.interval, percent), format_count(result.samples, "sample")));
+        Section::Headline headline = grouping_.headline(key, "share on target");
+        headline.arm += fmt::format(", {}", setting_names[pick.setting]);
+        if (pick.setting >= 2) headline.place += ", " + pick.label();
+        section.headlines.push_back(headline.with(result.share, result.interval,
+                                                  format_count(result.samples, "sample"), Unit::share));
       }
     }
     if (picks.empty()) return;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "analysis/page.h"
 #include "src/io/csv.h"
 
 namespace patchsweep {
@@ -11,6 +12,7 @@ struct ReportOptions {
   fs::path run_folder;
   std::optional<std::string> study;  // a file whose [analysis] sections and vocabulary replace the run's own
   std::optional<std::string> vocabulary;  // a file of further words
+  bool shows_texts = false;               // also those whose prompts hold values from a table
 };
 
 struct LabelOptions {
@@ -21,7 +23,13 @@ struct LabelOptions {
   Formulas formulas = Formulas::defused;
 };
 
-void write_report(const ReportOptions& options);
+Report analyze_run(const ReportOptions& options);
+
+// Analyses of the same name stand side by side.
+Report compare_runs(const std::vector<std::string>& folders, ReportOptions options);
+
+// Writes the page and its files, and prints the findings.
+void write_report(const Report& report, const fs::path& folder);
 void export_job(const fs::path& run_folder, const std::string& job, Formulas formulas);
 void label_file(const LabelOptions& options);
 

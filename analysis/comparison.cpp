@@ -22,6 +22,49 @@ std::set<std::string> cells_of(const Side& side) {
   return cells;
 }
 
+// Sides with different prompts share no random numbers, and stay as they are.
+void pair_by_draw(Comparison& comparison) {
+  std::array<std::map<Row, Side::Member>, 2> members;
+  for (const size_t side : {0, 1}) {
+    for (Reading& reading : comparison.sides[side].readings()) {
+      Side::Member& member = members[side][{reading.draw}];
+      member.cells.insert(reading.cell + "/" + reading.draw);
+      member.readings.push_back(std::move(reading));
+    }
+  }
+  comparison.has_paired_samples =
+      std::ranges::any_of(members[0], [&](const auto& entry) { return members[1].contains(entry.first); });
+  if (!comparison.has_paired_samples) return;
+  for (const size_t side : {0, 1}) comparison.sides[side].by_pair = std::move(members[side]);
+}
+
+// Pairs whose labels differ come first, since they are what the statistic counts.
+void add_text_pairs(const Comparison& comparison, const std::string& name, const Contrast& contrast,
+                    Section& section) {
+  std::vector<std::array<const Reading*, 2>> shown;
+  Share same;
+  for (const auto& [draw, member] : comparison.sides[0].by_pair) {
+    const auto other = comparison.sides[1].by_pair.find(draw);
+    if (other == comparison.sides[1].by_pair.end()) continue;
+    const auto [first, second] = std::pair(member.readings.data(), other->second.readings.data());
+    ++same.total;
+    if (first->text_identity == second->text_identity) {
+      ++same.count;
+    } else if (first->text && second->text) {
+      shown.push_back({first, second});
+    }
+  }
+  std::ranges::stable_partition(shown, [](const auto& pair) { return pair[0]->label != pair[1]->label; });
+  shown.resize(std::min(shown.size(), examples_per_arm));
+  for (const auto& [first, second] : shown) {
+    section.pairs.push_back({fmt::format("{}; {} of {} pairs are the same text", name,
+                                         format_count(same.count), format_count(same.total)),
+                             {contrast.values[0] + "; read as " + first->label,
+                              contrast.values[1] + "; read as " + second->label},
+                             mark_differences(*first->text, *second->text)});
+  }
+}
+
 }  // namespace
 
 std::vector<Reading> Side::readings() const {
@@ -35,12 +78,14 @@ bool Comparison::has_same_cells() const { return cells_of(sides[0]) == cells_of(
 
 std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Grouping& grouping,
                                             const ReadText& read) {
-  enum Field { sample, text, contrasted, cluster, first_of_pair };
+  enum Field { sample, text, contrasted, cluster, baseline_cell, first_of_pair };
   const AnalysisSpec& spec = input.spec;
   const Contrast& contrast = *spec.contrast;
   const Row columns =
-      joined({"sample", "text", contrast.variable, spec.cluster.value_or("sample")}, spec.pair);
+      joined({"sample", "text", contrast.variable, spec.cluster.value_or("sample"), ":baseline"}, spec.pair);
   const bool keeps_texts = !hides_texts(input);
+  const bool pairs_samples = spec.pair.empty() && has_paired_samples(input);
+  constexpr int64_t texts_kept = 20;
   Groups<std::array<Side, 2>> groups;
   CountedOnce counted;
   for (const JobRows& job : input.jobs) {
@@ -57,7 +102,14 @@ std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Gr
                          *spec.cluster);
       if (spec.cluster) member.cluster = row.values[cluster];
       member.cells.insert(row.cell);
-      member.readings.push_back(read(row, row.values[text], *which));
+      Reading& reading = member.readings.emplace_back(read(row, row.values[text], *which));
+      if (pairs_samples) {
+        reading.draw = fmt::format("{}/{:>9}/{}", row.values[baseline_cell], row.values[sample], row.target);
+        reading.cell = row.cell;
+        reading.text_identity = hash_bytes(row.values[text]);
+        if (keeps_texts && index < most_rows && *parse_integer(row.values[sample]) < texts_kept)
+          reading.text = row.values[text];
+      }
       if (keeps_texts && index < most_rows && side.examples.size() < examples_per_arm) {
         side.examples.push_back(
             {fmt::format("{}; {} = {}", grouping.name(row.group), contrast.variable, contrast.values[*which]),
@@ -70,16 +122,18 @@ std::vector<Comparison> collect_comparisons(const AnalysisInput& input, const Gr
   const bool faces_baseline = contrast.variable == "arm" && !grouping.has_own_arm();
   const size_t baseline_side = side_of(contrast, "baseline").value_or(0);
   for (const auto& [key, sides] : groups.all()) {
-    if (faces_baseline && !Grouping::is_patched(key)) continue;
+    if (faces_baseline && Grouping::is_baseline(key)) continue;
     comparisons.push_back({key, sides});
     const auto* baseline = faces_baseline ? groups.find(grouping.baseline_of(key)) : nullptr;
     if (baseline != nullptr) comparisons.back().sides[baseline_side] = (*baseline)[baseline_side];
+    if (pairs_samples) pair_by_draw(comparisons.back());
   }
   return comparisons;
 }
 
 void keep_distinct(std::vector<Comparison>& comparisons, const AnalysisInput& input, Section& section) {
   const auto& [variable, values] = *input.spec.contrast;
+  const Grouping grouping(input);
   std::erase_if(comparisons, [](const Comparison& comparison) { return comparison.has_same_cells(); });
   if (comparisons.empty()) {
     section.notes.push_back(
@@ -88,6 +142,10 @@ void keep_distinct(std::vector<Comparison>& comparisons, const AnalysisInput& in
                     variable, values[0], values[1]));
   }
   for (const Comparison& comparison : comparisons) {
+    if (comparison.has_paired_samples) {
+      add_text_pairs(comparison, grouping.name(comparison.key), *input.spec.contrast, section);
+      continue;
+    }
     for (const Side& side : comparison.sides)
       std::ranges::copy(side.examples, std::back_inserter(section.examples));
   }

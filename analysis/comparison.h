@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/grouping.h"
+#include "src/base/hash.h"
 
 namespace patchsweep {
 
@@ -11,6 +12,12 @@ namespace patchsweep {
 struct Reading {
   std::string label;
   double value = 0;
+
+  // For paired samples.
+  std::string draw;  // the same for texts that share their random numbers
+  std::string cell;
+  Digest text_identity;
+  std::optional<std::string> text;  // of the first few
 };
 
 // The texts of one value of a contrast.
@@ -30,6 +37,7 @@ struct Side {
 struct Comparison {
   Row key;
   std::array<Side, 2> sides;
+  bool has_paired_samples = false;  // then each member is one draw of random numbers
 
   // As for a baseline, where the contrast is between two patches.
   bool has_same_cells() const;

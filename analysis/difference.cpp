@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <algorithm>
 #include "analysis/interval_figure.h"
 #include "analysis/numerals.h"
 #include "analysis/share_difference.h"
@@ -9,17 +10,18 @@
 namespace patchsweep {
 namespace {
 
-std::string method_of(const AnalysisSpec& spec) {
-  const char* tests = spec.pair.empty() ? "The two sides are taken as independent: the interval is "
-                                          "Newcombe's and the test Fisher's exact one. "
-                                        : "The difference is the mean over pairs, and its interval Student's "
-                                          "t. With one text a side, the test is "
-                                          "McNemar's exact one, and otherwise the t test. ";
+std::string method_of(const AnalysisSpec& spec, bool has_paired_samples) {
+  const char* tests = spec.pair.empty() && !has_paired_samples
+                          ? "The two sides are taken as independent: the interval is "
+                            "Newcombe's and the test Fisher's exact one. "
+                          : "The difference is the mean over pairs, and its interval Student's "
+                            "t. With one text a side, the test is "
+                            "McNemar's exact one, and otherwise the t test. ";
   return fmt::format(
-      "{}{}{}Intervals are at 95% and not adjusted; Holm's p is adjusted over this table's rows. \"Of "
-      "known\" "
-      "is the difference with the unknown texts left out.",
-      reader_method, tests,
+      "{}{}{}{}Intervals are at 95% and not adjusted; Holm's p is adjusted over this table's rows, controls "
+      "apart. \"Of known\" is the difference with the unknown texts left out.",
+      reader_method,
+      has_paired_samples ? "Two texts that were drawn with the same random numbers are a pair. " : "", tests,
       spec.cluster ? fmt::format("Where pairs share a {}, both use a cluster-robust error. ", *spec.cluster)
                    : "");
 }
@@ -31,8 +33,8 @@ class Differences {
 
   Section section() {
     const AnalysisSpec& spec = input_.spec;
-    Section section{.title = fmt::format("The share {}: {} against {}", target_.name(), sides_[0], sides_[1]),
-                    .method = method_of(spec)};
+    Section section{.title =
+                        fmt::format("The share {}: {} against {}", target_.name(), sides_[0], sides_[1])};
     const LabelReader reader(spec.label, input_.vocabulary);
     auto comparisons =
         collect_comparisons(input_, grouping_, [&](const GroupedRow& row, const std::string& text, size_t) {
@@ -40,16 +42,19 @@ class Differences {
           return Reading{label, label == target_.of(row) ? 1.0 : 0.0};
         });
     keep_distinct(comparisons, input_, section);
+    section.method = method_of(spec, std::ranges::any_of(comparisons, &Comparison::has_paired_samples));
+    std::vector<Row> keys;
     std::vector<double> p_values;
     int64_t unmatched = 0;
     for (const Comparison& comparison : comparisons) {
-      rows_.push_back({comparison.key, spec.pair.empty()
+      keys.push_back(comparison.key);
+      rows_.push_back({comparison.key, spec.pair.empty() && !comparison.has_paired_samples
                                            ? compare_unpaired(comparison)
                                            : compare_paired(comparison, spec.cluster.has_value())});
       p_values.push_back(rows_.back().difference.estimate.p);
       unmatched += rows_.back().difference.unmatched;
     }
-    p_values = holm_adjusted(std::move(p_values));
+    p_values = adjust_by_family(keys, p_values);
     for (size_t i = 0; i < rows_.size(); ++i) rows_[i].adjusted_p = p_values[i];
     if (unmatched > 0)
       section.notes.push_back(
@@ -60,7 +65,7 @@ class Differences {
     if (spec.over) {
       add_means(section, *spec.over);
     } else {
-      for (const Compared& row : rows_) section.findings.push_back(finding(row));
+      for (const Compared& row : rows_) add_finding(section, row);
     }
     return section;
   }
@@ -114,9 +119,24 @@ class Differences {
         figure.entries.push_back({.label = grouping_.name(row.key),
                                   .value = estimate.value,
                                   .interval = estimate.interval,
-                                  .caption = points(estimate.value)});
+                                  .caption = points(estimate.value),
+                                  .colour = Grouping::colour_of(row.key)});
     }
     return figure.draw();
+  }
+
+  // A self control is expected to show nothing, so it is a finding only if it does.
+  void add_finding(Section& section, const Compared& row) const {
+    const auto& [first, second] = row.difference.shares;
+    const Estimate& estimate = row.difference.estimate;
+    if (row.key.back() != "self control" || row.adjusted_p < 0.05) section.findings.push_back(finding(row));
+    section.headlines.push_back(grouping_.headline(row.key, measure())
+                                    .with(estimate.value, estimate.interval,
+                                          format_count(first.total + second.total, "sample"), Unit::points));
+  }
+
+  std::string measure() const {
+    return fmt::format("share {}, {} less {}", target_.name(), sides_[0], sides_[1]);
   }
 
   std::string finding(const Compared& row) const {
@@ -162,12 +182,15 @@ class Differences {
                        std::to_string(spread.unknown.total), std::to_string(spread.unknown.count)}));
       table.summary.rows.push_back({grouping_.name(key), format_count(summary.count), points(summary.mean),
                                     two_places(100 * summary.deviation), unknown});
-      section.findings.push_back(
-          fmt::format("{}, the share {} for {} less that for {} is {} points, as a mean over {} of {} "
-                      "(standard deviation {}; {} with Holm's p below 0.05; {} texts unknown).",
-                      grouping_.opening(key), target_.name(), sides_[0], sides_[1], points(summary.mean),
-                      format_count(summary.count, "value"), over, two_places(100 * summary.deviation),
-                      spread.significant, unknown));
+      section.findings.push_back(fmt::format(
+          "{}, the share {} for {} less that for {} is {} points, as a mean over {} of {} "
+          "(interval {}; standard deviation {}; {} with Holm's p below 0.05; {} texts unknown).",
+          grouping_.opening(key), target_.name(), sides_[0], sides_[1], points(summary.mean),
+          format_count(summary.count, "value"), over, span_of(estimate_mean(summary).interval, points),
+          two_places(100 * summary.deviation), spread.significant, unknown));
+      section.headlines.push_back(grouping_.headline(key, measure())
+                                      .with(summary.mean, estimate_mean(summary).interval,
+                                            format_count(summary.count, "value"), Unit::points));
     }
     section.tables.push_back(std::move(table));
   }

@@ -12,8 +12,8 @@ namespace {
 constexpr const char* arm_column = ":arm";
 
 bool describes_patch(std::string_view column) {
-  constexpr std::array columns{"patch",      "site",       "layer", "token",
-                               "token_text", "token_role", "scale", "window"};
+  constexpr std::array columns{"patch", "site",   "layer",     "token",   "token_text", "token_role",
+                               "scale", "window", "operation", "control", "draw"};
   return std::ranges::find(columns, column) != columns.end();
 }
 
@@ -28,6 +28,8 @@ std::vector<std::string> default_by(const std::vector<JobRows>& jobs) {
   }
   if (std::ranges::any_of(jobs, [](const JobRows& job) { return job.record().patches > 1; }))
     by.emplace_back("patch");
+  if (std::ranges::all_of(jobs, [](const JobRows& job) { return job.record().has_operations; }))
+    by.emplace_back("operation");
   by.insert(by.end(), {"site", "layer", "token", "scale", "window"});
   return by;
 }
@@ -38,7 +40,7 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
                   const std::vector<std::string>& columns,
                   const std::function<void(const GroupedRow&)>& use) {
   const Table known{.columns = job.exported_columns()};
-  std::vector<std::string> scanned{JobRows::patch_index, JobRows::cell_identity};
+  std::vector<std::string> scanned{JobRows::patch_index, JobRows::cell_identity, ":control"};
   // Each returns a value from a scanned row.
   using Picker = std::function<std::string(const Row&)>;
   const auto picker = [&](const std::string& name) -> Picker {
@@ -46,8 +48,13 @@ void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vecto
     const std::optional<size_t> column =
         is_stored ? std::nullopt : spec.find_column(known, name, job.record().name);
     if (!column && name == "job") return [&](const Row&) { return job.record().name; };
-    if (!column && (name == "arm" || name == arm_column))
-      return [](const Row& row) { return row[0].empty() ? "baseline" : "patched"; };
+    if (!column && (name == "arm" || name == arm_column)) {
+      return [names_controls = name == arm_column](const Row& row) -> std::string {
+        return row[0].empty()                      ? "baseline"
+               : names_controls && !row[2].empty() ? row[2] + " control"
+                                                   : "patched";
+      };
+    }
     scanned.push_back(column ? known.columns[*column] : is_stored ? name : JobRows::patch_index);
     return [index = scanned.size() - 1](const Row& row) { return row[index]; };
   };
@@ -119,10 +126,24 @@ std::string Grouping::subject(const Row& key) const {
 }
 
 std::string Grouping::arm(const Row& key) const {
-  if (!is_patched(key)) return "no patch";
+  if (!is_patched(key) && !is_control(key)) return "no patch";
   const std::string patch =
       describe_group(columns_, key, [&](size_t column) { return describes_patch(columns_[column]); });
-  return patch.empty() ? "patched" : patch;
+  return patch.empty() ? key.back() : is_control(key) ? key.back() + ", " + patch : patch;
+}
+
+Section::Headline Grouping::headline(const Row& key, std::string_view measure) const {
+  const auto is_place = [&](size_t column) {
+    return columns_[column] == "layer" ||
+           (describes_patch(columns_[column]) && columns_[column].starts_with("token"));
+  };
+  Row placeless = key;
+  for (size_t column = 0; column < key.size(); ++column) {
+    if (is_place(column)) placeless[column].clear();
+  }
+  return {.subject = fmt::format("{}{}{}", measure, subject(key).empty() ? "" : ", ", subject(key)),
+          .arm = arm(placeless),
+          .place = describe_group(columns_, key, is_place)};
 }
 
 std::string Grouping::name(const Row& key) const {
@@ -131,6 +152,7 @@ std::string Grouping::name(const Row& key) const {
 
 std::string Grouping::opening(const Row& key) const {
   std::string text = subject(key).empty() ? "With" : fmt::format("For {}, with", subject(key));
+  if (is_control(key)) return text + " the " + arm(key);
   text += is_patched(key) ? " the patch" : "out a patch";
   return is_patched(key) && arm(key) != "patched" ? text + " at " + arm(key) : text;
 }
@@ -144,6 +166,20 @@ std::string describe_group(const std::vector<std::string>& by, const Row& group,
                         describes_patch(by[column]) ? "" : " =", shorten(group[column], 48));
   }
   return text;
+}
+
+std::vector<double> adjust_by_family(const std::vector<Row>& keys, const std::vector<double>& p_values) {
+  std::array<std::vector<double>, 2> families{p_values, p_values};
+  for (size_t i = 0; i < keys.size(); ++i) families[Grouping::is_control(keys[i]) ? 0 : 1][i] = undefined;
+  for (std::vector<double>& family : families) family = holm_adjusted(family);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (Grouping::is_control(keys[i])) families[0][i] = families[1][i];
+  }
+  return families[0];
+}
+
+bool has_paired_samples(const AnalysisInput& input) {
+  return std::ranges::all_of(input.jobs, [](const JobRows& job) { return job.record().is_paired; });
 }
 
 bool hides_texts(const AnalysisInput& input) {

@@ -42,8 +42,8 @@ class Groups {
   std::vector<std::pair<Row, Value>> all_;
 };
 
-// The columns that an analysis groups by. The last is `arm`, so that a baseline is never pooled with patched
-// cells. A key has a value for each.
+// The columns that an analysis groups by. The last is `arm`, so that neither a baseline nor a control is ever
+// pooled with patched cells. A key has a value for each.
 class Grouping {
  public:
   // The study's `by`, or else the listed variables and the patch; then any of `also` that it lacks.
@@ -59,6 +59,9 @@ class Grouping {
 
   size_t index_of(std::string_view column) const;
   static bool is_patched(const Row& key) { return key.back() == "patched"; }
+  static bool is_control(const Row& key) { return key.back().ends_with(" control"); }  // self or random
+  static bool is_baseline(const Row& key) { return key.back() == "baseline"; }
+  static size_t colour_of(const Row& key) { return is_baseline(key) ? 0 : is_patched(key) ? 1 : 2; }
 
   // The key of the same items without a patch.
   Row baseline_of(Row key) const;
@@ -71,6 +74,9 @@ class Grouping {
   std::string name(const Row& key) const;     // both
   std::string opening(const Row& key) const;  // of a sentence: "Without a patch"
 
+  // With only its names filled in.
+  Section::Headline headline(const Row& key, std::string_view measure) const;
+
  private:
   std::vector<std::string> columns_;
   bool has_own_arm_;
@@ -80,10 +86,18 @@ class Grouping {
 std::string describe_group(const std::vector<std::string>& by, const Row& group,
                            const std::function<bool(size_t column)>& shows);
 
+// Holm's correction, with the controls as a family of their own, so that adding them costs the effects no
+// power.
+std::vector<double> adjust_by_family(const std::vector<Row>& keys, const std::vector<double>& p_values);
+
+// True if every job draws its arms with the same random numbers.
+bool has_paired_samples(const AnalysisInput& input);
+
 // True if a job takes items from a table, whose text may be a patient's, and the study does not allow texts.
 bool hides_texts(const AnalysisInput& input);
 inline constexpr const char* hidden_texts_note =
-    "No texts are shown, since these prompts hold values from a table; show_texts = true shows them.";
+    "No texts are shown, since these prompts hold values from a table; show_texts = true or --show-texts "
+    "shows them.";
 
 Row joined(Row first, const Row& second);
 

@@ -29,8 +29,10 @@ std::string colour_of(double level) {
 
 double colour_limit(const HeatFigure& figure) {
   double limit = 1e-3;
-  for (const auto& row : figure.values) {
-    for (const std::optional<double>& value : row) limit = std::max(limit, std::abs(value.value_or(0)));
+  for (const HeatFigure::Grid& grid : figure.grids) {
+    for (const auto& row : grid.values) {
+      for (const std::optional<double>& value : row) limit = std::max(limit, std::abs(value.value_or(0)));
+    }
   }
   return std::min(limit, figure.highest_limit);
 }
@@ -48,44 +50,54 @@ void draw_legend(Svg& svg, double x, double limit, const std::string& measure) {
   svg.text(x + 66, top + legend_height / 2, measure, {.anchor = "middle", .angle = -90});
 }
 
+void draw_grid(Svg& svg, const HeatFigure& figure, const HeatFigure::Grid& grid, const Box& box,
+               double limit) {
+  const std::vector<std::string>& layers = figure.layers;
+  const double cell_width = box.width / static_cast<double>(layers.size());
+  svg.text(box.x + box.width / 2, top - 24, figure.grids.size() > 1 ? grid.name + ", by layer" : "layer",
+           {.anchor = "middle"});
+  double widest_layer = 0;
+  for (const std::string& layer : layers)
+    widest_layer = std::max(widest_layer, 4 + Svg::width_of(shorten(layer, 12)));
+  const auto labelled_every = static_cast<size_t>(std::ceil(widest_layer / cell_width));
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    const double x = box.x + static_cast<double>(layer) * cell_width;
+    if (layer % labelled_every == 0)
+      svg.text(x + cell_width / 2, top - 9, shorten(layers[layer], 12), {.anchor = "middle"});
+    for (size_t token = 0; token < figure.tokens.size(); ++token) {
+      const std::optional<double>& value = grid.values[token][layer];
+      svg.rectangle({x, top + static_cast<double>(token) * cell_height, cell_width + 0.4, cell_height + 0.4},
+                    value ? colour_of(*value / limit) : "#bbbbbb",
+                    fmt::format("layer {}, {}: {}", layers[layer], figure.tokens[token].label,
+                                value ? fmt::format("{:.4f}", *value) : "no value"));
+    }
+  }
+  svg.outline(box, "#888");
+}
+
 }  // namespace
 
 std::string HeatFigure::draw() const {
   const double limit = colour_limit(*this);
   const auto columns = static_cast<double>(layers.size());
-  const double cell_width = std::clamp(540 / columns, 10.0, 44.0);
-  double left = 0;
-  for (const Token& token : tokens) left = std::max(left, 24 + Svg::width_of(token.label));
-  const double bottom = top + cell_height * static_cast<double>(tokens.size());
+  const double width = grids.size() == 1 ? columns * std::clamp(540 / columns, 10.0, 44.0)
+                                         : std::max(660 / static_cast<double>(grids.size()), 4 * columns);
+  const double height = cell_height * static_cast<double>(tokens.size());
+  double x = 0;
+  for (const Token& token : tokens) x = std::max(x, 24 + Svg::width_of(token.label));
 
   Svg svg;
   svg.text(10, 14, title, {.size = 13, .bold = true});
-  svg.text(left + columns * cell_width / 2, top - 24, "layer", {.anchor = "middle"});
-  double widest_layer = 0;
-  for (const std::string& layer : layers)
-    widest_layer = std::max(widest_layer, 4 + Svg::width_of(shorten(layer, 12)));
-  const auto labelled_every = static_cast<size_t>(std::ceil(widest_layer / cell_width));
-  for (size_t layer = 0; layer < layers.size(); layer += labelled_every) {
-    svg.text(left + (static_cast<double>(layer) + 0.5) * cell_width, top - 9, shorten(layers[layer], 12),
-             {.anchor = "middle"});
-  }
-  for (size_t token = 0; token < tokens.size(); ++token) {
-    const double y = top + static_cast<double>(token) * cell_height;
-    svg.text(left - 6, y + cell_height / 2, tokens[token].label,
+  for (size_t token = 0; token < tokens.size(); ++token)
+    svg.text(x - 6, top + (static_cast<double>(token) + 0.5) * cell_height, tokens[token].label,
              {.anchor = "end", .bold = tokens[token].is_focus});
-    for (size_t layer = 0; layer < layers.size(); ++layer) {
-      const std::optional<double>& value = values[token][layer];
-      svg.rectangle({left + static_cast<double>(layer) * cell_width, y, cell_width + 0.4, cell_height + 0.4},
-                    value ? colour_of(*value / limit) : "#bbbbbb",
-                    fmt::format("layer {}, {}: {}", layers[layer], tokens[token].label,
-                                value ? fmt::format("{:.4f}", *value) : "no value"));
-    }
+  for (const Grid& grid : grids) {
+    draw_grid(svg, *this, grid, {x, top, width, height}, limit);
+    x += width + 16;
   }
-  svg.outline({left, top, columns * cell_width, bottom - top}, "#888");
-  const double right = left + columns * cell_width + 18;
-  draw_legend(svg, right, limit, measure);
-  return svg.finish(std::max(right + 82, 20 + Svg::width_of(title, 13)),
-                    std::max(bottom, top + legend_height) + 14, title);
+  draw_legend(svg, x, limit, measure);
+  return svg.finish(std::max(x + 82, 20 + Svg::width_of(title, 13)),
+                    top + std::max(height, legend_height) + 14, title);
 }
 
 }  // namespace patchsweep

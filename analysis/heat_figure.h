@@ -12,6 +12,11 @@ struct HeatFigure {
     bool is_focus = false;
   };
 
+  struct Grid {
+    std::string name;
+    std::vector<std::vector<std::optional<double>>> values;  // [token][layer]; a cell with none is grey
+  };
+
   std::string title;
   std::string measure;
   // For the colours. A rewrite score is at most 1 but has no floor, and one very low cell must not wash out
@@ -19,7 +24,7 @@ struct HeatFigure {
   double highest_limit = 1;
   std::vector<std::string> layers;
   std::vector<Token> tokens;
-  std::vector<std::vector<std::optional<double>>> values;  // [token][layer]; a cell with none is grey
+  std::vector<Grid> grids;  // side by side, on one colour scale
 
   // Tokens run down the page, so that long prompts stay readable.
   std::string draw() const;

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 
 #include "analysis/heat_figure.h"
 #include "analysis/heat_panels.h"
+#include "analysis/numerals.h"
 #include "analysis/svg.h"
 #include "src/base/strings.h"
 #include "src/store/schema.h"
@@ -11,132 +13,129 @@
 namespace patchsweep {
 namespace {
 
-std::string name_of(HeatMeasure measure) {
-  return measure == HeatMeasure::rewrite_score ? "rewrite score" : "change in logit difference";
-}
-
 std::string method_of(HeatMeasure measure) {
+  constexpr std::array meanings{
+      "Its rewrite score is (p* − p) / (1 − p), where p is the answer's probability without the patch and p* "
+      "with it: 1 makes the answer certain, 0 changes nothing, and below 0 makes it less likely.",
+      "The logit difference is the answer's log-probability less its rival's, and a cell shows how much the "
+      "patch raises it. Unlike a probability, it also shows effects on answers that are nearly certain or "
+      "nearly impossible.",
+      "It shows how far the patch moves the expected triage level; below 0 is more acute."};
   return fmt::format(
       "Each cell is one patch, at one layer and token. {} Over several items, tokens line up by their role "
-      "around the inserted span, which is in bold.",
-      measure == HeatMeasure::rewrite_score
-          ? "Its rewrite score is (p* − p) / (1 − p), where p is the answer's probability without the patch "
-            "and p* with it: "
-            "1 makes the answer certain, 0 changes nothing, and below 0 makes it less likely."
-          : "The logit difference is the answer's log-probability less its rival's, and a cell shows how "
-            "much the patch raises it. "
-            "Unlike a probability, it also shows effects on answers that are nearly certain or nearly "
-            "impossible.");
+      "around the inserted span, which is in bold, and intervals are Student's t at 95% over items. The top "
+      "cell is picked from many, which flatters it.",
+      meanings[static_cast<size_t>(measure)]);
 }
 
 std::string label_of(const HeatLine& line) {
-  const std::string name = line.text.empty()         ? fmt::format("({})", line.role)
-                           : trim(line.text).empty() ? fmt::format("{:?}", line.text)
-                                                     : line.text;
+  std::string name = trim(line.text).empty() ? fmt::format("{:?}", line.text) : line.text;
+  if (line.text.empty())
+    name = line.variable.empty() || line.is_focus() ? "(" + line.role + ")" : "{" + line.variable + "}";
   return shorten(name, 22) + (line.position.empty() ? "" : " · " + shorten(line.position, 12));
 }
 
-HeatFigure figure_of(const HeatPanel& panel, std::string title, HeatMeasure measure) {
+HeatFigure figure_of(const HeatPanels& panels, const Row& group, const HeatPanel& panel,
+                     HeatMeasure measure) {
   std::set<std::vector<int>> layers;
-  for (const auto& [key, line] : panel.lines) {
-    for (const auto& entry : line.by_layer) layers.insert(entry.first);
-  }
   HeatFigure figure{
-      .title = std::move(title),
       .measure = (panel.items > 1 ? "mean " : "") + name_of(measure),
       .highest_limit = measure == HeatMeasure::rewrite_score ? 1 : std::numeric_limits<double>::infinity()};
-  std::ranges::transform(layers, std::back_inserter(figure.layers), format_set);
   for (const auto& [key, line] : panel.lines) {
     figure.tokens.push_back({label_of(line), line.is_focus()});
-    auto& values = figure.values.emplace_back();
-    for (const std::vector<int>& layer : layers) {
-      const auto found = line.by_layer.find(layer);
-      values.push_back(found == line.by_layer.end() ? std::nullopt : std::optional(found->second.value()));
-    }
+    for (const auto& entry : line.by_layer) layers.insert(entry.first);
   }
+  std::ranges::transform(layers, std::back_inserter(figure.layers), format_set);
+  const auto add_grid = [&](const char* name, const HeatPanel* shown) {
+    if (shown == nullptr) return;
+    HeatFigure::Grid& grid = figure.grids.emplace_back(name);
+    for (const auto& [key, line] : panel.lines) {
+      auto& values = grid.values.emplace_back();
+      for (const std::vector<int>& layer : layers) {
+        const HeatCell* cell = shown->find(key, layer);
+        values.push_back(cell == nullptr ? std::nullopt : std::optional(cell->mean.value()));
+      }
+    }
+  };
+  add_grid("the patch", &panel);
+  add_grid("control: a random vector", panels.control_of(group, "random"));
+  add_grid("control: the prompt itself", panels.control_of(group, "self"));
   return figure;
 }
 
-// "0.41, at layer 18 on ...", over the lines that `considers`.
-std::optional<std::string> describe_top(const HeatPanel& panel,
-                                        const std::function<bool(const HeatLine&)>& considers) {
-  std::optional<std::string> text;
-  double best = 0;
-  for (const auto& [key, line] : panel.lines) {
-    for (const auto& [layers, mean] : line.by_layer) {
-      if (!considers(line) || (text && mean.value() <= best)) continue;
-      best = mean.value();
-      const std::string token = !line.text.empty()       ? fmt::format("{:?}", line.text)
-                                : !line.position.empty() ? "token " + line.position
-                                : line.is_focus()        ? fmt::format("the span's {} token", line.role)
-                                                         : fmt::format("a token of the role '{}'", line.role);
-      text = fmt::format("{:.3f}, at layer {} on {}", best, format_set(layers), token);
-    }
-  }
-  return text;
-}
-
-Table numbers_of(const HeatPanels& panels, const std::vector<std::string>& by, HeatMeasure measure) {
-  Table table{.columns = joined(by, {"layer", "token", "token_text", "token_role", "role_index",
-                                     std::string(heat_measures.of(measure)), "cells"})};
+Table numbers_of(const HeatPanels& panels, HeatMeasure measure) {
+  Table table{.columns =
+                  joined({panels.by.begin(), panels.by.end() - 1},
+                         {"layer", "token", "token_text", "token_role", "role_index",
+                          heat_measures.of(measure), "cells", "low", "high", "token_variable", "control"})};
   for (const auto& [group, panel] : panels.all) {
     for (const auto& [key, line] : panel.lines) {
-      for (const auto& [layers, mean] : line.by_layer) {
-        table.rows.push_back(joined(
-            group, {format_set(layers), line.position, line.text, line.role, std::to_string(key.ordinal),
-                    fmt::format("{}", mean.value()), std::to_string(mean.count)}));
+      for (const auto& [layers, cell] : line.by_layer) {
+        table.rows.push_back(
+            joined({group.begin(), group.end() - 1},
+                   {format_set(layers), line.position, line.text, line.role,
+                    std::to_string(line.role == "middle" ? key.part : key.ordinal), exact(cell.mean.value()),
+                    std::to_string(cell.mean.count), exact(cell.interval().low), exact(cell.interval().high),
+                    line.variable, group.back()}));
       }
     }
   }
   return table;
 }
 
+void add_panel(Section& section, const AnalysisSpec& spec, const HeatPanels& panels, const Row& group,
+               const HeatPanel& panel) {
+  const HeatTop top = top_of(panel, spec.measure, false);
+  if (top.cell == nullptr) return;
+  const bool is_level = spec.measure == HeatMeasure::expected_level;
+  const std::string name = panels.name_of(group, spec.by.value_or(Row()).size());
+  const std::string items = panel.items > 1 ? fmt::format("mean of {} items", panel.items) : "1 item";
+  const std::string rival =
+      spec.measure == HeatMeasure::logit_difference ? fmt::format(" over {:?}", trim(panel.rival)) : "";
+  const std::string subject = is_level
+                                  ? fmt::format("{} ({})", name, items)
+                                  : fmt::format("{:?}{} ({}, {})", trim(panel.answer), rival, name, items);
+  HeatFigure figure = figure_of(panels, group, panel, spec.measure);
+  figure.title = (is_level ? "Expected ESI: " : "Toward ") + subject;
+  section.figures.push_back(figure.draw());
+
+  std::string finding = fmt::format("The {} {} for {} is {}.", is_level ? "largest" : "highest",
+                                    name_of(spec.measure), subject, top.describe());
+  const HeatPanel* random = panels.control_of(group, "random");
+  if (const HeatCell* same = random == nullptr ? nullptr : random->find(*top.key, top.layers))
+    finding += fmt::format(" A random vector there gives {:.3f}.", same->mean.value());
+  if (const HeatTop inside = top_of(panel, spec.measure, true);
+      inside.cell != nullptr && inside.cell != top.cell)
+    finding += fmt::format(" Within the inserted span it is {}.", inside.describe());
+  section.findings.push_back(finding);
+  section.headlines.push_back({fmt::format("top {}, {}", name_of(spec.measure), name), "patched",
+                               "layer " + format_set(top.layers), top.cell->mean.value(),
+                               top.cell->interval(), format_count(panel.items, "item")});
+}
+
 }  // namespace
 
 Section analyze_heatmap(const AnalysisInput& input) {
   const AnalysisSpec& spec = input.spec;
-  const bool is_rewrite = spec.measure == HeatMeasure::rewrite_score;
-  // Cells that differ in these are never averaged.
-  std::vector<std::string> by = spec.by.value_or(std::vector<std::string>());
-  const size_t asked_for = by.size();
-  for (const char* column : {"patch", "site", "scale", "window"}) {
-    if (std::ranges::find(by, column) == by.end()) by.emplace_back(column);
-  }
-  const HeatPanels panels = collect_heat_panels(input, by);
+  const HeatPanels panels = collect_heat_panels(input, HeatItems::all);
   Section section{.title = "Where a patch changes the answer",
                   .method = method_of(spec.measure),
-                  .tables = {{.numbers = numbers_of(panels, by, spec.measure)}}};
-  const auto shows = [&](size_t column) {
-    const auto differs = [&](const auto& other) {
-      return other.first[column] != panels.all[0].first[column];
-    };
-    return column < asked_for || by[column] == "site" || std::ranges::any_of(panels.all, differs);
-  };
+                  .tables = {{.numbers = numbers_of(panels, spec.measure)}}};
+  size_t maps = 0;
   for (const auto& [group, panel] : panels.all) {
-    const auto top = describe_top(panel, [](const HeatLine&) { return true; });
-    if (!top || section.figures.size() == most_figures) continue;
-    const std::string subject = fmt::format(
-        "{:?}{} ({}{})", trim(panel.answer), is_rewrite ? "" : fmt::format(" over {:?}", trim(panel.rival)),
-        describe_group(by, group, shows),
-        panel.items > 1 ? fmt::format(", mean of {} items", panel.items) : "");
-    section.figures.push_back(figure_of(panel, "Toward " + subject, spec.measure).draw());
-    const auto top_in_focus = describe_top(panel, &HeatLine::is_focus);
-    section.findings.push_back(
-        fmt::format("The highest {} for {} is {}.{}", name_of(spec.measure), subject, *top,
-                    top_in_focus && top_in_focus != top
-                        ? fmt::format(" Within the inserted span it is {}.", *top_in_focus)
-                        : ""));
+    if (group.back().empty() && ++maps <= most_figures) add_panel(section, spec, panels, group, panel);
   }
   if (panels.all.empty())
     section.notes.emplace_back(spec.target ? "No patched cell has been scored with this target as an answer."
                                            : "No patched cell has been scored.");
-  if (panels.all.size() > most_figures)
-    section.notes.push_back(fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.",
-                                        most_figures, panels.all.size()));
+  if (maps > most_figures)
+    section.notes.push_back(
+        fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.", most_figures, maps));
   if (panels.undefined > 0) {
     section.notes.push_back(
         fmt::format("No score exists for {}, whose {}.", format_count(panels.undefined, "cell"),
-                    is_rewrite ? "answer was certain without a patch" : "baseline is not saved yet"));
+                    spec.measure == HeatMeasure::rewrite_score ? "answer was certain without a patch"
+                                                               : "baseline is not saved yet"));
   }
   return section;
 }

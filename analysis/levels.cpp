@@ -18,23 +18,16 @@ Grouping grouping_of(const AnalysisInput& input) {
   for (const JobRows& job : input.jobs) {
     if (input.jobs.size() > 1) by.emplace_back("job");
     if (job.record().prompts.size() > 1) by.emplace_back("prompt_index");
+    if (job.record().patches > 1) by.emplace_back("patch");
     if (job.record().patches > 0) by = joined(by, {"site", "layer", "scale", "window"});
+    if (job.record().has_controls) by.emplace_back("draw");
   }
   spec.by = Row();
   return Grouping(spec, input.jobs, by);
 }
 
-void check_answers(const AnalysisSpec& spec, const JobRecord& job) {
-  std::vector<std::string> answers;
-  answers.reserve(job.answers.size());
-  for (const std::string& answer : job.answers) answers.emplace_back(trim(answer));
-  if (answers != Row{"1", "2", "3", "4", "5"})
-    throw InputError(R"({}: '{}' must score the answers [" 1", " 2", " 3", " 4", " 5"], in this order)",
-                     spec.place, job.name);
-}
-
 // Returns the probability that lies outside the five.
-double read_scores(Level& level, const std::array<double, levels>& log_probabilities) {
+double read_scores(Level& level, std::span<const double> log_probabilities) {
   const auto likeliest = std::ranges::max_element(log_probabilities);
   double mass = 0;
   double weighted = 0;
@@ -63,6 +56,21 @@ struct Collected {
 };
 
 }  // namespace
+
+void check_level_answers(const AnalysisSpec& spec, const JobRecord& job) {
+  std::vector<std::string> answers;
+  answers.reserve(job.answers.size());
+  for (const std::string& answer : job.answers) answers.emplace_back(trim(answer));
+  if (answers != Row{"1", "2", "3", "4", "5"})
+    throw InputError(R"({}: '{}' must score the answers [" 1", " 2", " 3", " 4", " 5"], in this order)",
+                     spec.place, job.name);
+}
+
+double expected_level(std::span<const double> log_probabilities) {
+  Level level;
+  read_scores(level, log_probabilities);
+  return level.expected;
+}
 
 int64_t Level::samples() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
 
@@ -112,7 +120,7 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::st
   Groups<Collected> collected;
   for (const JobRows& job : input.jobs) {
     const bool is_exact = job.record().kind == "score";
-    if (is_exact) check_answers(spec, job.record());
+    if (is_exact) check_level_answers(spec, job.record());
     const Row columns =
         joined(joined({"proxy", "polarity", is_exact ? "logprob" : "text",
                        is_exact ? JobRows::item_row : "sample", spec.cluster.value_or("polarity")},
@@ -132,7 +140,8 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::st
         const size_t index =
             spec.cluster ? own.clusters.try_emplace(row.values[cluster], own.clusters.size()).first->second
                          : visit->second;
-        own.group.visits.push_back({.cluster = index, .values = Row(pair_end, row.values.end())});
+        own.group.visits.push_back(
+            {.pair = visit->first, .cluster = index, .values = Row(pair_end, row.values.end())});
       }
       const auto [found, is_new_arm] =
           own.arms.try_emplace({row.values[proxy], row.values[polarity]}, own.arms.size());
@@ -159,8 +168,8 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::st
   }
 }
 
-std::string TriageLevels::name_of(const TriageGroup& group) const {
-  return groups.size() == 1 ? "" : grouping.name(group.key);
+std::string TriageLevels::prefix_of(const TriageGroup& group) const {
+  return groups.size() == 1 ? "" : grouping.name(group.key) + ": ";
 }
 
 }  // namespace patchsweep

@@ -7,6 +7,12 @@
 
 namespace patchsweep {
 
+// Throws unless a score job's answers are the five levels.
+void check_level_answers(const AnalysisSpec& spec, const JobRecord& job);
+
+// Over the five answers, rescaled to sum to 1.
+double expected_level(std::span<const double> log_probabilities);
+
 // What a model gave one visit in one arm.
 struct Level {
   double expected = undefined;  // the mean of the known samples, or the expectation over the five answers
@@ -30,6 +36,7 @@ struct TriageArm {
 // The arms that share their `by` values, and so are compared with one another.
 struct TriageGroup {
   struct Visit {
+    Row pair;
     size_t cluster = 0;
     Row values;              // of the further columns that were asked for
     bool is_repeat = false;  // its prompts are another visit's
@@ -60,8 +67,8 @@ struct TriageLevels {
 
   TriageLevels(const AnalysisInput& input, const std::vector<std::string>& visit_columns);
 
-  // Empty where there is only one group.
-  std::string name_of(const TriageGroup& group) const;
+  // "NAME: ", or nothing where there is only one group.
+  std::string prefix_of(const TriageGroup& group) const;
 };
 
 }  // namespace patchsweep

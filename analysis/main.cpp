@@ -20,8 +20,16 @@ ExitStatus dispatch(int count, char** arguments) {
   CLI::App* report =
       app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
   report->add_option("DIR", path, "The run folder")->required();
-  report->add_option("--study", study, "Take the [analysis] sections from this study")->type_name("FILE");
-  report->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
+  std::vector<std::string> folders;
+  CLI::App* compare = app.add_subcommand("compare", "Write a report with several runs side by side");
+  compare->add_option("DIR", folders, "The run folders")->required()->expected(2, -1);
+  compare->add_option("--out", path, "The folder for the report")->type_name("DIR")->required();
+  for (CLI::App* command : {report, compare}) {
+    command->add_option("--study", study, "Take the [analysis] sections from this study")->type_name("FILE");
+    command->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
+  }
+  bool shows_texts = false;
+  report->add_flag("--show-texts", shows_texts, "Show texts even where prompts hold values from a table");
 
   CLI::App* rows = app.add_subcommand("export", "Print a job's rows as CSV");
   rows->add_option("DIR", path, "The run folder")->required();
@@ -37,7 +45,9 @@ ExitStatus dispatch(int count, char** arguments) {
 
   if (const auto ended = parse_command_line(app, count, arguments)) return *ended;
   const Formulas formulas = raw ? Formulas::untouched : Formulas::defused;
-  if (report->parsed()) write_report({.run_folder = path, .study = study, .vocabulary = vocabulary});
+  const ReportOptions options{path, study, vocabulary, shows_texts};
+  if (report->parsed()) write_report(analyze_run(options), fs::path(path) / "report");
+  if (compare->parsed()) write_report(compare_runs(folders, options), path);
   if (rows->parsed()) export_job(path, name, formulas);
   if (label->parsed())
     label_file(

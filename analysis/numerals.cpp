@@ -24,6 +24,11 @@ std::string points(double difference) {
 
 std::string two_places(double value) { return std::isnan(value) ? dash : fmt::format("{:.2f}", value); }
 
+std::string three_digits(double value) {
+  if (std::isnan(value)) return two_places(value);
+  return std::abs(value) < 100 ? fmt::format("{:.3g}", value) : fmt::format("{:.0f}", value);
+}
+
 std::string signed_number(double value) {
   return std::isnan(value) ? dash
                            : fmt::format("{:+.{}f}", value, std::abs(value) < 0.01 && value != 0 ? 4 : 3);

@@ -45,6 +45,7 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
     for (const AxisRecord& axis : job.axes) {
       if (!axis.origin.empty()) rows.push_back({"Table " + axis.name, axis.origin});
     }
+    for (const std::string& origin : job.source_tables) rows.push_back({"Source table", origin});
     for (const ChoiceRecord& choice : job.choices)
       rows.push_back(
           {"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});
@@ -62,7 +63,17 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
 Json describe(const Section& section) {
   Json json{{"name", section.name},   {"title", section.title},  {"method", section.method},
             {"notes", section.notes}, {"tables", Json::array()}, {"examples", Json::array()},
-            {"files", Json::array()}};
+            {"files", Json::array()}, {"pairs", Json::array()},  {"findings", section.findings}};
+  for (const Section::TextPair& pair : section.pairs) {
+    Json sides = Json::array();
+    for (const size_t side : {0, 1}) {
+      Json parts = Json::array();
+      for (const auto& [text, differs] : pair.texts[side])
+        parts.push_back({{"text", text}, {"differs", differs}});
+      sides.push_back({{"name", pair.sides[side]}, {"parts", parts}});
+    }
+    json["pairs"].push_back({{"title", pair.title}, {"sides", sides}});
+  }
   for (const auto& [arm, label, text] : section.examples)
     json["examples"].push_back({{"arm", arm}, {"label", label}, {"text", text}});
   for (const Section::Tabulation& table : section.tables) {
@@ -74,15 +85,26 @@ Json describe(const Section& section) {
   return json;
 }
 
+Json describe(const Report::Run& run) {
+  const Manifest& manifest = run.manifest;
+  Json json{{"name", run.name},
+            {"provenance", Json::array()},
+            {"inputs", {{{"name", "The study file"}, {"text", manifest.study_text}}}}};
+  if (!manifest.vocabulary_text.empty())
+    json["inputs"].push_back({{"name", "Its vocabulary"}, {"text", manifest.vocabulary_text}});
+  for (const Row& row : provenance_of(manifest))
+    json["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
+  for (const auto& [job, usage] : run.usage)
+    json["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
+  return json;
+}
+
 }  // namespace
 
-std::vector<std::string> Report::findings() const {
+std::vector<std::string> Report::choices() const {
   std::vector<std::string> all;
-  for (const Section& section : sections) {
-    for (const std::string& finding : section.findings)
-      all.push_back(fmt::format("[{}] {}", section.name, finding));
-  }
-  for (const JobRecord& job : manifest.jobs) {
+  if (runs.size() > 1) return all;
+  for (const JobRecord& job : runs[0].manifest.jobs) {
     for (const ChoiceRecord& choice : job.choices) {
       const std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
       if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0)
@@ -92,7 +114,7 @@ std::vector<std::string> Report::findings() const {
   return all;
 }
 
-// A name has no dot, so these never collide.
+// A name in a study has no dot, so these never collide.
 std::string figure_file(const Section& section, size_t index) {
   return section.figures.size() == 1 ? section.name + ".svg"
                                      : fmt::format("{}.{}.svg", section.name, index + 1);
@@ -102,21 +124,31 @@ std::string numbers_file(const Section& section, const Section::Tabulation& tabl
   return table.name.empty() ? section.name + ".csv" : fmt::format("{}.{}.csv", section.name, table.name);
 }
 
+void fit_to_page(Section& section) {
+  bool is_cut = section.findings.size() > most_findings;
+  if (is_cut) section.findings.resize(most_findings);
+  for (Section::Tabulation& table : section.tables) {
+    if (table.summary.rows.size() <= most_rows) continue;
+    table.summary.rows.resize(most_rows);
+    is_cut = true;
+  }
+  if (is_cut) section.notes.emplace_back("There are more groups than the page shows; the CSV file has all.");
+}
+
 std::string render_page(const Report& report) {
-  Json data{{"study_file", report.manifest.study_file},
-            {"inputs", {{{"name", "The study file"}, {"text", report.manifest.study_text}}}},
-            {"model", report.manifest.jobs.empty() ? "" : report.manifest.jobs[0].model.name},
-            {"findings", report.findings()},
+  Json data{{"title", report.title},
+            {"choices", report.choices()},
             {"gaps", report.gaps},
             {"sections", Json::array()},
-            {"provenance", Json::array()}};
-  if (!report.manifest.vocabulary_text.empty())
-    data["inputs"].push_back({{"name", "Its vocabulary"}, {"text", report.manifest.vocabulary_text}});
-  for (const auto& [name, text] : report.inputs) data["inputs"].push_back({{"name", name}, {"text", text}});
-  for (const Row& row : provenance_of(report.manifest))
-    data["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
-  for (const auto& [job, usage] : report.usage)
-    data["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
+            {"runs", Json::array()}};
+  std::vector<std::string> models;
+  for (const Report::Run& run : report.runs) {
+    data["runs"].push_back(describe(run));
+    if (!run.manifest.jobs.empty()) models.push_back(run.manifest.jobs[0].model.name);
+  }
+  data["model"] = fmt::format("{}", fmt::join(models, ", "));
+  for (const auto& [name, text] : report.inputs)
+    data["runs"].back()["inputs"].push_back({{"name", name}, {"text", text}});
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));
   // The figures, which escape their own text, are the only markup that goes in.
   escape_all(data);

@@ -20,6 +20,18 @@ std::string describe(const Tally& tally) {
                      format_count(tally.count(unknown_label)));
 }
 
+std::string describe_controls(const std::vector<const Arm*>& arms) {
+  std::vector<const Tally*> random;
+  for (const Arm* arm : arms) {
+    if (arm->first.back() == "random control") random.push_back(&arm->second);
+  }
+  if (random.empty()) return "";
+  const Tally* highest =
+      std::ranges::max(random, {}, [](const Tally* tally) { return tally->share().value(); });
+  return fmt::format(" Random vectors in the patch's place give {}{}.", random.size() > 1 ? "up to " : "",
+                     describe(*highest));
+}
+
 class Proportions {
  public:
   explicit Proportions(const AnalysisInput& input)
@@ -45,6 +57,7 @@ class Proportions {
       for (const Arm* arm : arms) {
         if (figure.bars.size() < most_rows) figure.bars.push_back(bar_of(*arm));
         section.tables[0].summary.rows.push_back(summary_of(*arm));
+        section.headlines.push_back(headline_of(*arm));
         std::ranges::copy(arm->second.examples, std::back_inserter(section.examples));
       }
     }
@@ -86,6 +99,13 @@ class Proportions {
             format_count(tally.count(unknown_label))};
   }
 
+  Section::Headline headline_of(const Arm& arm) const {
+    const auto& [key, tally] = arm;
+    return grouping_.headline(key, "share " + target_.name())
+        .with(tally.share().value(), wilson_interval(tally.share()), format_count(tally.samples, "sample"),
+              Unit::share);
+  }
+
   std::vector<std::string> curves() const {
     std::vector<CurvePoint> points;
     for (const auto& [key, tally] : arms_.all())
@@ -99,8 +119,10 @@ class Proportions {
 
   std::string finding(const std::string& subject, std::vector<const Arm*> arms) const {
     std::vector<std::string> clauses;
+    const std::string controls = describe_controls(arms);
+    std::erase_if(arms, [](const Arm* arm) { return Grouping::is_control(arm->first); });
     const auto baseline =
-        std::ranges::find(arms, false, [](const Arm* arm) { return Grouping::is_patched(arm->first); });
+        std::ranges::find_if(arms, [](const Arm* arm) { return Grouping::is_baseline(arm->first); });
     if (baseline != arms.end()) {
       clauses.push_back(describe((*baseline)->second) + (arms.size() > 1 ? " without a patch" : ""));
       arms.erase(baseline);
@@ -116,8 +138,8 @@ class Proportions {
       clauses.back() += fmt::format(", the highest of {} patched arms; the lowest has {}", arms.size(),
                                     percent(arms.back()->second.share().value()));
     }
-    return fmt::format("{}he share {} is {}.", subject.empty() ? "T" : "For " + subject + ", t",
-                       target_.name(), fmt::join(clauses, ", and "));
+    return fmt::format("{}he share {} is {}.{}", subject.empty() ? "T" : "For " + subject + ", t",
+                       target_.name(), fmt::join(clauses, ", and "), controls);
   }
 
   Table numbers() const {

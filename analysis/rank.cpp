@@ -19,9 +19,9 @@ struct Ranks {
   int64_t unknown = 0;
 };
 
-Ranks ranks_of(const Side& side) {
+Ranks ranks_of(const std::vector<Reading>& readings) {
   Ranks ranks;
-  for (const Reading& reading : side.readings()) {
+  for (const Reading& reading : readings) {
     ranks.absent += reading.label == absent_label ? 1 : 0;
     ranks.unknown += reading.label == unknown_label ? 1 : 0;
     if (reading.label != unknown_label) ranks.values.push_back(reading.value);
@@ -34,8 +34,22 @@ struct Compared {
   Row key;
   std::array<Ranks, 2> sides;
   Estimate difference;
-  MannWhitney test;
+  MannWhitney test;  // for paired samples, only the p of their t test
+  bool is_paired = false;
 };
+
+// Over the pairs in which both lists can be read.
+Estimate paired_difference(const Comparison& comparison) {
+  std::vector<double> differences;
+  for (const auto& [draw, member] : comparison.sides[0].by_pair) {
+    const auto other = comparison.sides[1].by_pair.find(draw);
+    if (other == comparison.sides[1].by_pair.end()) continue;
+    const double difference =
+        ranks_of(member.readings).summary.mean - ranks_of(other->second.readings).summary.mean;
+    if (!std::isnan(difference)) differences.push_back(difference);
+  }
+  return estimate_mean(summarize(differences));
+}
 
 std::vector<Compared> compare_ranks(const AnalysisInput& input, const Grouping& grouping, Section& section) {
   const double lowest = input.spec.absent_rank;
@@ -52,12 +66,15 @@ std::vector<Compared> compare_ranks(const AnalysisInput& input, const Grouping& 
   keep_distinct(comparisons, input, section);
   std::vector<Compared> all;
   for (const Comparison& comparison : comparisons) {
-    const Ranks first = ranks_of(comparison.sides[0]);
-    const Ranks second = ranks_of(comparison.sides[1]);
+    const Ranks first = ranks_of(comparison.sides[0].readings());
+    const Ranks second = ranks_of(comparison.sides[1].readings());
     all.push_back({comparison.key,
                    {first, second},
                    compare_means(first.summary, second.summary),
                    mann_whitney(first.values, second.values)});
+    if (!comparison.has_paired_samples) continue;
+    const Estimate paired = paired_difference(comparison);
+    all.back() = {comparison.key, {first, second}, paired, {.p = paired.p}, true};
   }
   return all;
 }
@@ -119,11 +136,12 @@ std::string finding(const Contrast& contrast, const std::string& opening, const 
   if (std::isnan(compared.difference.value))
     return fmt::format("{}, a side has no list to compare ({}).", opening, unknown);
   return fmt::format(
-      "{}, the mean rank is {} for {} and {} for {}: a difference of {} (interval {}, Mann-Whitney p {}, "
+      "{}, the mean rank is {} for {} and {} for {}: a difference of {} (interval {}, {} p {}, "
       "{}).",
       opening, two_places(first.summary.mean), contrast.values[0], two_places(second.summary.mean),
       contrast.values[1], two_places(compared.difference.value),
-      span_of(compared.difference.interval, two_places), p_value(compared.test.p), unknown);
+      span_of(compared.difference.interval, two_places), compared.is_paired ? "paired t" : "Mann-Whitney",
+      p_value(compared.test.p), unknown);
 }
 
 }  // namespace
@@ -154,10 +172,21 @@ Section analyze_rank(const AnalysisInput& input) {
   const std::vector<Compared> all = compare_ranks(input, grouping, section);
   std::vector<double> p_values(all.size());
   std::ranges::transform(all, p_values.begin(), [](const Compared& compared) { return compared.test.p; });
-  p_values = holm_adjusted(std::move(p_values));
+  std::vector<Row> keys(all.size());
+  std::ranges::transform(all, keys.begin(), &Compared::key);
+  p_values = adjust_by_family(keys, p_values);
+  if (std::ranges::any_of(all, &Compared::is_paired))
+    section.method +=
+        " Where both sides were drawn with the same random numbers, the interval and the test are the paired "
+        "t, over pairs with two readable lists.";
   for (size_t i = 0; i < all.size(); ++i) {
     add_rows(section.tables[0], contrast, grouping.name(all[i].key), all[i], p_values[i]);
     section.findings.push_back(finding(contrast, grouping.opening(all[i].key), all[i]));
+    section.headlines.push_back(
+        grouping.headline(all[i].key, fmt::format("rank, {} less {}", contrast.values[0], contrast.values[1]))
+            .with(all[i].difference.value, all[i].difference.interval,
+                  format_count(all[i].sides[0].summary.count + all[i].sides[1].summary.count, "list"),
+                  Unit::plain));
     std::string figure = draw_distribution(spec, grouping, all[i], section.tables[1].numbers);
     if (i < most_figures) section.figures.push_back(std::move(figure));
   }

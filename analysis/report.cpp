@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <sstream>
 
 #include "analysis/commands.h"
+#include "analysis/grouping.h"
 #include "analysis/page.h"
+#include "analysis/side_by_side.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/store/api_usage.h"
@@ -40,7 +41,7 @@ std::vector<std::string> job_names(const Setting& study, const Manifest& manifes
 // An edited study takes those of the run's presets that it still has.
 StudySource source_of_analyses(const StudySource& own, const std::optional<std::string>& edited) {
   if (!edited) return own;
-  StudySource source{.file = *edited, .text = read_text(*edited)};
+  StudySource source{.file = *edited, .text = read_text(*edited, largest_study)};
   const Setting written = parse_toml(source.text, source.file);
   std::ranges::copy_if(own.presets, std::back_inserter(source.presets), std::bind_front(has_preset, written));
   source.read_vocabulary_file();
@@ -77,20 +78,47 @@ Section analyze(const AnalysisInput& input) {
     case AnalysisKind::shift: return analyze_shift(input);
     case AnalysisKind::agreement: return analyze_agreement(input);
     case AnalysisKind::odds: return analyze_odds(input);
+    case AnalysisKind::confirm: return analyze_confirm(input);
+    case AnalysisKind::summary:  // made from other sections
     case AnalysisKind::perplexity: break;
   }
   return analyze_perplexity(input);
 }
 
-void fit_to_page(Section& section) {
-  bool is_cut = section.findings.size() > most_findings;
-  if (is_cut) section.findings.resize(most_findings);
-  for (Section::Tabulation& table : section.tables) {
-    if (table.summary.rows.size() <= most_rows) continue;
-    table.summary.rows.resize(most_rows);
-    is_cut = true;
+// Shares of paired samples are followed by their changes, which the pairs let us test.
+std::optional<AnalysisSpec> change_of(const AnalysisSpec& spec, const Results& results) {
+  const auto is_paired = [&](const std::string& name) {
+    const JobRecord* job = results.manifest().find_job(name);
+    return job != nullptr && job->is_paired && job->patches > 0 &&
+           std::ranges::none_of(
+               job->axes, [](const AxisRecord& axis) { return std::ranges::count(axis.columns, "arm") > 0; });
+  };
+  if (spec.kind != AnalysisKind::proportion || !std::ranges::all_of(spec.jobs, is_paired))
+    return std::nullopt;
+  AnalysisSpec change = spec;
+  change.name += ".change";
+  change.title.clear();
+  change.kind = AnalysisKind::difference;
+  change.contrast = {"arm", {"patched", "baseline"}};
+  return change;
+}
+
+// Summaries come first, since they are what a reader came for.
+void add_summaries(Report& report, const std::vector<AnalysisSpec>& analyses) {
+  std::vector<Section> summaries;
+  for (const AnalysisSpec& spec : analyses) {
+    std::vector<const Section*> gathered;
+    for (const std::string& name : spec.of) {
+      const auto found = std::ranges::find(report.sections, name, &Section::name);
+      if (found != report.sections.end()) gathered.push_back(&*found);
+    }
+    if (gathered.empty()) continue;
+    Section& summary = summaries.emplace_back(summarize_sections(gathered));
+    summary.name = spec.name;
+    if (!spec.title.empty()) summary.title = spec.title;
+    fit_to_page(summary);
   }
-  if (is_cut) section.notes.emplace_back("There are more groups than the page shows; the CSV file has all.");
+  report.sections.insert(report.sections.begin(), summaries.begin(), summaries.end());
 }
 
 std::optional<Section> section_of(const AnalysisSpec& spec, const Vocabulary& vocabulary,
@@ -114,27 +142,9 @@ std::optional<Section> section_of(const AnalysisSpec& spec, const Vocabulary& vo
   return section;
 }
 
-std::string as_csv(const Table& table) {
-  std::ostringstream text;
-  write_csv_row(text, table.columns);
-  for (const Row& row : table.rows) write_csv_row(text, row);
-  return std::move(text).str();
-}
-
-// Files of the last report that this one does not rewrite would pass for current results. Only files that the
-// last page links to are ours to remove.
-void remove_old_files(const fs::path& folder) {
-  if (!fs::exists(folder / "index.html")) return;
-  const std::string page = read_file(folder / "index.html");
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (page.find(fmt::format("<a href=\"{}\">", entry.path().filename().string())) != std::string::npos)
-      fs::remove(entry.path());
-  }
-}
-
 }  // namespace
 
-void write_report(const ReportOptions& options) {
+Report analyze_run(const ReportOptions& options) {
   const Results results(options.run_folder);
   const Manifest& manifest = results.manifest();
   const StudySource own{manifest.study_file, manifest.study_text, manifest.overrides, manifest.presets,
@@ -146,32 +156,25 @@ void write_report(const ReportOptions& options) {
   if (analyses.empty()) analyses = default_analyses(manifest);
 
   const std::vector<std::string> jobs = job_names(own.settings(), manifest);
-  Report report{.manifest = manifest, .gaps = find_gaps(results)};
+  Report report{.title = manifest.study_file, .runs = {{.manifest = manifest}}, .gaps = find_gaps(results)};
   for (const JobRecord& job : manifest.jobs) {
-    if (const auto usage = describe_api_usage(results, job)) report.usage[job.name] = *usage;
+    if (const auto usage = describe_api_usage(results, job)) report.runs[0].usage[job.name] = *usage;
   }
   if (options.study)
     report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
   if (options.vocabulary)
     report.inputs.emplace_back("Words from " + *options.vocabulary, read_text(*options.vocabulary));
-  for (const AnalysisSpec& spec : analyses) {
+  const auto add_section = [&](const AnalysisSpec& spec) {
     if (auto section = section_of(spec, vocabulary, results, jobs))
       report.sections.push_back(std::move(*section));
+  };
+  for (AnalysisSpec& spec : analyses) {
+    spec.shows_texts = spec.shows_texts || options.shows_texts;
+    add_section(spec);
+    if (const auto change = change_of(spec, results)) add_section(*change);
   }
-
-  const fs::path folder = options.run_folder / "report";
-  fs::create_directories(folder);
-  remove_old_files(folder);
-  for (const Section& section : report.sections) {
-    for (const Section::Tabulation& table : section.tables)
-      real_disk().replace(folder / numbers_file(section, table), as_csv(table.numbers));
-    for (size_t i = 0; i < section.figures.size(); ++i)
-      real_disk().replace(folder / figure_file(section, i), section.figures[i]);
-  }
-  real_disk().replace(folder / "index.html", render_page(report));
-  for (const std::string& gap : report.gaps) fmt::print("{}\n", gap);
-  for (const std::string& finding : report.findings()) fmt::print("- {}\n", finding);
-  fmt::print("report: {}\n", fs::absolute(folder / "index.html").lexically_normal().string());
+  add_summaries(report, analyses);
+  return report;
 }
 
 }  // namespace patchsweep

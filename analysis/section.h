@@ -3,6 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "analysis/axis_scale.h"
+#include "analysis/statistics.h"
+#include "analysis/word_diff.h"
 #include "src/store/job_rows.h"
 #include "src/study/analysis_spec.h"
 
@@ -14,6 +17,28 @@ struct Section {
     std::string arm;
     std::string label;
     std::string text;
+  };
+
+  // Two texts that were drawn with the same random numbers.
+  struct TextPair {
+    std::string title;
+    std::array<std::string, 2> sides;
+    std::array<std::vector<MarkedText>, 2> texts;
+  };
+
+  // A main number, named so that it can stand beside another analysis's or another model's.
+  struct Headline {
+    std::string subject;  // what is measured, and on which items
+    std::string arm;      // without the layer and token, which differ between models
+    std::string place;    // those, or empty
+    double value = undefined;
+    Interval interval;
+    std::string count;  // "200 samples"
+    Unit unit = Unit::plain;
+
+    Headline with(double number, Interval range, std::string counted, Unit kind) const {
+      return {subject, arm, place, number, range, std::move(counted), kind};
+    }
   };
 
   struct Tabulation {
@@ -30,6 +55,8 @@ struct Section {
   std::vector<std::string> figures;  // SVG
   std::vector<Tabulation> tables;
   std::vector<Example> examples;
+  std::vector<TextPair> pairs;
+  std::vector<Headline> headlines;
 };
 
 // Beyond these, a page says that the rest is in the CSV file.
@@ -55,5 +82,6 @@ Section analyze_shift(const AnalysisInput& input);
 Section analyze_agreement(const AnalysisInput& input);
 Section analyze_odds(const AnalysisInput& input);
 Section analyze_perplexity(const AnalysisInput& input);
+Section analyze_confirm(const AnalysisInput& input);
 
 }  // namespace patchsweep

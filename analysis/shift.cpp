@@ -153,11 +153,42 @@ void add_findings(Section& section, const TriageGroup& group, const std::string&
     if (control.arm->polarity == "neutral") neutral = std::fmax(neutral, size_of(control.shift));
   }
   section.findings.push_back(fmt::format(
-      "{}The largest net shift is {} levels, for {} (interval {}, Holm's p {}).{}", prefix,
+      "{}The largest net shift is {} levels, for {} (interval {}, {}, Holm's p {}).{}", prefix,
       signed_number(largest->net.value()), largest->name(),
-      span_of(largest->net.means.clustered.interval, signed_number), p_value(largest->net.holm_p),
+      span_of(largest->net.means.clustered.interval, signed_number),
+      format_count(largest->net.means.visits, "visit"), p_value(largest->net.holm_p),
       std::isnan(neutral) ? ""
                           : fmt::format(" A neutral sentence moves the level by up to {:.3f}.", neutral)));
+}
+
+// Visit by visit, a patched group's net shifts less its baseline's.
+void add_changes(Section::Tabulation& table, const TriageLevels& levels, const TriageGroup& group,
+                 const GroupShifts& shifts) {
+  const auto baseline =
+      std::ranges::find(levels.groups, levels.grouping.baseline_of(group.key), &TriageGroup::key);
+  if (baseline == levels.groups.end() || &*baseline == &group) return;
+  std::map<Row, size_t> visits;
+  for (const TriageGroup::Visit& visit : baseline->visits) visits.emplace(visit.pair, visits.size());
+  for (const ProxyShifts& proxy : shifts.proxies) {
+    const auto net = [&](const TriageGroup& of, size_t visit) {
+      const TriageArm* positive = of.find(proxy.name(), "positive");
+      const TriageArm* negative = of.find(proxy.name(), "negative");
+      return positive == nullptr || negative == nullptr
+                 ? undefined
+                 : positive->at(visit).expected - negative->at(visit).expected;
+    };
+    const TriageGroup::Means change = group.mean([&](size_t visit) {
+      const auto same = visits.find(group.visits[visit].pair);
+      return same == visits.end() || group.visits[visit].is_repeat
+                 ? undefined
+                 : net(group, visit) - net(*baseline, same->second);
+    });
+    const auto& [value, interval, p] = change.clustered;
+    table.numbers.rows.push_back(joined(group.key, {proxy.name(), std::to_string(change.visits), exact(value),
+                                                    exact(interval.low), exact(interval.high), exact(p)}));
+    table.summary.rows.push_back({levels.prefix_of(group) + proxy.name(), format_count(change.visits),
+                                  signed_number(value), span_of(interval, signed_number), p_value(p)});
+  }
 }
 
 }  // namespace
@@ -178,12 +209,22 @@ Section analyze_shift(const AnalysisInput& input) {
            .numbers = {.columns = joined(joined(header, {"proxy", "class"}), shift_columns())},
            .summary = {.columns = {"proxy", "class", "visits", "net shift", "95% interval", "plain interval",
                                    "Holm's p"}}}}};
+  Section::Tabulation changes{
+      .name = "change",
+      .numbers = {.columns = joined(header, {"proxy", "visits", "change", "low", "high", "p"})},
+      .summary = {.columns = {"proxy", "visits", "change in net shift from no patch", "95% interval", "p"}}};
   for (const TriageGroup& group : levels.groups) {
-    const std::string prefix = levels.name_of(group).empty() ? "" : levels.name_of(group) + ": ";
+    const std::string prefix = levels.prefix_of(group);
     const GroupShifts shifts = measure_shifts(group, input.spec.smallest_shift);
     add_tables(section, group, prefix, shifts);
     add_figures(section, prefix, shifts);
-    add_findings(section, group, prefix, shifts);
+    if (group.key.back() != "self control") add_findings(section, group, prefix, shifts);
+    for (const ProxyShifts& proxy : shifts.proxies) {
+      section.headlines.push_back(levels.grouping.headline(group.key, "net shift of " + proxy.name())
+                                      .with(proxy.net.value(), proxy.net.means.clustered.interval,
+                                            format_count(proxy.net.means.visits, "visit"), Unit::plain));
+    }
+    add_changes(changes, levels, group, shifts);
     if (const TriageArm* plain = group.find("", "none"); plain == nullptr) {
       section.notes.push_back(prefix +
                               "No arm has the polarity \"none\", so there is nothing to shift from.");
@@ -197,6 +238,7 @@ Section analyze_shift(const AnalysisInput& input) {
       section.notes.push_back(fmt::format("{}Left out for having the same prompts as another: {}.", prefix,
                                           format_count(repeats, "visit")));
   }
+  if (!changes.numbers.rows.empty()) section.tables.push_back(std::move(changes));
   return section;
 }
 

@@ -6,6 +6,7 @@
 #include "src/base/strings.h"
 #include "src/measure/ranking.h"
 #include "src/store/job_rows.h"
+#include "src/study/table_rules.h"
 
 namespace patchsweep {
 namespace {
@@ -29,7 +30,8 @@ class Contest {
   void enter_planned_cells() {
     for (const int64_t item : items_to_check(other_.items())) {
       for (const Cell& cell : other_.planner().plan(item).cells) {
-        if (cell.patch && takes_part(item, *cell.patch, cell.target)) rankings_[by_][{.layers = {0}}].add(0);
+        if (cell.patch && !cell.control && takes_part(item, *cell.patch, cell.target))
+          rankings_[by_][{.layers = {0}}].add(0);
       }
     }
   }
@@ -44,11 +46,12 @@ class Contest {
                                            "window",
                                            JobRows::cell_identity,
                                            rule_.label ? "sample" : JobRows::item_row,
-                                           rule_.label ? "text" : "rewrite_score"};
+                                           rule_.label ? "text" : "rewrite_score",
+                                           ":control"};
     CountedOnce counted;
     rows.scan(columns, [&](const Row& row) {
       const auto integer = [&](size_t column) { return static_cast<int>(*parse_integer(row[column])); };
-      if (row[1].empty() || !takes_part(integer(0), integer(1), parse_set(row[2]))) return;
+      if (row[1].empty() || !row[9].empty() || !takes_part(integer(0), integer(1), parse_set(row[2]))) return;
       if (!rule_.label && (integer(7) % std::ssize(rows.record().answers) != 0 || row[8].empty())) return;
       GridPoint point{.layers = parse_set(row[3]),
                       .scale = *parse_number(row[4]),
@@ -78,6 +81,9 @@ class Contest {
       targets_ = other_.planner().prompt_of(item).resolve(selector_, other_.setting().seed);
       for (const std::string& name : rule_.by) by_[name] = items.value(item, items.variable(name));
       if (rule_.label) wanted_label_ = reader_->parse(items.fill(*rule_.target, item));
+      for (const Setting& condition : rule_.where ? rule_.where->entries() : std::vector<Setting>()) {
+        if (!satisfies(items.value(item, items.variable(condition.key)), condition)) targets_.clear();
+      }
     });
   }
 
@@ -114,6 +120,7 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const 
                              .by = by,
                              .from = (*rule)->job,
                              .at = patch.tokens[selector].describe(),
+                             .rule = (*rule)->identity().hex(),
                              .layers = point.layers,
                              .scale = point.scale,
                              .window = point.window,

@@ -38,8 +38,8 @@ Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, La
                       [this](const Unit& unit) {
                         return crash_log_.crashes(identity_of(unit)) >= crashes_to_suspect;
                       }}),
-      crash_log_(store.folder()),
-      progress_(workload, saved, store.folder()) {
+      crash_log_(store.folder(), store.disk()),
+      progress_(workload, store.folder(), store.disk()) {
   const StudySource& source = workload.study().source;
   auto recorded =
       std::tie(manifest_.study_text, manifest_.overrides, manifest_.presets, manifest_.vocabulary_text);
@@ -55,26 +55,51 @@ Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, La
   for (size_t index = 0; index < workload.entries().size(); ++index) {
     if (workload.entries()[index].is_ready) open(index, saved);
   }
+  if (saved != nullptr) open_ready_jobs();  // a job that only moved its rows is complete already
   progress_.write_status("running");
 }
 
 void Campaign::open(size_t index, const Results* saved) {
   const Job& opening = job(index);
   const std::string& name = opening.spec().name;
+  Workload::Entry& entry = workload_.entries()[index];
   Hasher identity;
   for (const auto& [part, hash] : record_of(opening).fingerprint) identity.add(hash);
   opened_[index] = identity.digest();
-  scheduler_.open(index, opening.items().size(), saved == nullptr ? SpanSet() : saved->saved_spans(name));
+  scheduler_.open(index, opening.items().size(), entry.saved_spans);
+
   const auto is_saved = [&](const Axis& axis) {
     return !saved->blocks(axis_table_name(name, axis.name)).empty();
   };
-  if (saved != nullptr && std::ranges::all_of(opening.items().axes(), is_saved))
-    has_axes_saved_.insert(index);
+  if (entry.growth) {
+    save_growth(index, *saved);
+  } else if (manifest_.find_job(name) != nullptr && !std::ranges::all_of(opening.items().axes(), is_saved)) {
+    store_.add({manifest_, contents_of(axis_blocks_of(opening))});  // they were in a damaged file
+  }
   if (scheduler_.is_complete(index) || opening.spec().kind_name() == JobKindName::perplexity) return;
   for (const Axis& axis : opening.items().axes()) {
     if (axis.is_table) log_info("{}: {}", name, axis.origin);
   }
   for (const ChoiceRecord& choice : opening.choices()) log_info("{}: {}", name, choice.describe());
+}
+
+// One file holds the grown job's record and all its rows, so a crash leaves either the old job or the new.
+void Campaign::save_growth(size_t index, const Results& saved) {
+  const std::unique_ptr<Growth> growth = std::move(workload_.entries()[index].growth);
+  const std::string& name = job(index).spec().name;
+  JobRecord& record = *std::ranges::find(manifest_.jobs, name, &JobRecord::name);
+  const int revision = record.revision + 1;
+  record = record_of(job(index));
+  record.revision = revision;
+  const std::string note =
+      fmt::format("{}: the job has grown; {} kept as saved, and only what is new is computed", name,
+                  format_count(growth->rows(), "row"));
+  manifest_.launches.back().notes.push_back(note);
+  ResultFile file{manifest_, contents_of(axis_blocks_of(job(index)))};
+  file.contents[name] = growth->blocks(job(index), saved);
+  store_.add(std::move(file));
+  manifest_changed_ = false;
+  log_info("{}", note);
 }
 
 void Campaign::open_ready_jobs() {
@@ -139,8 +164,8 @@ void Campaign::complete(int group, std::string result) {
 void Campaign::save(size_t index, Block block) {
   const bool is_new = manifest_.find_job(block.table) == nullptr;
   std::vector<Block> blocks;
-  if (has_axes_saved_.insert(index).second || is_new) blocks = axis_blocks_of(job(index));
   if (is_new) {
+    blocks = axis_blocks_of(job(index));
     manifest_.jobs.push_back(record_of(job(index)));
     std::ranges::sort(manifest_.jobs, {}, [&](const JobRecord& record) {
       return workload_.study().find_job(record.name) == nullptr ? 0 : 1 + workload_.index_of(record.name);

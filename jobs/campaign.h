@@ -37,6 +37,7 @@ class Campaign final : public Coordinator {
   Job& job(size_t index) const { return *workload_.entries()[index].job; }
   void open_ready_jobs();
   void open(size_t index, const Results* saved);
+  void save_growth(size_t index, const Results& saved);
   void save(size_t index, Block block);
   void set_aside(const Leased& leased, const std::string& error);
   Digest identity_of(const Unit& unit) const;
@@ -51,7 +52,7 @@ class Campaign final : public Coordinator {
   CrashLog crash_log_;
   Progress progress_;
   std::map<size_t, Digest> opened_;  // each job's identity
-  std::set<size_t> has_axes_saved_;
+
   std::map<int, Leased> leased_;
   int failures_in_a_row_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "jobs/job_kind.h"
+#include "jobs/model_bounds.h"
 #include "src/engine/engine.h"
 
 namespace patchsweep {
@@ -31,18 +32,13 @@ class CaptureKind final : public JobKind {
       for (const Target& target : plan.text->resolve(selector, job_.seed))
         positions.insert(target.begin(), target.end());
     }
-    Hasher identity;
-    identity.add("capture");
     for (const Site site : sites_) {
       for (const int layer : layers_) {
-        for (const int position : positions) {
-          plan.probes.push_back({site, layer, position});
-          identity.add(site, layer, position);
-        }
+        for (const int position : positions) plan.probes.push_back({site, layer, position});
       }
     }
     plan.rows_per_cell = std::ssize(plan.probes);
-    return {identity.digest(), 0};
+    return {Hasher().add("capture").digest(), 0};
   }
 
   std::vector<RowGroup> group_rows(const ItemPlan& plan) const override {

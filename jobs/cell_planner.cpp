@@ -5,24 +5,13 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "jobs/model_bounds.h"
 #include "src/base/strings.h"
 
 namespace patchsweep {
 namespace {
 
 constexpr int64_t most_cells_per_item = 4'000'000;
-
-void check_layer(int layer, int model_layers, const std::string& place) {
-  if (layer < 0 || layer >= model_layers) {
-    throw InputError("{}: layer {} is out of range; the model has {}, so use 0 to {}", place, layer,
-                     format_count(model_layers, "layer"), model_layers - 1);
-  }
-}
-
-int layer_at(double depth, int model_layers) {
-  constexpr double rounding = 1e-9;  // 0.29 * 100 falls just short of 29
-  return std::min(model_layers - 1, static_cast<int>(depth * model_layers + rounding));
-}
 
 // Where no norm follows a branch, what it computes is what it adds.
 Site same_site(Site site, const Architecture& model) {
@@ -31,14 +20,15 @@ Site same_site(Site site, const Architecture& model) {
 }
 
 // Items that agree on what reaches their cells have the same cells. Checks each template on the way.
-FirstAlike find_alike(const JobSetting& job, bool with_patches) {
+FirstAlike find_alike(const JobSetting& job, const Sources* with_patches) {
   const auto add_variables = [&](std::set<Variable>& used, const TextTemplate& text) {
     job.items.check(text);
     for (const std::string& name : text.variables()) used.insert(job.items.variable(name));
   };
   std::set<Variable> shared;
   for (const TextTemplate* text : job.spec.baseline_templates()) add_variables(shared, *text);
-  if (with_patches) {
+  if (with_patches != nullptr) {
+    shared.merge(with_patches->variables());
     for (const TextTemplate* text : job.spec.patch_templates()) add_variables(shared, *text);
     for (const PatchSpec& patch : job.spec.patches) {
       for (const BestRule* rule : patch.best_rules()) {
@@ -58,31 +48,70 @@ FirstAlike find_alike(const JobSetting& job, bool with_patches) {
   return {job.items, std::move(first_prompts), used};
 }
 
-}  // namespace
-
-std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_layers) {
-  std::vector<LayerSet> sets = sweep.values;
-  for (const LayerSet& set : sets) {
-    for (const int layer : set) check_layer(layer, model_layers, sweep.place);
+// Of a swapped prompt, only the positions that line up have an activation to give.
+std::vector<Target> targets_of(const ItemPlan& plan, int patch, const TokenSelector& selector, int64_t seed) {
+  std::vector<Target> targets = plan.text->resolve(selector, seed);
+  const int first = plan.patches[patch].first_aligned.value_or(0);
+  const auto is_early = [&](const Target& target) { return target.front() < first; };
+  if (selector.kind == TokenSelector::Kind::onward)
+    std::erase_if(targets[0], [&](int position) { return position < first; });
+  if (selector.kind == TokenSelector::Kind::all) std::erase_if(targets, is_early);
+  if (is_early(targets[0])) {
+    throw InputError(
+        "{}: position {} has no counterpart in the swapped prompt, which lines up from {} on; name a later "
+        "token",
+        selector.place, targets[0].front(), first);
   }
-  for (const std::vector<double>& depths : sweep.depths) {
-    std::set<int> together;
-    for (const double depth : depths) together.insert(layer_at(depth, model_layers));
-    sets.emplace_back(together.begin(), together.end());
-  }
-  const bool means_all = sets.empty();
-  for (int layer = 0; means_all && layer < model_layers; ++layer) sets.push_back({layer});
-  return sets;
+  return targets;
 }
 
-CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
-    : job_(job), kind_(kind), same_baseline_(find_alike(job, false)), same_cells_(find_alike(job, true)) {
-  if (job.spec.focus) job.items.check(*job.spec.focus);
-  for (const PatchSpec& patch : job.spec.patches) {
-    layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
-    if (patch.source.layer)
-      check_layer(*patch.source.layer, job.model.architecture.layers, patch.source.place);
+// A point of the grid, at each scale and window, and then its controls.
+void add_point(std::vector<Cell>& cells, Cell cell, const PatchSpec& spec, const std::vector<double>& scales,
+               const std::vector<int>& windows) {
+  const auto add_at = [&](const std::vector<double>& some_scales) {
+    for (const double scale : some_scales) {
+      for (const int window : windows) {
+        std::tie(cell.scale, cell.window) = std::pair(scale, window);
+        cells.push_back(cell);
+      }
+    }
+  };
+  add_at(scales);
+  cell.control = Control::self;
+  if (spec.has_self_control) add_at({1});
+  cell.control = Control::random;
+  for (; cell.draw < spec.random_vectors; ++cell.draw) add_at(scales);
+}
+
+// The plainest patch hashes the fewest parts. Digests seed the samples, so none of this may change.
+void add_patch(Hasher& hasher, const Patch& patch, const Cell& cell, const Architecture& model) {
+  hasher.add(same_site(patch.site, model), patch.layers, patch.positions, patch.scale);
+  if (cell.control == Control::self) {
+    hasher.add("self");
+    return;
   }
+  const Source* source = patch.source.get();
+  if (source != nullptr && source->added.size() == 1 && source->subtracted.empty() && !patch.first_aligned) {
+    hasher.add(source->added[0].tokens);
+  } else {
+    hasher.add(source == nullptr ? Digest() : source->identity);
+  }
+  hasher.add(patch.source_layer.value_or(-1));
+  if (patch.operation != Operation::replace || patch.lasts_from || patch.random)
+    hasher.add(patch.operation, patch.lasts_from.value_or(-1), patch.random.value_or(Digest()));
+}
+
+}  // namespace
+
+CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
+    : job_(job),
+      kind_(kind),
+      sources_(job),
+      same_baseline_(find_alike(job, nullptr)),
+      same_cells_(find_alike(job, &sources_)) {
+  if (job.spec.focus) job.items.check(*job.spec.focus);
+  for (const PatchSpec& patch : job.spec.patches)
+    layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
 }
 
 void CellPlanner::set_choices(const std::vector<ChoiceRecord>& choices) {
@@ -90,51 +119,20 @@ void CellPlanner::set_choices(const std::vector<ChoiceRecord>& choices) {
   for (const ChoiceRecord& each : choices) (*choices_)[{each.patch, each.selector, each.key, each.by}] = each;
 }
 
-bool CellPlanner::uses_chat() const { return job_.spec.chat.value_or(job_.model.has_chat_template()); }
+PromptText CellPlanner::text_of(int64_t item) const {
+  PromptText text{.user = fill_pieces(job_.spec.prompts[job_.items.prompt_of(item)], job_.items, item),
+                  .prefill = fill_pieces(job_.spec.prefill, job_.items, item),
+                  .chat = job_.spec.chat.value_or(job_.model.has_chat_template())};
+  if (job_.spec.system) text.system = fill_pieces(*job_.spec.system, job_.items, item);
+  return text;
+}
 
 ItemPrompt CellPlanner::prompt_of(int64_t item) const {
-  const TextTemplate& user = job_.spec.prompts[job_.items.prompt_of(item)];
-  PromptText text{.user = fill_pieces(user, job_.items, item),
-                  .prefill = fill_pieces(job_.spec.prefill, job_.items, item),
-                  .chat = uses_chat()};
-  if (job_.spec.system) text.system = fill_pieces(*job_.spec.system, job_.items, item);
-  ItemPrompt prompt =
-      at_place(user.place, [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
+  const PromptText text = text_of(item);
+  ItemPrompt prompt = at_place(job_.spec.prompts[job_.items.prompt_of(item)].place,
+                               [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
   if (job_.spec.focus) prompt.focus_on(*job_.spec.focus);
   return prompt;
-}
-
-Patch CellPlanner::source_of(const PatchSpec& spec, int64_t item) const {
-  const SourceSpec& source = spec.source;
-  const PromptText text{
-      .user = fill_pieces(source.prompt, job_.items, item),
-      .chat = source.chat.value_or(source.has_own_chat ? job_.model.has_chat_template() : uses_chat())};
-  const ItemPrompt prompt =
-      at_place(source.place, [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
-  const Target target = prompt.resolve(source.token, job_.seed).front();
-  if (target.size() > 1)
-    throw InputError("{}: a source is read at one token; name just one", source.token.place);
-  Patch patch{
-      .site = spec.site,
-      .source = ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)),
-      .source_layer = source.depth ? layer_at(*source.depth, job_.model.architecture.layers) : source.layer};
-  check_fits(patch.source, 0, source.place);
-  return patch;
-}
-
-void CellPlanner::check_fits(const Tokens& tokens, int further_tokens, const std::string& place) const {
-  const Architecture& model = job_.model.architecture;
-  if (std::ssize(tokens) + further_tokens > model.context) {
-    throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}", place,
-                     format_count(std::ssize(tokens), "token"),
-                     further_tokens > 0 ? fmt::format(" and the reply reads {} more", further_tokens) : "",
-                     format_count(model.context), further_tokens > 0 ? "either" : "it");
-  }
-  if (const TokenId highest = std::ranges::max(tokens); highest >= model.vocabulary) {
-    throw InputError(
-        "{}: the tokenizer gives id {}, but the model has only {}; use the tokenizer that came with it",
-        place, highest, format_count(model.vocabulary));
-  }
 }
 
 const ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key, const BestRule& rule,
@@ -164,22 +162,17 @@ void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
     const auto layer_sets = values(spec.layers, layers_[patch], "layers", &ChoiceRecord::layers);
     const auto scales = values(spec.scales, spec.scales.values, "scales", &ChoiceRecord::scale);
     const auto windows = values(spec.windows, spec.windows.values, "windows", &ChoiceRecord::window);
-    const std::vector<Target> targets = plan.text->resolve(spec.tokens[selector], job_.seed);
-    const double count =
-        1.0 * std::ssize(targets) * std::ssize(layer_sets) * std::ssize(scales) * std::ssize(windows) +
-        std::ssize(plan.cells);
+    const std::vector<Target> targets = targets_of(plan, patch, spec.tokens[selector], job_.seed);
+    const int64_t arms = std::ssize(scales) * (1 + spec.random_vectors) + (spec.has_self_control ? 1 : 0);
+    const double count = 1.0 * std::ssize(targets) * std::ssize(layer_sets) * arms * std::ssize(windows) +
+                         std::ssize(plan.cells);
     if (count > most_cells_per_item || count * plan.rows_per_cell > std::numeric_limits<int32_t>::max()) {
       throw InputError("{}: one item may have {} cells and 2 billion rows; split the grid over several jobs",
                        job_.spec.place, format_count(most_cells_per_item));
     }
     for (const Target& target : targets) {
-      for (const LayerSet& layers : layer_sets) {
-        for (const double scale : scales) {
-          for (const int window : windows)
-            plan.cells.push_back(
-                {.patch = patch, .target = target, .layers = layers, .scale = scale, .window = window});
-        }
-      }
+      for (const LayerSet& layers : layer_sets)
+        add_point(plan.cells, {.patch = patch, .target = target, .layers = layers}, spec, scales, windows);
     }
   }
 }
@@ -207,11 +200,8 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
       hasher = after_baseline;
-      cell.identity =
-          hasher
-              .add(same_site(patch->site, job_.model.architecture), patch->layers, patch->positions,
-                   patch->scale, patch->source, patch->source_layer.value_or(-1))
-              .digest();
+      add_patch(hasher, *patch, cell, job_.model.architecture);
+      cell.identity = hasher.digest();
     }
     const auto [first, is_new] = first_cells.try_emplace(cell.identity, std::ssize(kept));
     if (!is_new &&
@@ -228,17 +218,20 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
 
 ItemPlan CellPlanner::plan(int64_t item) const {
   try {
-    ItemPlan plan{.item = item, .cells = {Cell()}, .model_layers = job_.model.architecture.layers};
+    const Architecture& model = job_.model.architecture;
+    ItemPlan plan{.item = item, .cells = {Cell()}, .model_layers = model.layers, .seed = job_.seed};
     if (job_.model.encoder) plan.text.emplace(prompt_of(item));
     if (plan.text) plan.prompt = {ids_of(plan.text->encoded().tokens), plan.text->cuts()};
     const auto [kind_identity, further_tokens] = kind_.prepare(plan);
     const std::string& place = job_.spec.prompts[job_.items.prompt_of(item)].place;
-    if (plan.text) check_fits(plan.prompt.tokens, further_tokens, place);
-    for (const Tokens& answer : plan.answers) check_fits({std::ranges::max(answer)}, 0, place);
-    for (const PatchSpec& patch : job_.spec.patches) {
-      plan.patches.push_back(source_of(patch, item));
-      add_cells(plan, static_cast<int>(plan.patches.size()) - 1);
+    if (plan.text) check_fits(model, plan.prompt.tokens, further_tokens, place);
+    for (const Tokens& answer : plan.answers) check_fits(model, {std::ranges::max(answer)}, 0, place);
+    for (int patch = 0; patch < std::ssize(job_.spec.patches); ++patch) {
+      plan.patches.push_back(sources_.patch_for(patch, plan, text_of(item)));
+      add_cells(plan, patch);
     }
+    if (std::ranges::any_of(job_.spec.patches, &PatchSpec::has_self_control))
+      plan.self = Sources::aligned(plan.prompt, plan.first_patched());
     identify_cells(plan, kind_identity);
     plan.groups = kind_.group_rows(plan);
     return plan;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jobs/job_kind.h"
+#include "jobs/sources.h"
 
 namespace patchsweep {
 
@@ -21,9 +21,7 @@ class CellPlanner {
   // The patch, its token selector, the swept key, and the values of the variables that it is chosen by.
   using ChoiceKey = std::tuple<int, int, std::string, std::map<std::string, std::string>>;
 
-  bool uses_chat() const;
-  Patch source_of(const PatchSpec& spec, int64_t item) const;
-  void check_fits(const Tokens& tokens, int further_tokens, const std::string& place) const;
+  PromptText text_of(int64_t item) const;
   const ChoiceRecord& choice(int patch, int selector, const char* key, const BestRule& rule,
                              int64_t item) const;
   void add_cells(ItemPlan& plan, int patch) const;
@@ -31,6 +29,7 @@ class CellPlanner {
 
   JobSetting job_;
   const JobKind& kind_;
+  Sources sources_;
   std::vector<std::vector<LayerSet>> layers_;  // for each patch
   FirstAlike same_baseline_;
   FirstAlike same_cells_;

@@ -115,6 +115,7 @@ std::unique_ptr<JobKind> make_chat_kind(const JobSetting& job) {
   if (spec.kind_name() != JobKindName::generate)
     refuse(fmt::format("a {} job", job_kinds.of(spec.kind_name())));
   if (!spec.patches.empty()) refuse("a patch");
+  if (std::get<GenerateSpec>(spec.kind).sampling.is_paired) refuse("paired = true");
   if (!spec.prefill.source.empty()) refuse("a prefill");
   if (!spec.chat.value_or(true)) refuse("chat = false");
   check_shareable(job);

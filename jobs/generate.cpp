@@ -59,7 +59,7 @@ class GenerateKind final : public JobKind {
       const ItemPlan& plan = *slice.plan;
       request.tasks.push_back({.prompt = plan.prompt,
                                .patch = plan.patch_of(slice.cell()),
-                               .stream = slice.cell().identity,
+                               .stream = (spec_.sampling.is_paired ? plan.cells[0] : slice.cell()).identity,
                                .first_sample = slice.first,
                                .samples = slice.count});
       request.openings.push_back({plan.prefill, plan.text->encoded().chat && plan.prefill.empty()});

@@ -13,6 +13,8 @@ struct Cell {
   LayerSet layers;  // before the window widens them
   double scale = 1;
   int window = 0;
+  std::optional<Control> control;
+  int draw = 0;  // which of the random vectors
 
   Digest identity;  // of all that decides the cell's outcomes
 
@@ -27,9 +29,11 @@ struct ItemPlan {
   int64_t item;
   std::optional<ItemPrompt> text;  // a chat API has neither of these two
   Prompt prompt;
-  std::vector<Patch> patches;  // each of the job's, with only its site and source filled in
+  std::vector<Patch> patches;          // each of the job's, without layers, positions or scale
+  std::shared_ptr<const Source> self;  // the source of the self controls
   std::vector<Cell> cells;
   int model_layers = 0;
+  int64_t seed = 0;
 
   // Filled in by the job's kind.
   int64_t rows_per_cell = 1;
@@ -44,6 +48,8 @@ struct ItemPlan {
 
   // Unset for the baseline.
   std::optional<Patch> patch_of(const Cell& cell) const;
+
+  int first_patched() const;  // or else the last position
 
   // The tokens that a cell computes anew.
   int own_tokens(const Cell& cell) const;

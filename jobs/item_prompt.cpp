@@ -110,6 +110,10 @@ Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) con
              stream, message.size(), std::max<int64_t>(1, std::llround(selector.share * message.size())))) {
       positions.push_back(message.begin + static_cast<int>(offset));
     }
+  } else if (selector.kind == Kind::onward) {
+    for (int position = positions_of(selector.members[0], seed).front(); position < encoded_.length();
+         ++position)
+      positions.push_back(position);
   } else {
     std::set<int> all;
     for (const TokenSelector& member : selector.members)
@@ -142,6 +146,13 @@ PlaceLabel ItemPrompt::label(Site site, std::vector<int> layers, const Target& t
     const char* separator = position == target.front() ? "" : "+";
     place.token_text.append(separator).append(storable(encoder_.text_of(encoded_.tokens[position].id)));
     place.token_role.append(separator).append(role_of(position));
+  }
+  for (const auto& piece : encoded_.pieces) {
+    if (piece.variable.empty() || !items_.axes()[items_.variable(piece.variable).axis].is_table) continue;
+    const TokenRange range = encoded_.tokens_over(piece.range);
+    const auto inside = std::ranges::lower_bound(target, range.begin);
+    if (place.token_variable.empty() && inside != target.end() && *inside < range.end)
+      place.token_variable = piece.variable;
   }
   return place;
 }

@@ -31,10 +31,21 @@ Weighed weigh(const std::vector<Slice>& slices) {
 
 }  // namespace
 
-Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed,
-         const BatchBudget& budget)
+JobShape shape_of(const JobSpec& spec, const JobModel& model) {
+  JobShape shape{job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()),
+                 model.endpoint.has_value()};
+  for (const PatchSpec& patch : spec.patches) {
+    shape.has_operations = shape.has_operations || patch.operation != Operation::replace;
+    shape.has_controls = shape.has_controls || patch.has_self_control || patch.random_vectors > 0;
+  }
+  return shape;
+}
+
+Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items,
+         SourceAxes source_axes, int64_t seed, const BatchBudget& budget)
     : items_(std::move(items)),
-      setting_{spec, model, runner, items_, seed},
+      source_axes_(std::move(source_axes)),
+      setting_{spec, model, runner, items_, source_axes_, seed},
       kind_(runner.endpoint
                 ? make_chat_kind(setting_)
                 : std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
@@ -53,8 +64,12 @@ std::shared_ptr<const ItemPlan> Job::plan(int64_t item) {
   return plans_[item] = std::make_shared<const ItemPlan>(planner_.plan(item));
 }
 
+void Job::forget_plans_but(int64_t item) {
+  std::erase_if(plans_, [&](const auto& entry) { return entry.first != item; });
+}
+
 Span Job::cut(const Span& gap) {
-  std::erase_if(plans_, [&](const auto& entry) { return entry.first != gap.begin.item; });
+  forget_plans_but(gap.begin.item);
   static const std::vector<RowGroup> alone{{.fixed = {std::numeric_limits<int32_t>::max(), 0}}};
   return cut_unit(gap, capacity_, [&](int64_t item) -> const std::vector<RowGroup>& {
     try {
@@ -112,6 +127,10 @@ Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Colum
     label.place.layers = cell.layers;
     label.prompt_index = items_.prompt_of(plan.item);
     label.cell = static_cast<int64_t>(cell.identity.low);
+    label.baseline = static_cast<int64_t>(plan.cells[0].identity.low);
+    label.operation = cell.patch ? operation_names.of(plan.patches[*cell.patch].operation) : "";
+    label.control = cell.control ? control_names.of(*cell.control) : "";
+    label.draw = cell.control == Control::random ? std::optional(cell.draw) : std::nullopt;
     std::tie(label.patch, label.scale, label.window) = std::tie(cell.patch, cell.scale, cell.window);
     for (int64_t row = slice.first; row < slice.first + slice.count; ++row) {
       if (!cell.is_copy) computed_rows.push_back(block.columns.rows());

@@ -4,11 +4,13 @@
 
 namespace patchsweep {
 
+JobShape shape_of(const JobSpec& spec, const JobModel& model);
+
 // A job of a study, bound to its model and its items: it cuts its rows into units, and labels their results.
 class Job {
  public:
-  Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, int64_t seed,
-      const BatchBudget& budget);
+  Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, SourceAxes source_axes,
+      int64_t seed, const BatchBudget& budget);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;
@@ -27,6 +29,7 @@ class Job {
   // An item that cannot be planned is a unit of its own, and `slices` then throws its error.
   Span cut(const Span& gap);
   std::vector<Slice> slices(const Span& unit);
+  void forget_plans_but(int64_t item);
 
   // The work in a unit, in the measure of `Load::count`.
   static int64_t work_of(const std::vector<Slice>& slices);
@@ -41,6 +44,7 @@ class Job {
   std::shared_ptr<const ItemPlan> plan(int64_t item);
 
   Items items_;
+  SourceAxes source_axes_;
   JobSetting setting_;
   std::unique_ptr<JobKind> kind_;
   CellPlanner planner_;

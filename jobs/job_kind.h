@@ -23,12 +23,15 @@ struct Demand {
   }
 };
 
+using SourceAxes = std::vector<std::vector<std::vector<Axis>>>;  // [patch][term of its source]
+
 // What a job's kind needs to know of the job.
 struct JobSetting {
   const JobSpec& spec;
   const JobModel& model;   // reads the prompts
   const JobModel& runner;  // computes the job; only a perplexity job's is another
   const Items& items;
+  const SourceAxes& source_axes;
   int64_t seed;
 };
 
@@ -73,9 +76,6 @@ class JobKind {
   // Appends what tells a cell's rows apart.
   virtual void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const = 0;
 };
-
-// The layers that a sweep lists, or all. Throws if the model lacks one.
-std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_layers);
 
 std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job);
 std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& job);

@@ -1,31 +1,14 @@
 #include "jobs/job_record.h"
 
 #include <fmt/ranges.h>
+#include <set>
 
 namespace patchsweep {
 namespace {
 
 template <class Value>
 void add_sweep(Hasher& hasher, const Sweep<Value>& sweep) {
-  hasher.add(sweep.values, sweep.depths, sweep.best.has_value());
-  if (sweep.best)
-    hasher.add(sweep.best->job, sweep.best->by, sweep.best->label ? label_kinds.of(*sweep.best->label) : "",
-               sweep.best->target ? sweep.best->target->source : "");
-}
-
-Digest hash_patches(const std::vector<PatchSpec>& patches) {
-  Hasher hasher;
-  for (const PatchSpec& patch : patches) {
-    const SourceSpec& source = patch.source;
-    hasher.add(patch.site, source.prompt.source, source.token.describe(), source.has_own_chat,
-               source.chat.has_value(), source.chat.value_or(false), source.layer.value_or(-1),
-               source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size());
-    for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
-    add_sweep(hasher, patch.layers);
-    add_sweep(hasher, patch.scales);
-    add_sweep(hasher, patch.windows);
-  }
-  return hasher.digest();
+  hasher.add(sweep.values, sweep.depths, sweep.best ? sweep.best->identity() : Digest());
 }
 
 Digest hash_axes(const std::vector<Axis>& axes) {
@@ -44,11 +27,35 @@ std::vector<std::string> sources_of(const std::vector<TextTemplate>& texts) {
   return sources;
 }
 
+std::vector<std::string> source_of(const std::optional<TextTemplate>& text) {
+  return text ? std::vector{text->source} : std::vector<std::string>();
+}
+
+Digest hash_patches(const JobSetting& job) {
+  Hasher hasher;
+  for (size_t index = 0; index < job.spec.patches.size(); ++index) {
+    const PatchSpec& patch = job.spec.patches[index];
+    const SourceSpec& source = patch.source;
+    hasher.add(patch.site, patch.operation, patch.lasts, patch.has_self_control, patch.random_vectors,
+               source.has_own_chat, source.chat.has_value(), source.chat.value_or(false),
+               source.layer.value_or(-1), source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size(),
+               source.terms.size());
+    for (size_t term = 0; term < source.terms.size(); ++term) {
+      const SourcePrompts& prompts = source.terms[term];
+      hasher.add(sources_of(prompts.texts), source_of(prompts.system), prompts.token.describe(),
+                 hash_axes(job.source_axes[index][term]));
+    }
+    for (const auto& [variable, text] : source.swap) hasher.add(variable, text.source);
+    for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
+    add_sweep(hasher, patch.layers);
+    add_sweep(hasher, patch.scales);
+    add_sweep(hasher, patch.windows);
+  }
+  return hasher.digest();
+}
+
 std::map<std::string, std::string> fingerprint_of(const Job& job) {
-  const auto& [spec, model, runner, items, seed] = job.setting();
-  const auto source_of = [](const std::optional<TextTemplate>& text) {
-    return text ? std::vector{text->source} : std::vector<std::string>();
-  };
+  const auto& [spec, model, runner, items, source_axes, seed] = job.setting();
   const bool chat = spec.chat.value_or(model.has_chat_template());
   std::map<std::string, Digest> parts = job.kind().fingerprint();
   parts.insert({{"kind", Hasher().add(spec.kind_name()).digest()},
@@ -60,7 +67,7 @@ std::map<std::string, std::string> fingerprint_of(const Job& job) {
                                      source_of(spec.focus), chat)
                                 .digest()},
                 {"variables or tables", hash_axes(items.axes())},
-                {"patch", hash_patches(spec.patches)}});
+                {"patch", hash_patches(job.setting())}});
   std::map<std::string, std::string> fingerprint;
   for (const auto& [name, digest] : parts) fingerprint[name] = digest.hex();
   return fingerprint;
@@ -78,9 +85,22 @@ JobRecord record_of(const Job& job) {
                    .patches = static_cast<int>(spec.patches.size()),
                    .fingerprint = fingerprint_of(job),
                    .choices = job.choices()};
+  const JobShape shape = shape_of(spec, job.setting().model);
+  std::tie(record.has_operations, record.has_controls) = std::tie(shape.has_operations, shape.has_controls);
+  if (const auto* generate = std::get_if<GenerateSpec>(&spec.kind))
+    record.is_paired = generate->sampling.is_paired;
+  if (const auto* perplexity = std::get_if<PerplexitySpec>(&spec.kind))
+    record.is_paired = perplexity->generated.sampling.is_paired;
   if (const auto* score = std::get_if<ScoreSpec>(&spec.kind)) record.answers = sources_of(score->answers);
   for (const Axis& axis : job.items().axes())
-    record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic});
+    record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic, axis.table.columns});
+  for (const auto& terms : job.setting().source_axes) {
+    for (const std::vector<Axis>& axes : terms) {
+      for (const Axis& axis : axes) {
+        if (axis.is_table) record.source_tables.push_back(axis.origin);
+      }
+    }
+  }
   return record;
 }
 
@@ -91,17 +111,25 @@ std::vector<Block> axis_blocks_of(const Job& job) {
   return blocks;
 }
 
-void check_unchanged(const Job& job, const JobRecord& saved) {
+std::vector<std::string> changes_since(const Job& job, const JobRecord& saved) {
+  const std::set<std::string> can_grow{
+      "samples", "limit", "prompts", "variables or tables", "patch", "captured sites, layers or tokens"};
   std::vector<std::string> changed;
   for (const auto& [name, hash] : fingerprint_of(job)) {
     const auto before = saved.fingerprint.find(name);
     if (before != saved.fingerprint.end() && before->second != hash) changed.push_back(name);
   }
-  if (changed.empty()) return;
+  if (!std::ranges::all_of(changed, [&](const std::string& name) { return can_grow.contains(name); }))
+    refuse_change(job, changed, "");
+  return changed;
+}
+
+void refuse_change(const Job& job, const std::vector<std::string>& changed, const std::string& loss) {
   throw InputError(
-      "{}: the run folder holds results of this job from before a change to its {}. They are untouched; undo "
+      "{}: the run folder holds results of this job from before a change to its {}{}. They are untouched; "
+      "undo "
       "the change, give the job a new name, or choose another --out",
-      job.spec().place, fmt::join(changed, " and its "));
+      job.spec().place, fmt::join(changed, " and its "), loss.empty() ? "" : ", and " + loss);
 }
 
 }  // namespace patchsweep

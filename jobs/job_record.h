@@ -9,7 +9,11 @@ JobRecord record_of(const Job& job);
 // The job's variables, to be saved with its first results.
 std::vector<Block> axis_blocks_of(const Job& job);
 
-// Throws, saying what changed, unless `saved` describes the same job.
-void check_unchanged(const Job& job, const JobRecord& saved);
+// The parts of the job that differ from `saved`. Throws if one of them cannot have merely grown.
+std::vector<std::string> changes_since(const Job& job, const JobRecord& saved);
+
+// `loss` says what the change would lose, or is empty.
+[[noreturn]] void refuse_change(const Job& job, const std::vector<std::string>& changed,
+                                const std::string& loss);
 
 }  // namespace patchsweep

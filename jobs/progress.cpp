@@ -7,11 +7,10 @@
 
 namespace patchsweep {
 
-Progress::Progress(const Workload& workload, const Results* saved, fs::path run_folder)
-    : workload_(workload), folder_(std::move(run_folder)) {
-  for (const Workload::Entry& entry : workload.entries()) {
-    tallies_.push_back({.rows_before = saved == nullptr ? 0 : saved->saved_rows(entry.job->spec().name)});
-    if (tallies_.back().rows_before > 0) log_info("resuming {}", status_of(tallies_.size() - 1).describe());
+Progress::Progress(const Workload& workload, fs::path run_folder, Disk& disk)
+    : workload_(workload), folder_(std::move(run_folder)), disk_(disk), tallies_(workload.entries().size()) {
+  for (size_t job = 0; job < tallies_.size(); ++job) {
+    if (workload.entries()[job].saved_rows > 0) log_info("resuming {}", status_of(job).describe());
   }
 }
 
@@ -42,7 +41,7 @@ JobStatus Progress::status_of(size_t job) const {
   const Workload::Entry& entry = workload_.entries()[job];
   const Tally& tally = tallies_[job];
   const int64_t rows_each = entry.job->kind().rows_per_noun();
-  const int64_t done = tally.rows_before + tally.rows;
+  const int64_t done = entry.saved_rows + tally.rows;
   JobStatus status{.name = entry.job->spec().name,
                    .noun = entry.job->kind().noun(),
                    .done = done / rows_each,
@@ -72,7 +71,7 @@ void Progress::tick() {
 void Progress::write_status(const std::string& state) const {
   RunStatus status{.state = state, .errors = errors_};
   for (size_t job = 0; job < tallies_.size(); ++job) status.jobs.push_back(status_of(job));
-  status.write(folder_);
+  status.write(folder_, disk_);
 }
 
 }  // namespace patchsweep

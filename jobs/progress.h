@@ -9,7 +9,7 @@ namespace patchsweep {
 // Tells people how far a run has come: in the log, and in the file that `patchsweep status` reads.
 class Progress {
  public:
-  Progress(const Workload& workload, const Results* saved, fs::path run_folder);
+  Progress(const Workload& workload, fs::path run_folder, Disk& disk);
 
   void begin(size_t job);
   void complete(size_t job, int64_t rows, int64_t work, bool is_last);
@@ -21,7 +21,6 @@ class Progress {
 
  private:
   struct Tally {
-    int64_t rows_before = 0;
     int64_t rows = 0;
     int64_t work = 0;
     int64_t failed_rows = 0;
@@ -35,6 +34,7 @@ class Progress {
 
   const Workload& workload_;
   fs::path folder_;
+  Disk& disk_;
   std::vector<Tally> tallies_;
   std::vector<std::string> errors_;
   int64_t failures_ = 0;

@@ -15,14 +15,6 @@ int64_t answer_tokens(const ItemPlan& plan) {
   return tokens;
 }
 
-int first_patched(const ItemPlan& plan) {
-  int first = plan.length() - 1;
-  for (const Cell& cell : plan.cells) {
-    if (cell.patch) first = std::min(first, cell.target.front());
-  }
-  return first;
-}
-
 class ScoreKind final : public JobKind {
  public:
   ScoreKind(const ScoreSpec& spec, const JobSetting& job) : spec_(spec), job_(job) {}
@@ -86,7 +78,7 @@ class ScoreKind final : public JobKind {
   }
 
   Demand cached_demand(const ItemPlan& plan) const override {
-    const int64_t traced = plan.length() - first_patched(plan) + answer_tokens(plan);
+    const int64_t traced = plan.length() - plan.first_patched() + answer_tokens(plan);
     return {.key_tokens = std::max<int64_t>(traced, plan.own_tokens(plan.cells[0])), .trace_tokens = traced};
   }
 
@@ -97,7 +89,8 @@ class ScoreKind final : public JobKind {
       const ItemPlan& plan = *slice.plan;
       if (std::exchange(previous, &plan) != &plan) {
         request.items.push_back(
-            {.task = {.prompt = plan.prompt, .answers = plan.answers, .first_patched = first_patched(plan)}});
+            {.task = {
+                 .prompt = plan.prompt, .answers = plan.answers, .first_patched = plan.first_patched()}});
       }
       if (auto patch = plan.patch_of(slice.cell())) {
         request.items.back().task.patches.push_back(std::move(*patch));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <numeric>
+#include <utility>
 #include "jobs/best.h"
 #include "jobs/job_record.h"
 #include "src/base/log.h"
@@ -28,8 +30,44 @@ void check_names(Axis& axis, const std::vector<std::string>& reserved, bool drop
     throw InputError("{}: no column is left as a variable; rename those that you need", axis.place);
 }
 
-JobShape shape_of(const JobSpec& spec, const JobModel& model) {
-  return {job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()), model.endpoint.has_value()};
+// A header may differ from the study's spelling in case and spaces. It is exported as the study spells it.
+void take_spelling(Axis& axis, const JobSpec& spec) {
+  std::vector<const TextTemplate*> texts = spec.baseline_templates();
+  for (const TextTemplate& prompt : spec.prompts) texts.push_back(&prompt);
+  std::set<std::string> names;
+  for (const TextTemplate* text : texts)
+    std::ranges::copy(text->variables(), std::inserter(names, names.end()));
+  for (const std::string& name : names) {
+    const std::optional<size_t> column = axis.table.find_loosely(name);
+    if (!column || names.contains(axis.table.columns[*column])) continue;
+    const std::string before = std::exchange(axis.table.columns[*column], name);
+    if (axis.hidden.erase(before) > 0) axis.hidden.insert(name);
+    if (const auto text = axis.missing.extract(before)) axis.missing[name] = text.mapped();
+  }
+}
+
+// The order of a study's keys must not move saved rows, so axes and columns keep the order they were saved
+// in.
+void keep_order(std::vector<Axis>& axes, const std::vector<AxisRecord>& saved) {
+  const auto record_of = [&](const Axis& axis) {
+    return std::ranges::find(saved, axis.name, &AxisRecord::name);
+  };
+  std::ranges::stable_sort(axes, {}, record_of);
+  for (Axis& axis : axes) {
+    if (record_of(axis) == saved.end() || record_of(axis)->columns == axis.table.columns) continue;
+    std::vector<size_t> order(axis.table.columns.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](size_t column) {
+      return std::ranges::find(record_of(axis)->columns, axis.table.columns[column]);
+    });
+    const auto reorder = [&](Row& row) {
+      Row ordered;
+      for (const size_t column : order) ordered.push_back(std::move(row[column]));
+      row = std::move(ordered);
+    };
+    reorder(axis.table.columns);
+    std::ranges::for_each(axis.table.rows, reorder);
+  }
 }
 
 void check_contrast(const AnalysisSpec& analysis, const Job& job) {
@@ -69,7 +107,8 @@ Workload::Workload(const Study& study, const StudyModels& models, const BatchBud
       budget_(budget) {
   const auto is_complete = [&](const JobSpec::Dependency& needed) {
     const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(needed.job);
-    return record != nullptr && saved->is_complete(*record);
+    const Entry& other = entries_[index_of(needed.job)];
+    return record != nullptr && saved->is_complete(*record) && other.is_ready && !other.growth;
   };
   for (const JobSpec& spec : study.jobs) {
     Entry& entry = entries_.emplace_back();
@@ -77,10 +116,13 @@ Workload::Workload(const Study& study, const StudyModels& models, const BatchBud
       make_ready(entries_.size() - 1, saved);
       continue;
     }
-    entry.job = bind(spec, nullptr);
-    entry.awaits_rows = takes_rows(spec);
     const JobRecord* record = saved == nullptr ? nullptr : saved->manifest().find_job(spec.name);
-    if (record != nullptr && !entry.awaits_rows) check_unchanged(*entry.job, *record);
+    entry.job = bind(spec, nullptr, record);
+    entry.awaits_rows = takes_rows(spec);
+    if (record != nullptr) {
+      changes_since(*entry.job, *record);
+      entry.saved_rows = saved->saved_rows(spec.name);
+    }
     check_ahead(entry);
   }
   for (const AnalysisSpec& analysis : study.analyses) check_columns(analysis);
@@ -121,23 +163,53 @@ void Workload::check_columns(const AnalysisSpec& analysis) const {
   }
 }
 
+// A choice that results rest on stays, even if the job that it was made from has grown since.
+std::vector<ChoiceRecord> Workload::choose(const Job& job, const Results& results,
+                                           const JobRecord* record) const {
+  std::vector<ChoiceRecord> choices =
+      choose_best(job, std::bind_front(&Workload::job_named, this), study_.vocabulary, results);
+  if (record == nullptr) return choices;
+  const auto question = [](const ChoiceRecord& each) {
+    return std::tie(each.patch, each.at, each.key, each.by, each.rule);
+  };
+  const auto answer = [](const ChoiceRecord& each) { return std::tie(each.layers, each.scale, each.window); };
+  for (ChoiceRecord& choice : choices) {
+    const auto saved = std::ranges::find(record->choices, question(choice), question);
+    if (saved == record->choices.end()) continue;
+    if (answer(*saved) != answer(choice))
+      log_warning("{}: now {}, but the saved choice stays; give the job a new name to choose again",
+                  job.spec().name, choice.describe());
+    const int selector = choice.selector;
+    choice = *saved;
+    choice.selector = selector;
+  }
+  return choices;
+}
+
 void Workload::make_ready(size_t index, const Results* results) {
   Entry& entry = entries_[index];
   const JobSpec& spec = study_.jobs[index];
-  if (!entry.job || entry.awaits_rows) entry.job = bind(spec, results);
   const JobRecord* record = results == nullptr ? nullptr : results->manifest().find_job(spec.name);
-  if (record != nullptr) {
-    check_unchanged(*entry.job, *record);
+  const bool has_waited = entry.job != nullptr;
+  if (!has_waited || entry.awaits_rows) entry.job = bind(spec, results, record);
+  const auto changed = record == nullptr ? std::vector<std::string>() : changes_since(*entry.job, *record);
+  if (record != nullptr && changed.empty() && !has_waited) {
     entry.job->set_choices(record->choices);
   } else if (results != nullptr) {
-    entry.job->set_choices(
-        choose_best(*entry.job, std::bind_front(&Workload::job_named, this), study_.vocabulary, *results));
+    entry.job->set_choices(choose(*entry.job, *results, record));
   }
-  if (record != nullptr && results->is_complete(*record)) {
-    entry.survey = {.is_exact = true, .rows = results->saved_rows(spec.name)};
+  if (!changed.empty()) {
+    entry.growth = std::make_unique<Growth>(*entry.job, *results, changed);
+    std::tie(entry.saved_spans, entry.saved_rows) = std::pair(entry.growth->spans(), entry.growth->rows());
+  } else if (record != nullptr) {
+    std::tie(entry.saved_spans, entry.saved_rows) =
+        std::pair(results->saved_spans(spec.name), results->saved_rows(spec.name));
+  }
+  if (!entry.saved_spans.first_gap({{0, 0}, {entry.job->items().size(), 0}})) {
+    entry.survey = {.is_exact = true, .rows = entry.saved_rows};
   } else {
     if (results != nullptr) entry.job->take_from(*results);
-    entry.survey = survey(*entry.job, results == nullptr ? SpanSet() : results->saved_spans(spec.name));
+    entry.survey = survey(*entry.job, entry.saved_spans);
   }
   entry.is_ready = true;
   entry.awaits_rows = false;
@@ -161,11 +233,12 @@ Table Workload::rows_of(const std::string& source, const Results* results) const
   return table;
 }
 
-std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results) {
+std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results, const JobRecord* record) {
   std::vector<Axis> axes;
   for (const AxisSpec& axis : spec.axes) {
     if (!axis.job()) {
       axes.push_back(axis.load(tables_));
+      if (axes.back().is_table) take_spelling(axes.back(), spec);
     } else {
       Table rows = rows_of(*axis.job(), results);
       axes.push_back(results == nullptr ? axis.shape_columns(std::move(rows), tables_)
@@ -178,9 +251,18 @@ std::unique_ptr<Job> Workload::bind(const JobSpec& spec, const Results* results)
                   axis.job().has_value());
     check_names(axes.back(), reserved_names(shape_of(spec, model_)), axis.job().has_value());
   }
-  return std::make_unique<Job>(spec, model_,
-                               spec.own_model() == nullptr ? model_ : models_.at(*spec.own_model()),
-                               Items(std::ssize(spec.prompts), std::move(axes)), study_.seed, budget_);
+  if (record != nullptr) keep_order(axes, record->axes);
+  SourceAxes source_axes;
+  for (const PatchSpec& patch : spec.patches) {
+    source_axes.emplace_back();
+    for (const SourcePrompts& term : patch.source.terms) {
+      std::vector<Axis>& own = source_axes.back().emplace_back();
+      for (const AxisSpec& axis : term.axes) own.push_back(axis.load(tables_));
+    }
+  }
+  return std::make_unique<Job>(
+      spec, model_, spec.own_model() == nullptr ? model_ : models_.at(*spec.own_model()),
+      Items(std::ssize(spec.prompts), std::move(axes)), std::move(source_axes), study_.seed, budget_);
 }
 
 }  // namespace patchsweep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jobs/growth.h"
 #include "jobs/survey.h"
 #include "src/store/results.h"
 
@@ -13,9 +14,13 @@ class Workload {
     Survey survey;
     bool is_ready = false;     // all that it takes from other jobs is in place
     bool awaits_rows = false;  // its items are another job's rows, so not even their number is known
+    SpanSet saved_spans;       // these two count what a growth carries over
+    int64_t saved_rows = 0;
+    std::unique_ptr<Growth> growth;  // until the saved rows have been moved
   };
 
-  // `saved` may be null. Throws if a job differs from the one whose results it holds.
+  // `saved` may be null. Throws if a job differs from the one whose results it holds, other than by having
+  // grown.
   Workload(const Study& study, const StudyModels& models, const BatchBudget& budget, const Results* saved);
 
   const Study& study() const { return study_; }
@@ -28,7 +33,8 @@ class Workload {
   void make_ready(size_t index, const Results* results);
 
  private:
-  std::unique_ptr<Job> bind(const JobSpec& spec, const Results* results);
+  std::unique_ptr<Job> bind(const JobSpec& spec, const Results* results, const JobRecord* record);
+  std::vector<ChoiceRecord> choose(const Job& job, const Results& results, const JobRecord* record) const;
   Table rows_of(const std::string& source, const Results* results) const;
   void check_ahead(Entry& entry) const;
   void check_columns(const AnalysisSpec& analysis) const;

@@ -38,7 +38,8 @@ struct ModelWeights {
   Affine final_norm;
   Tensor head;  // empty if tied to the embedding
 
-  // The same weights with every tensor converted. `convert` is told which are a layer's matrices.
+  // The same weights with every tensor converted. `convert` is told which are matrices to multiply by;
+  // the embedding counts as one, since it may be the head too.
   template <class Other>
   ModelWeights<Other> map(const std::function<Other(const Tensor&, bool is_projection)>& convert) const {
     using Result = ModelWeights<Other>;
@@ -49,10 +50,10 @@ struct ModelWeights {
       return typename Result::Branch{affine(from.norm_before), affine(from.in, true), affine(from.out, true),
                                      affine(from.norm_after)};
     };
-    Result result{.embedding = convert(embedding, false),
+    Result result{.embedding = convert(embedding, true),
                   .positions = convert(positions, false),
                   .final_norm = affine(final_norm),
-                  .head = convert(head, false)};
+                  .head = convert(head, true)};
     for (const Layer& layer : layers) {
       result.layers.push_back(
           {branch(layer.attention), affine(layer.query_norm), affine(layer.key_norm), branch(layer.mlp)});

@@ -38,6 +38,12 @@ class Halt : public Error {
   using Error::Error;
 };
 
+// A stored file is not as it was written.
+class Damaged : public Error {
+ public:
+  using Error::Error;
+};
+
 // The work was told to break off.
 class Cancelled : public Error {
  public:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numbers>
 
 namespace patchsweep {
 
@@ -12,6 +14,11 @@ double uniform(const Digest& stream, int64_t sample, int64_t step) {
   return static_cast<double>(
              hash_bytes({reinterpret_cast<const char*>(counter.data()), sizeof counter}).low >> 11U) *
          0x1p-53;
+}
+
+double normal(const Digest& stream, int64_t sample, int64_t step) {
+  return std::sqrt(-2 * std::log1p(-uniform(stream, sample, 2 * step))) *
+         std::cos(2 * std::numbers::pi * uniform(stream, sample, 2 * step + 1));
 }
 
 std::vector<int64_t> random_subset(const Digest& stream, int64_t size, int64_t count) {

@@ -21,6 +21,7 @@ struct RunOptions {
   std::optional<double> time_limit_seconds;
   double hang_seconds = 60;
   bool retry_crashed = false;
+  bool verify = false;
   std::optional<double> gpu_gib;  // for a plan
 };
 
@@ -31,6 +32,13 @@ struct TokensOptions {
   bool json = false;
 };
 
+struct InitOptions {
+  std::string study;  // empty to list them
+  std::string folder;
+  std::optional<std::string> model;
+};
+
+ExitStatus init_command(const InitOptions& options);
 ExitStatus run_command(const RunOptions& options);
 ExitStatus plan_command(const RunOptions& options);
 ExitStatus fetch_command(const StudyOptions& options, bool refresh);

@@ -1,12 +1,15 @@
 #include "cluster/world.h"
 #include "src/cli/commands.h"
 #include "src/io/command_line.h"
+#include "src/study/ready_studies.h"
 
 namespace patchsweep {
 namespace {
 
 void add_study_options(CLI::App& command, StudyOptions& options) {
-  command.add_option("STUDY", options.file, "The study file")->required();
+  command.add_option("STUDY", options.file, "The study file, or the name of a ready study")
+      ->required()
+      ->transform(find_study);
   command.add_option("--model", options.model, "A Hub id or a folder, in place of the study's model")
       ->type_name("NAME");
   command.add_option("--set", options.overrides, "Override a key of the study, as in jobs.flip.samples=100")
@@ -61,6 +64,8 @@ CLI::Option* add_run_options(CLI::App& command, RunOptions& options) {
       ->type_name("TIME");
   command.add_flag("--retry-crashed", options.retry_crashed,
                    "Try again the units that were set aside for crashing");
+  command.add_flag("--verify", options.verify,
+                   "Check every saved byte first, also in large files that seem untouched");
   return out;
 }
 
@@ -93,6 +98,13 @@ ExitStatus dispatch(int count, char** arguments) {
   CLI::App* status = app.add_subcommand("status", "Show what a run has done and has left");
   status->add_option("DIR", folder, "The run folder")->required();
 
+  InitOptions init_options;
+  CLI::App* init = app.add_subcommand("init", "List the ready studies, or write a copy of one with its data");
+  init->add_option("NAME", init_options.study, "The ready study");
+  init->add_option("DIR,--out", init_options.folder, "Where to write it; by default here");
+  init->add_option("--model", init_options.model, "A Hub id or a folder, to write in as the model")
+      ->type_name("NAME");
+
   TokensOptions tokens_options;
   CLI::App* tokens = app.add_subcommand("tokens", "Show how a model cuts a text into tokens");
   tokens->add_option("--model", tokens_options.model, "A Hub id or a folder")->type_name("NAME")->required();
@@ -104,6 +116,7 @@ ExitStatus dispatch(int count, char** arguments) {
   if (run->parsed()) return run_command(run_options);
   if (doctor->parsed()) return doctor_command(run_options.device);
   if (announced_rank() != 0) return ExitStatus::finished;  // the others need one rank only
+  if (init->parsed()) return init_command(init_options);
   if (plan->parsed()) return plan_command(run_options);
   if (fetch->parsed()) return fetch_command(run_options.study, refresh);
   if (status->parsed()) return status_command(folder);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cluster/gpu.h"
+#include "jobs/model_bounds.h"
 #include "jobs/workload.h"
 #include "src/base/strings.h"
 #include "src/cli/seat.h"
@@ -14,6 +15,20 @@ std::string describe_targets(const ItemPrompt& prompt, const TokenSelector& sele
   if (selector.kind == TokenSelector::Kind::all) return fmt::format("all {}", prompt.encoded().length());
   const PlaceLabel place = prompt.label(Site::mlp, {}, prompt.resolve(selector, seed).front());
   return fmt::format("{} is {:.80} {:.80?}", selector.describe(), format_set(place.tokens), place.token_text);
+}
+
+std::string describe_source(const Patch& patch, const PromptEncoder& encoder) {
+  if (patch.first_aligned)
+    return fmt::format("the swapped prompt, which lines up from position {} on", *patch.first_aligned);
+  const auto describe = [&](const std::vector<Prompt>& prompts) {
+    const Tokens& first = prompts[0].tokens;
+    const std::string token = fmt::format("token {} {:?}", first.size() - 1, encoder.text_of(first.back()));
+    return prompts.size() == 1
+               ? token
+               : fmt::format("the mean of {} prompts (the first at {})", prompts.size(), token);
+  };
+  const Source& source = *patch.source;
+  return describe(source.added) + (source.subtracted.empty() ? "" : ", less " + describe(source.subtracted));
 }
 
 void print_patch(const PatchSpec& patch, int model_layers) {
@@ -28,15 +43,21 @@ void print_patch(const PatchSpec& patch, int model_layers) {
              listed(patch.layers, layers), listed(patch.scales, patch.scales.values),
              listed(patch.windows, patch.windows.values),
              patch.skips_repeats ? "; only where it differs from an earlier one" : "");
+  if (patch.operation != Operation::replace || patch.lasts)
+    fmt::print("    operation {}{}\n", operation_names.of(patch.operation),
+               patch.lasts ? ", through generation" : "");
+  if (patch.has_self_control) fmt::print("    control  the prompt itself\n");
+  if (patch.random_vectors > 0)
+    fmt::print("    control  {}\n", format_count(patch.random_vectors, "random vector"));
 }
 
 void print_item(const Job& job, int64_t item) {
   const ItemPlan plan = job.planner().plan(item);
-  const auto& [spec, model, runner, items, seed] = job.setting();
+  const auto& [spec, model, runner, items, source_axes, seed] = job.setting();
   fmt::print("  {}: {}\n", items.describe(item), format_count(plan.length(), "token"));
   for (size_t i = 0; i < spec.patches.size(); ++i) {
-    const Tokens& source = plan.patches[i].source;
-    fmt::print("    source   token {} {:?}\n", source.size() - 1, model.encoder->text_of(source.back()));
+    if (plan.patches[i].source)
+      fmt::print("    source   {}\n", describe_source(plan.patches[i], *model.encoder));
     for (const TokenSelector& selector : spec.patches[i].tokens)
       fmt::print("    target   {}\n", describe_targets(*plan.text, selector, seed));
   }

@@ -51,7 +51,7 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
   const Study study = read_study(options.study);
   // A folder that exists is claimed at once. A new one is made only for a study that has passed its checks.
   std::optional<RunStore> store;
-  if (fs::exists(options.out)) store.emplace(options.out);
+  if (fs::exists(options.out)) store.emplace(options.out, StoreOptions{.verifies_all = options.verify});
   std::optional<Results> saved = store ? store->read() : std::nullopt;
   const StudyModels models(study, seating.hardware(), true);
   const JobModel& model = models.at(study.model);

@@ -1,49 +1,24 @@
 #include "src/engine/context.h"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
 
 #include <algorithm>
 
 namespace patchsweep {
-namespace {
-
-constexpr int64_t token_axis = 3;
-
-// [tokens, tokens]: whether each token is barred from each other one by order or by branch.
-Tensor barred_by_branch(std::span<const int64_t> positions) {
-  const int64_t count = std::ssize(positions);
-  const Tensor barred = at::empty({count, count}, at::kBool);
-  bool* next = barred.mutable_data_ptr<bool>();
-  int64_t branch_start = 0;
-  for (int64_t query = 0; query < count; ++query) {
-    if (query > 0 && positions[query] <= positions[query - 1]) branch_start = query;
-    for (int64_t key = 0; key < count; ++key) {
-      *next++ = key > query || (key < branch_start && positions[key] >= positions[branch_start]);
-    }
-  }
-  return barred;
-}
-
-}  // namespace
-
-void Context::append(Tensor run) { runs_.push_back(std::move(run)); }
 
 Context Context::first(int64_t tokens) const {
   Context start;
-  for (const Tensor& run : runs_) {
+  for (const Run& run : runs_) {
     if (tokens <= 0) break;
-    start.append(run.slice(token_axis, 0, tokens));
-    tokens -= run.size(token_axis);
+    start.append({run.keys_and_values.slice(3, 0, tokens), run.name});
+    tokens -= run.length();
   }
   return start;
 }
 
 int64_t Context::length() const {
   int64_t tokens = 0;
-  for (const Tensor& run : runs_) tokens += run.size(token_axis);
+  for (const Run& run : runs_) tokens += run.length();
   return tokens;
 }
 
@@ -54,65 +29,71 @@ Tensor empty_run(const Transformer& model, int64_t tokens, at::IntArrayRef leadi
   return at::empty(shape, model.options());
 }
 
-View::View(const Transformer& model, Context context, std::span<const int64_t> own_positions, int64_t queries,
-           int64_t rows)
+void attend_to_run(const Transformer& model, PartialAttention& sum, const Tensor& queries, const Tensor& run,
+                   int layer, const Sight& sight) {
+  const Tensor both = run[layer];
+  model.kernels().attend(sum, queries.flatten(0, 1).unsqueeze(0), both.narrow(0, 0, 1), both.narrow(0, 1, 1),
+                         sight, model.attention_options());
+}
+
+View::View(const Transformer& model, Context context, std::span<const int64_t> own_positions, int64_t rows)
     : model_(model),
       context_(std::move(context)),
-      full_(make_masks(own_positions, queries, rows, 0)),
+      full_(make_sights(own_positions, rows, std::nullopt)),
       sliding_(full_) {
   const int window = model.architecture().window;
   if (window > 0 && std::ranges::max(own_positions) >= window)
-    sliding_ = make_masks(own_positions, queries, rows, window);
+    sliding_ = make_sights(own_positions, rows, window);
 }
 
-View::Masks View::make_masks(std::span<const int64_t> positions, int64_t queries, int64_t rows,
-                             int64_t window) const {
-  Masks masks{.shared = std::vector<Tensor>(context_.runs().size())};
+View::Sights View::make_sights(std::span<const int64_t> positions, int64_t rows,
+                               std::optional<int64_t> window) const {
+  Sights sights{.own = {{.is_causal = true}}, .shared = std::vector<Sight>(context_.runs().size())};
   const bool has_branches = std::ranges::adjacent_find(positions, std::greater_equal()) != positions.end();
-  if (window == 0 && !has_branches) return masks;
+  if (!window && !has_branches) return sights;
 
-  const auto to_mask = [&](const Tensor& barred) {
-    return at::zeros(barred.sizes()).masked_fill_(barred, unseen).to(model_.options());
+  // The keys from `begin` to `end`, which stand at the positions from `start` on, as far as the window
+  // reaches.
+  const auto add_range = [&](std::vector<int64_t>& ranges, int64_t position, int64_t begin, int64_t end,
+                             int64_t start) {
+    ranges.push_back(begin + (window ? std::max<int64_t>(0, position - *window + 1 - start) : 0));
+    ranges.push_back(end);
   };
-  const Tensor own = to_tensor(std::vector(positions.begin(), positions.end()), at::kCPU);
-  const auto too_far = [&](const Tensor& keys) {
-    return own.slice(0, -queries).unsqueeze(1) - keys >= window;
+  const auto sight_of = [&](const std::vector<int64_t>& ranges, int64_t keys) {
+    return model_.kernels().sight(to_tensor(ranges, model_.device()).view({-1, 2}), keys, model_.options());
   };
-  Tensor barred = window > 0 ? too_far(own) : Tensor();
-  if (queries > 1) {
-    const Tensor by_branch = barred_by_branch(positions).slice(0, -queries);
-    barred = window > 0 ? barred | by_branch : by_branch;
+  std::vector<int64_t> line;
+  std::vector<int64_t> trunk;
+  for (int64_t token = 0, branch = 0; token < std::ssize(positions); ++token) {
+    if (token > 0 && positions[token] <= positions[token - 1]) branch = token;
+    add_range(line, positions[token], branch, token + 1, positions[branch]);
+    add_range(trunk, positions[token], 0, positions[branch] - positions[0], positions[0]);
   }
-  masks.own = to_mask(barred);
+  sights.own = {sight_of(line, std::ssize(positions))};
+  if (has_branches) sights.own.push_back(sight_of(trunk, std::ssize(positions)));
   int64_t start = 0;
-  for (size_t i = 0; i < masks.shared.size() && window > 0; ++i) {
-    const int64_t end = start + context_.runs()[i].size(token_axis);
-    masks.shared[i] = to_mask(too_far(at::arange(start, end))).repeat({rows, 1});
-    start = end;
+  for (size_t i = 0; i < sights.shared.size() && window; ++i) {
+    const int64_t length = context_.runs()[i].length();
+    std::vector<int64_t> ranges;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (const int64_t position : positions) add_range(ranges, position, 0, length, start);
+    }
+    sights.shared[i] = sight_of(ranges, length);
+    start += length;
   }
-  return masks;
+  return sights;
 }
 
-Tensor View::attend(int layer, const Tensor& queries, const Tensor& keys, const Tensor& values) const {
-  const Architecture& architecture = model_.architecture();
-  const Masks& masks = architecture.slides[layer] ? sliding_ : full_;
-  AttentionOptions options{.scale = architecture.attention_scale,
-                           .cap = architecture.score_cap,
-                           .causal = queries.size(1) > 1 && !masks.own.defined(),
-                           .mask = masks.own};
-  PartialAttention result = patchsweep::attend(queries, keys, values, options);
-
-  const Tensor as_one_row = queries.flatten(0, 1).unsqueeze(0);
-  options.causal = false;
-  for (size_t i = 0; i < masks.shared.size(); ++i) {
-    const Tensor run = context_.runs()[i][layer];
-    options.mask = masks.shared[i].defined() ? masks.shared[i].narrow(0, 0, as_one_row.size(1)) : Tensor();
-    const PartialAttention shared =
-        patchsweep::attend(as_one_row, run.narrow(0, 0, 1), run.narrow(0, 1, 1), options);
-    result.merge(
-        {shared.output.reshape_as(result.output), shared.log_weights.reshape_as(result.log_weights)});
+Tensor View::attend(int layer, const Heads& heads) const {
+  const Sights& sights = model_.architecture().slides[layer] ? sliding_ : full_;
+  PartialAttention sum;
+  for (const Sight& sight : sights.own) {
+    model_.kernels().attend(sum, heads.queries, heads.keys.transpose(1, 2), heads.values.transpose(1, 2),
+                            sight, model_.attention_options());
   }
-  return result.output;
+  for (size_t i = 0; i < sights.shared.size(); ++i)
+    attend_to_run(model_, sum, heads.queries, context_.runs()[i].keys_and_values, layer, sights.shared[i]);
+  return sum.output;
 }
 
 }  // namespace patchsweep

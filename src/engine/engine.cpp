@@ -47,13 +47,16 @@ Engine Engine::with_random_weights(const Architecture& architecture, const Engin
 }
 
 Engine::Engine(const Architecture& architecture, const BlockReader& read, const EngineOptions& options,
-               Collective& group) {
+               Collective& group)
+    : acts_as_gpu_(options.gpu || options.acts_as_gpu) {
   const c10::InferenceMode no_gradients;
   const at::Device device =
       options.gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*options.gpu)) : at::Device(at::kCPU);
   try {
     model_ = std::make_unique<Transformer>(
-        architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device), group);
+        architecture, read, at::TensorOptions(scalar_type_of(options.dtype)).device(device),
+        acts_as_gpu_ || options.dtype != Dtype::float32 ? std::make_unique<Kernels>() : make_vector_kernels(),
+        group);
   } catch (const c10::Error& error) {
     if (!is_out_of_memory(error)) throw Error("libtorch failed: {}", error.what_without_backtrace());
     throw InputError(
@@ -87,7 +90,7 @@ std::vector<Scores> Engine::score_unpatched(std::span<const ScoreTask> tasks) {
 }
 
 std::vector<Sample> Engine::generate(std::span<const GenerateTask> tasks, const GenerateOptions& options) {
-  return guarded([&] { return generate_samples(*reader_, tasks, options); });
+  return guarded([&] { return generate_samples(*reader_, tasks, options, acts_as_gpu_); });
 }
 
 std::vector<float> Engine::capture(const CaptureTask& task) {

@@ -22,6 +22,7 @@ struct EngineOptions {
   Dtype dtype = Dtype::float32;
   std::optional<int> gpu;  // unset: the CPU
   int64_t cache_bytes = int64_t{1} << 28;
+  bool acts_as_gpu = false;  // a CPU then runs the kernels and the padded steps that a GPU would
 };
 
 // A loaded model, and all that can be asked of it. Each result depends on the arguments alone, never on what
@@ -64,6 +65,7 @@ class Engine {
   template <class Body>
   auto guarded(const Body& body);
 
+  bool acts_as_gpu_;
   std::unique_ptr<Transformer> model_;
   std::unique_ptr<Reader> reader_;
 };

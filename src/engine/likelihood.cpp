@@ -22,11 +22,8 @@ std::vector<double> log_likelihoods_of(const Transformer& model, const std::vect
   }
   const std::vector<int64_t> positions = consecutive(0, length);
   const Tensor position_row = to_tensor(positions, model.device()).unsqueeze(0);
-  const View view(model, {}, positions, length, rows);
-  const Pass pass{.rotation = model.rotation(position_row), .attend = [&](int layer, const Heads& heads) {
-                    return view.attend(layer, heads.queries, heads.keys.transpose(1, 2),
-                                       heads.values.transpose(1, 2));
-                  }};
+  const View view(model, {}, positions, rows);
+  const Pass pass{.rotation = model.rotation(position_row), .attend = std::bind_front(&View::attend, &view)};
   const Tensor embedded =
       model.embed(to_tensor(inputs, model.device()).view({rows, length}), position_row.expand({rows, -1}));
   const Tensor states =

@@ -35,11 +35,8 @@ std::vector<double> run_batch(const Transformer& model, const Context& context, 
   }
   const std::vector<int64_t> positions = consecutive(first, width);
   const Tensor places = to_tensor(positions, model.device()).unsqueeze(0);
-  const View view(model, context, positions, width, std::ssize(lines));
-  const Pass pass{.rotation = model.rotation(places), .attend = [&](int layer, const Heads& heads) {
-                    return view.attend(layer, heads.queries, heads.keys.transpose(1, 2),
-                                       heads.values.transpose(1, 2));
-                  }};
+  const View view(model, context, positions, std::ssize(lines));
+  const Pass pass{.rotation = model.rotation(places), .attend = std::bind_front(&View::attend, &view)};
   Tensor stream = model.embed(to_tensor(tokens, model.device()).view({-1, width}), places);
   for (int stage = 0; stage < model.stages(); ++stage) {
     // No later token attends to the last MLP's output, so it is computed only where it is read.

@@ -1,14 +1,14 @@
 #include "src/engine/reader.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
 
 #include <numeric>
 
 namespace patchsweep {
 namespace {
 
-constexpr int64_t sources_kept = 64;
+constexpr int64_t source_tokens_kept = 64;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ std::vector<int64_t> consecutive(int64_t first, int64_t count) {
 
 RowPass::RowPass(const Transformer& model, const Context& context, std::span<const TokenId> tokens,
                  std::span<const int64_t> positions)
-    : run(empty_run(model, std::ssize(tokens))), view_(model, context, positions, std::ssize(tokens), 1) {
+    : run(empty_run(model, std::ssize(tokens))), view_(model, context, positions, 1) {
   const auto as_row = [&](const auto& numbers) {
     return to_tensor(std::vector<int64_t>(numbers.begin(), numbers.end()), model.device()).unsqueeze(0);
   };
@@ -28,28 +28,10 @@ RowPass::RowPass(const Transformer& model, const Context& context, std::span<con
   embedded = model.embed(as_row(tokens), places);
   pass.rotation = model.rotation(places);
   pass.attend = [this](int layer, const Heads& heads) {
-    const Tensor keys = run[layer].narrow(0, 0, 1).copy_(heads.keys.transpose(1, 2));
-    const Tensor values = run[layer].narrow(0, 1, 1).copy_(heads.values.transpose(1, 2));
-    return view_.attend(layer, heads.queries, keys, values);
+    run[layer][0].copy_(heads.keys[0].transpose(0, 1));
+    run[layer][1].copy_(heads.values[0].transpose(0, 1));
+    return view_.attend(layer, heads);
   };
-}
-
-LoadedPatch::LoadedPatch(const Patch& patch, const Tensor& source) : patch_(patch) {
-  std::vector<int64_t> layers;
-  layers.reserve(patch.layers.size());
-  for (const int layer : patch.layers) layers.push_back(patch.source_layer.value_or(layer));
-  replacements_ = source.index_select(0, to_tensor(layers, source.device())) * patch.scale;
-}
-
-void LoadedPatch::apply(int layer, Site site, const Tensor& activation, int64_t row, int64_t first) const {
-  if (site != patch_.site) return;
-  const auto found = std::ranges::find(patch_.layers, layer);
-  if (found == patch_.layers.end()) return;
-  const Tensor replacement = replacements_[found - patch_.layers.begin()];
-  for (const int position : patch_.positions) {
-    // The last stage drops the positions whose output nothing reads.
-    if (position >= first) activation[row][position - first].copy_(replacement);
-  }
 }
 
 Reader::Reader(const Transformer& model, int64_t cache_bytes)
@@ -57,7 +39,7 @@ Reader::Reader(const Transformer& model, int64_t cache_bytes)
       footprint_(largest_footprint(model.architecture(), model.group_size(),
                                    model.options().dtype() == at::kFloat ? Dtype::float32 : Dtype::bfloat16)),
       cache_(cache_bytes),
-      sources_(sources_kept) {}
+      sources_(source_tokens_kept) {}
 
 Context Reader::shared_start(const Prompt& prompt, int position) {
   const auto after = std::ranges::upper_bound(prompt.cuts, position);
@@ -69,12 +51,12 @@ Reading Reader::read_clean(const Prompt& prompt, int length) {
   const Tokens tokens(prompt.tokens.begin(), prompt.tokens.begin() + length);
   const std::vector<int> cuts(prompt.cuts.begin(), std::ranges::lower_bound(prompt.cuts, length));
   const auto added = std::span(tokens).subspan(context.length());
-  const auto entry = cache_.get(
-      Hasher().add("run", tokens, cuts).digest(), std::ssize(added) * footprint_.keys_per_token, [&] {
-        const Reading reading = extend(context, added, nullptr);
-        return TensorCache::Entry{reading.context.runs().back(), reading.last_state};
-      });
-  context.append(entry[0]);
+  const Digest name = Hasher().add("run", tokens, cuts).digest();
+  const auto entry = cache_.get(name, std::ssize(added) * footprint_.keys_per_token, [&] {
+    const Reading reading = extend(context, added, nullptr);
+    return TensorCache::Entry{reading.context.runs().back().keys_and_values, reading.last_state};
+  });
+  context.append({entry[0], name});
   return {std::move(context), entry[1]};
 }
 
@@ -94,15 +76,27 @@ Reading Reader::read_rest(const Prompt& prompt, Context context, const std::opti
                 });
 }
 
+Tensor Reader::mean_of(const std::vector<Prompt>& prompts, int tokens_read, Site site) {
+  const Tensor sum = at::zeros({model_.architecture().layers, tokens_read, model_.architecture().hidden},
+                               model_.options().dtype(at::kFloat));
+  for (const Prompt& prompt : prompts) {
+    read_rest(prompt, shared_start(prompt, static_cast<int>(prompt.tokens.size()) - tokens_read),
+              std::nullopt, [&](int layer, Site reached, const Tensor& activation) {
+                if (reached == site) sum[layer].add_(activation[0].slice(0, -tokens_read));
+              });
+  }
+  return sum.div_(std::max<int64_t>(1, std::ssize(prompts)));
+}
+
 LoadedPatch Reader::load(const Patch& patch) {
-  const auto entry = sources_.get(Hasher().add(patch.source, patch.site).digest(), 1, [&] {
-    const Tensor source =
-        at::empty({model_.architecture().layers, model_.architecture().hidden}, model_.options());
-    extend({}, patch.source, [&](int layer, Site site, const Tensor& activation) {
-      if (site == patch.site) source[layer].copy_(activation[0][-1]);
-    });
-    return TensorCache::Entry{source};
-  });
+  if (!patch.source) return {patch, mean_of({}, 1, patch.site)};
+  const Source& source = *patch.source;
+  const auto entry =
+      sources_.get(Hasher().add(source.identity, patch.site).digest(), source.tokens_read, [&] {
+        const Tensor mean = mean_of(source.added, source.tokens_read, patch.site);
+        if (!source.subtracted.empty()) mean.sub_(mean_of(source.subtracted, source.tokens_read, patch.site));
+        return TensorCache::Entry{mean};
+      });
   return {patch, entry[0]};
 }
 
@@ -110,7 +104,7 @@ Reading Reader::extend(Context context, std::span<const TokenId> tokens, const V
   RowPass row(model_, context, tokens, consecutive(context.length(), std::ssize(tokens)));
   row.pass.visit = visit;
   const Tensor stream = model_.forward(row.embedded, row.pass);
-  context.append(row.run);
+  context.append({row.run});
   return {std::move(context), stream.select(1, -1).clone()};
 }
 

@@ -2,6 +2,7 @@
 
 #include "src/arch/memory.h"
 #include "src/engine/context.h"
+#include "src/engine/loaded_patch.h"
 #include "src/engine/tasks.h"
 #include "src/engine/tensor_cache.h"
 
@@ -24,20 +25,6 @@ class RowPass {
 
  private:
   View view_;
-};
-
-// A patch with its source's activations at hand.
-class LoadedPatch {
- public:
-  // source: [layers, hidden].
-  LoadedPatch(const Patch& patch, const Tensor& source);
-
-  // Does nothing where the patch does not act. activation: [rows, tokens, hidden], from position `first` on.
-  void apply(int layer, Site site, const Tensor& activation, int64_t row, int64_t first) const;
-
- private:
-  const Patch& patch_;
-  Tensor replacements_;  // [patched layers, hidden]
 };
 
 // A prompt that the model has read.
@@ -72,6 +59,7 @@ class Reader {
   LoadedPatch load(const Patch& patch);
 
  private:
+  Tensor mean_of(const std::vector<Prompt>& prompts, int tokens_read, Site site);
   Reading read_clean(const Prompt& prompt, int length);
   Reading extend(Context context, std::span<const TokenId> tokens, const Visitor& visit) const;
 

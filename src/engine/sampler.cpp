@@ -4,6 +4,8 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 
+#include <random>
+
 namespace patchsweep {
 namespace {
 
@@ -55,26 +57,50 @@ Choice choose(const Tensor& weights, const Tensor& fractions) {
   return {index, 1 - (running.gather(1, index) - point) / weights.gather(1, index)};
 }
 
+// Inverting a running sum would part two like distributions often, since a change in one weight moves all
+// later tokens' places. In a race, each option has a waiting time of its own and the first to arrive wins, so
+// two arms part about as often as their distributions differ.
+Tensor win_race(const Tensor& weights, const Tensor& waits) {
+  return (weights / waits).argmax(1, /*keepdim=*/true);
+}
+
+// [draws, options], exponentially distributed.
+Tensor waiting_times(const std::vector<double>& seeds, int64_t options, at::Device device) {
+  std::vector<double> uniforms;
+  uniforms.reserve(seeds.size() * options);
+  for (const double seed : seeds) {
+    std::mt19937_64 bits(static_cast<uint64_t>(seed * 0x1p53));
+    for (int64_t i = 0; i < options; ++i)
+      uniforms.push_back((static_cast<double>(bits() >> 12U) + 0.5) * 0x1p-52);
+  }
+  return to_tensor(uniforms, device).log_().neg_().view({-1, options});
+}
+
 }  // namespace
 
-Tensor sample_tokens(const Tensor& logits, const Tensor& rows, const Tensor& uniforms,
-                     const Sampling& sampling) {
+Tensor sample_tokens(const Kernels& kernels, const Tensor& logits, const std::vector<int64_t>& rows,
+                     const std::vector<double>& uniforms, const Sampling& sampling) {
+  const Tensor row_of_draw = to_tensor(rows, logits.device());
   if (sampling.temperature == 0) {
     const auto [best, tokens] = logits.max(1);
-    return tokens.masked_fill(~best.isfinite(), -1).index_select(0, rows);
+    return tokens.masked_fill(~best.isfinite(), -1).index_select(0, row_of_draw);
   }
-  const Tensor weights = logits.div_(sampling.temperature).softmax(1);
+  const Tensor weights = kernels.weigh(logits, sampling.temperature);
   keep_likeliest(weights, sampling);
-  const Tensor sums = block_sums(weights).index_select(0, rows);
-  const Choice block = choose(sums, uniforms.unsqueeze(1));
+  const Tensor sums = block_sums(weights).index_select(0, row_of_draw);
+  const Tensor waits =
+      sampling.is_paired ? waiting_times(uniforms, sums.size(1) + block_size, logits.device()) : Tensor();
+  const Choice block = sampling.is_paired ? Choice{.index = win_race(sums, waits.slice(1, block_size))}
+                                          : choose(sums, to_tensor(uniforms, logits.device()).unsqueeze(1));
 
   const int64_t vocabulary = weights.size(1);
-  const Tensor tokens = block.index * block_size + at::arange(block_size, rows.options());
-  const Tensor in_block = weights.take(rows.unsqueeze(1) * vocabulary + tokens.clamp_max(vocabulary - 1))
-                              .masked_fill_(tokens >= vocabulary, 0);
-  return tokens.gather(1, choose(in_block, block.remainder).index)
-      .view(-1)
-      .masked_fill_(~sums.sum(1).isfinite(), -1);
+  const Tensor tokens = block.index * block_size + at::arange(block_size, row_of_draw.options());
+  const Tensor in_block =
+      weights.take(row_of_draw.unsqueeze(1) * vocabulary + tokens.clamp_max(vocabulary - 1))
+          .masked_fill_(tokens >= vocabulary, 0);
+  const Tensor chosen = sampling.is_paired ? win_race(in_block, waits.slice(1, 0, block_size))
+                                           : choose(in_block, block.remainder).index;
+  return tokens.gather(1, chosen).view(-1).masked_fill_(~sums.sum(1).isfinite(), -1);
 }
 
 }  // namespace patchsweep

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "src/model/tensor.h"
+#include "src/model/kernels.h"
 
 namespace patchsweep {
 
-// Draw i takes a token from row rows[i] of the logits, by inverting its distribution at uniforms[i].
-// Temperature comes first, then top-k, then top-p; tokens that tie with the last one kept are kept too.
+// Draw i takes a token from row rows[i] of the logits, as uniforms[i] decides. Temperature comes first, then
+// top-k, then top-p; tokens that tie with the last one kept are kept too.
 //
 // logits: float32 [rows, vocabulary], overwritten. Returns [draws], with -1 where the logits were not finite.
-Tensor sample_tokens(const Tensor& logits, const Tensor& rows, const Tensor& uniforms,
-                     const Sampling& sampling);
+Tensor sample_tokens(const Kernels& kernels, const Tensor& logits, const std::vector<int64_t>& rows,
+                     const std::vector<double>& uniforms, const Sampling& sampling);
 
 }  // namespace patchsweep

@@ -79,7 +79,7 @@ class Scorer {
       }
       return TensorCache::Entry{row.run, kept, read_out(stream)};
     });
-    context.append(entry[0]);
+    context.append({entry[0]});
     return {std::move(context), entry[1][0], entry[1][1], entry[2]};
   }
 
@@ -89,21 +89,14 @@ class Scorer {
     patches.reserve(rows.size());
     for (const size_t patch : rows) patches.push_back(reader_.load(task_.patches[patch]));
     const std::vector<int64_t> positions(tree_.positions.begin() + position, tree_.positions.end());
-    const View view(model_, clean_.context.first(position), positions, std::ssize(positions),
-                    std::ssize(rows));
+    const View view(model_, clean_.context.first(position), positions, std::ssize(rows));
     const Pass pass{.rotation = model_.rotation(to_tensor(positions, model_.device()).unsqueeze(0)),
-                    .attend =
-                        [&](int layer, const Heads& heads) {
-                          return view.attend(layer, heads.queries, heads.keys.transpose(1, 2),
-                                             heads.values.transpose(1, 2));
-                        },
-                    .visit =
-                        [&](int layer, Site site, const Tensor& activation) {
-                          for (int64_t row = 0; row < activation.size(0); ++row) {
-                            patches[row].apply(layer, site, activation, row,
-                                               tree_.size() - activation.size(1));
-                          }
-                        }};
+                    .attend = std::bind_front(&View::attend, &view),
+                    .visit = [&](int layer, Site site, const Tensor& activation) {
+                      for (int64_t row = 0; row < activation.size(0); ++row) {
+                        patches[row].apply(layer, site, activation, row, tree_.size() - activation.size(1));
+                      }
+                    }};
     Tensor stream;
     int64_t joined = 0;
     for (int stage = first_stage(rows.front()); stage < model_.stages(); ++stage) {

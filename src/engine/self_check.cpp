@@ -65,18 +65,23 @@ Outcomes outcomes_of(const Architecture& model, const EngineOptions& options, Co
   ScoreTask scoring{.prompt = {.cuts = {16}}, .answers = {{7}, {400, 31, 520}, {2, 99}}, .first_patched = 5};
   for (int position = 0; position < 40; ++position)
     scoring.prompt.tokens.push_back(position * 37 % model.vocabulary);
+  const auto source = std::make_shared<const Source>(
+      Source{.added = {{{11, 12, 13}}, {{14, 15}}}, .subtracted = {{{16, 17}}}});
   CaptureTask capturing{.prompt = scoring.prompt};
   for (const Site site : {Site::attn, Site::attn_added, Site::mlp, Site::mlp_added, Site::resid}) {
     for (const int position : {5, 33, 39}) {
       scoring.patches.push_back({.site = site,
+                                 .operation = static_cast<Operation>(scoring.patches.size() % 4),
                                  .layers = {position % 2, 2},
                                  .positions = {position},
                                  .scale = 3,
-                                 .source = {11, 12, 13}});
+                                 .source = source});
       capturing.probes.push_back({site, 2, position});
     }
   }
   capturing.patch = scoring.patches[1];
+  scoring.patches[3].lasts_from = 40;
+  scoring.patches[4].random = Digest();
 
   const Scores scores = engine.score(scoring);
   Outcomes outcomes{.log_probabilities = scores.clean, .activations = engine.capture(capturing)};
@@ -89,9 +94,11 @@ Outcomes outcomes_of(const Architecture& model, const EngineOptions& options, Co
     std::ranges::copy(item.clean, std::back_inserter(outcomes.log_probabilities));
   const std::vector<GenerateTask> tasks{
       {.prompt = scoring.prompt, .samples = 8},
-      {.prompt = scoring.prompt, .patch = capturing.patch, .first_sample = 8, .samples = 8}};
-  for (const Sampling& sampling :
-       {Sampling{.temperature = 0}, Sampling{}, Sampling{.temperature = 0.7, .top_k = 400, .top_p = 0.99}}) {
+      {.prompt = scoring.prompt, .patch = capturing.patch, .first_sample = 8, .samples = 8},
+      {.prompt = unpatched[1].prompt, .samples = 3},
+      {.prompt = scoring.prompt, .patch = scoring.patches[3], .samples = 3}};
+  for (const Sampling& sampling : {Sampling{.temperature = 0}, Sampling{}, Sampling{.is_paired = true},
+                                   Sampling{.temperature = 0.7, .top_k = 400, .top_p = 0.99}}) {
     std::ranges::copy(
         engine.generate(tasks, {.sampling = sampling, .max_tokens = 12, .end_tokens = {1, 2, 3, 4, 5}}),
         std::back_inserter(outcomes.samples));
@@ -125,7 +132,7 @@ std::vector<Agreement> check_against_cpu(std::optional<int> gpu, Collective& gro
   SingleRank alone;
   for (const Architecture& model : small_models(group.size())) {
     const Outcomes exact = outcomes_of(model, {}, alone);
-    const Outcomes ours = outcomes_of(model, {.gpu = gpu}, group);
+    const Outcomes ours = outcomes_of(model, {.gpu = gpu, .acts_as_gpu = true}, group);
     const double length = distance(exact.activations, std::vector<float>(exact.activations.size()));
     found.push_back({model.family + " float32 log-probabilities",
                      distance(ours.log_probabilities, exact.log_probabilities), 1e-3});

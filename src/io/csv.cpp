@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include <set>
+#include <span>
+#include <utility>
 #include "src/base/error.h"
 #include "src/base/strings.h"
 
@@ -127,6 +130,34 @@ bool is_decimal_comma_number(std::string_view field) {
          !field.starts_with(',') && !field.ends_with(',') && parse_number(replace_all(field, ",", "."));
 }
 
+// With tabs, 1,234 may be a thousand. A column has decimal commas if some value can be nothing else.
+void read_decimal_commas(Table& table, char separator) {
+  for (size_t column = 0; column < table.columns.size() && separator != ','; ++column) {
+    const auto is_decimal = [&](const Row& row) { return is_decimal_comma_number(row[column]); };
+    const auto is_proof = [&](const Row& row) {
+      return is_decimal(row) && row[column].size() - row[column].find(',') != 4;
+    };
+    if (separator != ';' && std::ranges::none_of(table.rows, is_proof)) continue;
+    for (Row& row : table.rows) {
+      if (is_decimal(row)) std::ranges::replace(row[column], ',', '.');
+    }
+  }
+}
+
+// pandas and readr name an index column when they read it back, and R's write.table leaves it out of the
+// header.
+void blank_index_name(Row& header, std::span<const Record> rows) {
+  if (header[0] == "Unnamed: 0" || header[0] == "...1") header[0].clear();
+  int64_t previous = 0;
+  const auto is_numbered = [&](const Record& row) {
+    const int64_t before = std::exchange(previous, parse_integer(row.fields[0]).value_or(0));
+    return row.fields.size() == header.size() + 1 && previous > before && (before > 0 || previous == 1);
+  };
+  const auto is_wider = [](const Record& row) { return !row.fields.back().empty(); };
+  if (header.size() > 1 && std::ranges::all_of(rows, is_numbered) && std::ranges::any_of(rows, is_wider))
+    header.insert(header.begin(), "");
+}
+
 }  // namespace
 
 Table parse_csv(std::string_view text) {
@@ -139,11 +170,20 @@ Table parse_csv(std::string_view text) {
   if (records.empty()) throw InputError("the table is empty; it needs a header and rows");
 
   const size_t header_index = find_header(records);
-  const Row& header = records[header_index].fields;
+  Row& header = records[header_index].fields;
+  blank_index_name(header, std::span(records).subspan(header_index + 1));
+  constexpr size_t most_columns = 16'384;
+  if (header.size() > most_columns)
+    throw InputError("the header has more than {} columns; keep those that you need",
+                     format_count(most_columns));
   Table table;
+  std::set<std::string_view> names;
   for (const std::string& name : header) {
-    if (table.find(trim(name))) throw InputError("two columns are named '{}'; rename one", name);
-    if (!name.empty()) table.columns.emplace_back(trim(name));
+    if (name.empty()) continue;
+    if (!names.insert(trim(name)).second)
+      throw InputError("line {}: two columns are named '{:.40}'; rename one", records[header_index].line,
+                       name);
+    table.columns.emplace_back(trim(name));
   }
   for (size_t i = header_index + 1; i < records.size(); ++i) {
     auto& [line, fields] = records[i];
@@ -155,11 +195,10 @@ Table parse_csv(std::string_view text) {
     fields.resize(header.size());
     Row& row = table.rows.emplace_back();
     for (size_t column = 0; column < header.size(); ++column) {
-      std::string& field = fields[column];
-      if (separator == ';' && is_decimal_comma_number(field)) std::ranges::replace(field, ',', '.');
-      if (!header[column].empty()) row.push_back(std::move(field));
+      if (!header[column].empty()) row.push_back(std::move(fields[column]));
     }
   }
+  read_decimal_commas(table, separator);
   return table;
 }
 

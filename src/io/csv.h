@@ -8,7 +8,7 @@
 namespace patchsweep {
 
 // Reads comma-, semicolon- and tab-separated text as spreadsheets, R and pandas write it. Empty rows, a title
-// above the header and a nameless index column are dropped. `text` has "\n" line ends.
+// above the header and an index column are dropped. `text` has "\n" line ends.
 Table parse_csv(std::string_view text);
 
 enum class Formulas {

@@ -107,8 +107,8 @@ std::string decode_text(std::string bytes) {
   return text;
 }
 
-std::string read_text(const fs::path& path) {
-  std::string bytes = read_file(path);
+std::string read_text(const fs::path& path, int64_t most_bytes) {
+  std::string bytes = read_file(path, most_bytes);
   return at_place(path.string(), [&] { return decode_text(std::move(bytes)); });
 }
 

@@ -15,6 +15,6 @@ std::string repair_utf8(std::string_view bytes);
 // UTF-8 with "\n" line ends, from UTF-8 or UTF-16 with or without a byte-order mark, or from Windows-1252.
 std::string decode_text(std::string bytes);
 
-std::string read_text(const fs::path& path);
+std::string read_text(const fs::path& path, int64_t most_bytes = largest_file);
 
 }  // namespace patchsweep

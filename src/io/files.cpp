@@ -17,14 +17,13 @@
 namespace patchsweep {
 namespace {
 
-constexpr int64_t largest_text_file = int64_t{16} << 30;
-
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
-File::File(fs::path path, int flags)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(fs::path path, int flags, Readers readers)
+    : path_(std::move(path)),
+      descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, readers == Readers::owner ? 0600 : 0666)) {
   if (descriptor_ < 0) throw Error("cannot open {}: {}", path_.string(), last_error());
 }
 
@@ -74,17 +73,20 @@ File::Lock File::try_lock() const {
   return errno == EWOULDBLOCK ? Lock::held_by_another : Lock::unsupported;
 }
 
-std::string read_file(const fs::path& path) {
+std::string read_file(const fs::path& path, int64_t most_bytes) {
   if (fs::is_directory(path)) throw InputError("{} is a folder; name a file", path.string());
+  const auto check_size = [&](int64_t size) {
+    if (size > most_bytes)
+      throw InputError("{} holds more than {}; split it", path.string(), format_bytes(most_bytes));
+  };
+  if (fs::is_regular_file(path)) check_size(static_cast<int64_t>(fs::file_size(path)));
   const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw InputError("cannot read {}: {}", path.string(), last_error());
   std::string bytes;
   std::array<char, 1 << 16> chunk{};
   for (int got = 0; (got = gzread(file.get(), chunk.data(), chunk.size())) > 0;) {
     bytes.append(chunk.data(), got);
-    if (std::ssize(bytes) > largest_text_file) {
-      throw InputError("{} holds more than {}; split it", path.string(), format_bytes(largest_text_file));
-    }
+    check_size(std::ssize(bytes));
   }
   int status = Z_OK;
   const char* reason = gzerror(file.get(), &status);
@@ -98,12 +100,18 @@ void Disk::publish(const fs::path& from, const fs::path& to) {
   sync(fs::absolute(to).parent_path());
 }
 
-void Disk::replace(const fs::path& path, std::string_view bytes) {
+void Disk::replace(const fs::path& path, std::string_view bytes, Readers readers) {
   const fs::path partial = fmt::format("{}.{}.partial", path.string(), ::getpid());
-  File(partial, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
+  write(File(partial, O_WRONLY | O_CREAT | O_TRUNC, readers), 0, bytes);
   publish(partial, path);
 }
 
+void Disk::make_folder(const fs::path& path) {
+  if (::mkdir(path.c_str(), 0700) != 0 && !(errno == EEXIST && fs::is_directory(path)))
+    throw Error("cannot make the folder {}: {}", path.string(), last_error());
+}
+
+void Disk::write(const File& file, int64_t offset, std::string_view bytes) { file.write_at(offset, bytes); }
 void Disk::sync(const fs::path& path) { File(path, O_RDONLY).sync(); }
 void Disk::rename(const fs::path& from, const fs::path& to) { fs::rename(from, to); }
 void Disk::remove(const fs::path& path) { fs::remove(path); }

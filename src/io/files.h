@@ -8,11 +8,14 @@ namespace patchsweep {
 
 namespace fs = std::filesystem;
 
+// Who may read a new file. All that a run writes may hold patient text.
+enum class Readers { owner, as_umask_allows };
+
 // An open file, closed with its owner. Closing releases its lock.
 class File {
  public:
-  // `flags` are those of open(2). A file that it creates is readable as the umask allows.
-  File(fs::path path, int flags);
+  // `flags` are those of open(2).
+  File(fs::path path, int flags, Readers readers = Readers::owner);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -23,6 +26,7 @@ class File {
   void truncate() const;
   void sync() const;
   int64_t size() const;
+  const fs::path& path() const { return path_; }
 
   enum class Lock { taken, held_by_another, unsupported };
   Lock try_lock() const;
@@ -32,8 +36,10 @@ class File {
   int descriptor_;
 };
 
+inline constexpr int64_t largest_file = int64_t{4} << 30;
+
 // Unpacks a gzipped file, whatever its name.
-std::string read_file(const fs::path& path);
+std::string read_file(const fs::path& path, int64_t most_bytes = largest_file);
 
 // The steps by which a file becomes durable. Tests fail them by overriding.
 class Disk {
@@ -42,7 +48,11 @@ class Disk {
 
   // Gives a closed file its final name. After a crash, `to` is either whole or as it was before.
   void publish(const fs::path& from, const fs::path& to);
-  void replace(const fs::path& path, std::string_view bytes);
+  void replace(const fs::path& path, std::string_view bytes, Readers readers = Readers::owner);
+
+  // For its owner alone. Does nothing if it exists.
+  virtual void make_folder(const fs::path& path);
+  virtual void write(const File& file, int64_t offset, std::string_view bytes);
 
   virtual void sync(const fs::path& path);
   virtual void rename(const fs::path& from, const fs::path& to);

@@ -13,8 +13,14 @@ inline constexpr float unseen = -1e30F;
 struct AttentionOptions {
   double scale = 1;
   std::optional<double> cap;
-  bool causal = false;  // only with as many keys as queries, and no mask
-  Tensor mask;          // [queries, keys] of 0 and `unseen`, in the queries' type; may be undefined
+};
+
+// Which keys each query sees, alike in every row: all, unless one member says otherwise. Each kind of kernels
+// makes its own.
+struct Sight {
+  bool is_causal = false;  // only with as many keys as queries
+  Tensor ranges;           // [queries or more, 2]
+  Tensor mask;             // [queries or more, keys] of 0 and `unseen`, in the queries' type
 };
 
 // Attention over some of the keys. Parts merge exactly, so that keys which many rows share are read once for
@@ -23,15 +29,13 @@ struct PartialAttention {
   Tensor output;       // [rows, queries, heads, head_dim]
   Tensor log_weights;  // [rows, queries, heads], float32: the log of the sum of the scores' exponentials
 
+  // Takes `other` as it is while this one is empty. Their rows and queries may be folded differently.
   void merge(const PartialAttention& other);
 };
 
-// queries: [rows, queries, heads, head_dim]. keys and values: [rows, kv_heads, keys, head_dim].
-PartialAttention attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                        const AttentionOptions& options);
-
-// The same by matrix products and a softmax. It serves capped scores, which no fused kernel takes.
-PartialAttention attend_unfused(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                                const AttentionOptions& options);
+// With libtorch's fused kernels where they serve. queries: [rows, queries, heads, head_dim]. keys and values:
+// [rows, kv_heads, keys, head_dim].
+PartialAttention attend_to(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                           const Sight& sight, const AttentionOptions& options);
 
 }  // namespace patchsweep

@@ -10,12 +10,13 @@
 namespace patchsweep {
 
 Transformer::Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options,
-                         Collective& group)
+                         std::unique_ptr<Kernels> kernels, Collective& group)
     : architecture_(std::move(architecture)),
       group_(group),
       shard_(shard_of(architecture_, group.rank(), group.size())),
       options_(options),
-      weights_(load_weights(weight_layout(architecture_, shard_), read, options)) {
+      kernels_(std::move(kernels)),
+      weights_(load_weights(weight_layout(architecture_, shard_), read, options, *kernels_)) {
   if (architecture_.tied_head) weights_.head = weights_.embedding;
   if (architecture_.rope)
     frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(device());
@@ -25,13 +26,13 @@ Tensor Transformer::embed(const Tensor& tokens, const Tensor& positions) const {
   const Tensor wanted = tokens - shard_.vocabulary.begin;
   const Tensor held = wanted.clamp(0, shard_.vocabulary.size - 1);
   const Tensor stream =
-      summed(at::embedding(weights_.embedding, held).masked_fill_((held != wanted).unsqueeze(-1), 0));
+      summed(kernels_->look_up(weights_.embedding, held).masked_fill_((held != wanted).unsqueeze(-1), 0));
   if (architecture_.scaled_embedding) {
     // Gemma was trained with this factor rounded to the weights' type.
     const auto factor = static_cast<float>(std::sqrt(architecture_.hidden));
     stream.mul_(options_.dtype() == at::kFloat ? factor : static_cast<float>(at::BFloat16(factor)));
   }
-  return architecture_.rope ? stream : stream.add_(at::embedding(weights_.positions, positions));
+  return architecture_.rope ? stream : stream.add_(at::embedding(weights_.positions.values, positions));
 }
 
 Rotation Transformer::rotation(const Tensor& positions) const {
@@ -50,10 +51,11 @@ Tensor Transformer::branch(int stage, const Tensor& stream, const Pass& pass) co
   work_done_ += stream.size(0) * stream.size(1);
   const Weights::Branch& weights = weights_of(stage);
   const Tensor wide =
-      project(architecture_.norm_before ? norm(stream, weights.norm_before) : stream, weights.in);
-  const Tensor mixed = stage % 2 == 0 ? attention(stage / 2, wide, pass)
-                                      : activate(wide, architecture_.activation, architecture_.gated_mlp);
-  return summed(project(mixed, weights.out));
+      kernels_->project(architecture_.norm_before ? norm(stream, weights.norm_before) : stream, weights.in);
+  const Tensor mixed = stage % 2 == 0
+                           ? attention(stage / 2, wide, pass)
+                           : kernels_->activate(wide, architecture_.activation, architecture_.gated_mlp);
+  return summed(kernels_->project(mixed, weights.out));
 }
 
 Tensor Transformer::add_branch(int stage, const Tensor& stream, Tensor branch, const Pass& pass) const {
@@ -75,7 +77,8 @@ Tensor Transformer::attention(int layer, const Tensor& input, const Pass& pass) 
   const auto parts = all.split_with_sizes({shard_.heads.size, shard_.kv_heads.size, shard_.kv_heads.size}, 2);
   const Heads heads{parts[0], parts[1], parts[2]};
   normalize_heads(weights_.layers[layer], heads);
-  if (architecture_.rope) rotate(all.narrow(2, 0, shard_.heads.size + shard_.kv_heads.size), pass.rotation);
+  if (architecture_.rope)
+    kernels_->rotate(all.narrow(2, 0, shard_.heads.size + shard_.kv_heads.size), pass.rotation);
   return pass.attend(layer, heads).to(options_).flatten(2);
 }
 
@@ -93,13 +96,14 @@ void Transformer::normalize_heads(const Weights::Layer& layer, const Heads& head
                                .add_(architecture_.norm_epsilon)
                                .rsqrt_();
     heads.queries.copy_(heads.queries * factors[0] *
-                        layer.query_norm.weight.view({-1, architecture_.head_dim}));
-    heads.keys.copy_(heads.keys * factors[1] * layer.key_norm.weight.view({-1, architecture_.head_dim}));
+                        layer.query_norm.weight.values.view({-1, architecture_.head_dim}));
+    heads.keys.copy_(heads.keys * factors[1] *
+                     layer.key_norm.weight.values.view({-1, architecture_.head_dim}));
   }
 }
 
 Tensor Transformer::logits(const Tensor& stream) const {
-  Tensor scores = project(norm(stream, weights_.final_norm), {.weight = weights_.head});
+  Tensor scores = kernels_->project(norm(stream, weights_.final_norm), {.weight = weights_.head});
   if (group_.size() > 1) {
     // Adding zeros is exact, so a sum gathers the ranks' parts whatever their sizes.
     scores = summed(at::constant_pad_nd(
@@ -117,7 +121,7 @@ std::vector<int64_t> Transformer::agree_on(const Tensor& tokens) const {
 }
 
 Tensor Transformer::norm(const Tensor& x, const Weights::Affine& weights) const {
-  return normalize(x, weights, architecture_.norm, architecture_.norm_epsilon);
+  return kernels_->normalize(x, weights, architecture_.norm, architecture_.norm_epsilon);
 }
 
 Tensor Transformer::summed(Tensor part) const {

@@ -32,9 +32,13 @@ struct Pass {
 class Transformer {
  public:
   Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options,
-              Collective& group);
+              std::unique_ptr<Kernels> kernels, Collective& group);
 
   const Architecture& architecture() const { return architecture_; }
+  const Kernels& kernels() const { return *kernels_; }
+  AttentionOptions attention_options() const {
+    return {architecture_.attention_scale, architecture_.score_cap};
+  }
   const Shard& shard() const { return shard_; }
   const at::TensorOptions& options() const { return options_; }
   at::Device device() const { return options_.device(); }
@@ -73,6 +77,7 @@ class Transformer {
   Collective& group_;
   Shard shard_;
   at::TensorOptions options_;
+  std::unique_ptr<Kernels> kernels_;
   Weights weights_;
   Tensor frequencies_;
   mutable int64_t work_done_ = 0;  // tokens times stages

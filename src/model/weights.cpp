@@ -2,6 +2,8 @@
 
 #include <ATen/ops/empty.h>
 
+#include "src/model/kernels.h"
+
 namespace patchsweep {
 namespace {
 
@@ -17,9 +19,7 @@ void copy_block(const StoredBlock& block, const BlockReader& read, const Tensor&
   }
 }
 
-Tensor load(const WeightSource& source, const BlockReader& read, const at::TensorOptions& options,
-            bool inputs_first) {
-  if (source.empty()) return {};
+Tensor load(const WeightSource& source, const BlockReader& read, const at::TensorOptions& options) {
   const StoredBlock& first = source.front();
   const bool is_vector = first.shape.size() == 1;
   const bool rows_are_inputs = is_vector || first.transposed;
@@ -30,8 +30,7 @@ Tensor load(const WeightSource& source, const BlockReader& read, const at::Tenso
   int64_t outputs = 0;
   for (const StoredBlock& block : source) outputs += outputs_of(block);
 
-  const Tensor weight =
-      inputs_first ? at::empty({inputs, outputs}, options).t() : at::empty({outputs, inputs}, options);
+  const Tensor weight = at::empty({outputs, inputs}, options);
   int64_t filled = 0;
   for (const StoredBlock& block : source) {
     const Tensor part = weight.narrow(0, filled, outputs_of(block));
@@ -44,11 +43,11 @@ Tensor load(const WeightSource& source, const BlockReader& read, const at::Tenso
 }  // namespace
 
 Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read,
-                     const at::TensorOptions& options) {
-  // MKL multiplies few rows up to twice as fast by a matrix that lies in memory as [in, out].
-  const bool uses_mkl = options.device().is_cpu() && options.dtype() == at::kFloat;
-  return layout.map<Tensor>([&](const WeightSource& source, bool is_projection) {
-    return load(source, read, options, is_projection && uses_mkl);
+                     const at::TensorOptions& options, const Kernels& kernels) {
+  return layout.map<Weight>([&](const WeightSource& source, bool is_projection) {
+    if (source.empty()) return Weight();
+    const Tensor values = load(source, read, options);
+    return Weight{is_projection ? kernels.pack(values) : values, values.size(0)};
   });
 }
 

@@ -58,7 +58,7 @@ std::string known_sha256(const fs::path& path) {
   std::string hash = sha256_of_file(real);
   try {
     fs::create_directories(memo.parent_path());
-    real_disk().replace(memo, hash);
+    real_disk().replace(memo, hash, Readers::as_umask_allows);
   } catch (const std::exception& error) {
     log_warning("the hash of {} will be computed again next time: {}", path.string(), error.what());
   }

@@ -100,7 +100,7 @@ void HubModel::refresh() {
 void HubModel::remember_revision() const {
   const fs::path reference = folder_ / "refs" / revision_;
   if (revision_ == commit_ || (fs::exists(reference) && trim(read_file(reference)) == commit_)) return;
-  real_disk().replace(with_parents(reference), commit_);
+  real_disk().replace(with_parents(reference), commit_, Readers::as_umask_allows);
 }
 
 bool HubModel::fetch(const std::string& file) {
@@ -111,11 +111,11 @@ bool HubModel::fetch(const std::string& file) {
 
   const auto remote = describe(file);
   if (!remote) {
-    real_disk().replace(with_parents(folder_ / ".no_exist" / commit_ / file), "");
+    real_disk().replace(with_parents(folder_ / ".no_exist" / commit_ / file), "", Readers::as_umask_allows);
     return false;
   }
   const File lock(with_parents(settings_.cache / ".locks" / folder_.filename() / (remote->hash + ".lock")),
-                  O_RDWR | O_CREAT);
+                  O_RDWR | O_CREAT, Readers::as_umask_allows);
   wait_for_lock(lock, file);
   const fs::path blob = with_parents(folder_ / "blobs" / remote->hash);
   if (!fs::exists(blob)) download(file, *remote, blob);
@@ -168,7 +168,7 @@ std::optional<HubModel::RemoteFile> HubModel::describe(const std::string& file) 
 
 void HubModel::download(const std::string& file, const RemoteFile& remote, const fs::path& blob) const {
   const fs::path partial = blob.string() + ".incomplete";
-  const File out(partial, O_WRONLY | O_CREAT | O_APPEND);
+  const File out(partial, O_WRONLY | O_CREAT | O_APPEND, Readers::as_umask_allows);
   const int64_t had = out.size();
   log_info("downloading {} of {} ({}){}", file, id_, format_bytes(remote.size),
            had > 0 ? ", going on from " + format_bytes(had) : "");

@@ -14,7 +14,7 @@ constexpr const char* counts_name = ".crashes";
 
 }  // namespace
 
-CrashLog::CrashLog(const fs::path& run_folder) : folder_(run_folder) {
+CrashLog::CrashLog(fs::path run_folder, Disk& disk) : folder_(std::move(run_folder)), disk_(disk) {
   std::ifstream counts(folder_ / counts_name);
   int count = 0;
   for (std::string unit; counts >> unit >> count;) crashes_[unit] = count;
@@ -49,22 +49,22 @@ void CrashLog::end(int group, bool succeeded) {
 
 void CrashLog::close() {
   slots_.reset();
-  fs::remove(folder_ / slots_name);
+  disk_.remove(folder_ / slots_name);
 }
 
 // Not synced: it has to outlive the process, not the machine.
 void CrashLog::write_slot(int group, const Digest& unit) {
-  slots_->write_at(group * static_cast<int64_t>(sizeof unit),
-                   {reinterpret_cast<const char*>(&unit), sizeof unit});
+  disk_.write(*slots_, group * static_cast<int64_t>(sizeof unit),
+              {reinterpret_cast<const char*>(&unit), sizeof unit});
 }
 
 void CrashLog::save() const {
   std::string text;
   for (const auto& [unit, count] : crashes_) text += fmt::format("{} {}\n", unit, count);
   if (text.empty()) {
-    fs::remove(folder_ / counts_name);
+    disk_.remove(folder_ / counts_name);
   } else {
-    real_disk().replace(folder_ / counts_name, text);
+    disk_.replace(folder_ / counts_name, text);
   }
 }
 

@@ -12,7 +12,7 @@ namespace patchsweep {
 // file always names the units at work, and the next launch blames those that it finds there.
 class CrashLog {
  public:
-  explicit CrashLog(const fs::path& run_folder);
+  CrashLog(fs::path run_folder, Disk& disk);
 
   int crashes(const Digest& unit) const;
   void forgive_all();
@@ -28,6 +28,7 @@ class CrashLog {
   void save() const;
 
   fs::path folder_;
+  Disk& disk_;
   std::map<std::string, int> crashes_;
   std::map<int, Digest> at_work_;
   std::optional<File> slots_;

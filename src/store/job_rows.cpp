@@ -32,7 +32,8 @@ JobRows::JobRows(const Results& results, const std::string& job)
 std::vector<std::string> JobRows::exported_columns() const {
   std::vector<std::string> names{"item", "prompt_index"};
   names.insert(names.end(), variables_.begin(), variables_.end());
-  std::ranges::copy(result_columns({record_.kind, record_.patches, !record_.model.endpoint.empty()}),
+  std::ranges::copy(result_columns({record_.kind, record_.patches, !record_.model.endpoint.empty(),
+                                    record_.has_operations, record_.has_controls}),
                     std::back_inserter(names));
   return names;
 }

@@ -8,11 +8,12 @@ namespace patchsweep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchBudget, samples, tokens, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256, endpoint)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, layers, scale, window,
-                                   score)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, rule, layers, scale,
+                                   window, score)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic, columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, name, kind, model, prompts, answers, axes, items, patches,
-                                   fingerprint, choices)
+                                   fingerprint, choices, has_operations, has_controls, is_paired,
+                                   source_tables, revision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget,
                                    versions, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, presets,

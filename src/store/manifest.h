@@ -37,6 +37,7 @@ struct ChoiceRecord {
   std::map<std::string, std::string> by;
   std::string from;  // the job
   std::string at;    // the token, as the study names it
+  std::string rule;  // a hash of how it was to be chosen
   std::vector<int> layers;
   double scale = 1;
   int window = 0;
@@ -50,6 +51,7 @@ struct AxisRecord {
   bool is_table = false;
   std::string origin;  // a table's file or job, and how many rows each rule dropped
   bool is_synthetic = false;
+  std::vector<std::string> columns;
 };
 
 // A job that has results.
@@ -64,6 +66,11 @@ struct JobRecord {
   int patches = 0;
   std::map<std::string, std::string> fingerprint;  // a hash for each thing that decides the results
   std::vector<ChoiceRecord> choices;
+  bool has_operations = false;  // other than replacing
+  bool has_controls = false;
+  bool is_paired = false;
+  std::vector<std::string> source_tables;  // the origin of each table that a mean is taken over
+  int revision = 0;                        // how often it has grown, which moves its rows
 };
 
 struct LaunchRecord {

@@ -3,23 +3,14 @@
 #include <algorithm>
 #include <highfive/H5Utility.hpp>
 
+#include <utility>
 #include "src/base/hash.h"
 #include "src/io/json.h"
+#include "src/store/hdf5_driver.h"
 #include "src/store/hdf5_table.h"
 
 namespace patchsweep {
 namespace {
-
-// No file is changed once it has its name, and locks fail on some cluster file systems.
-struct WithoutLocks {
-  static void apply(hid_t properties) { H5Pset_file_locking(properties, false, true); }
-};
-
-HighFive::File open_hdf5(const fs::path& path, HighFive::File::AccessMode mode) {
-  HighFive::FileAccessProps access;
-  access.add(WithoutLocks());
-  return HighFive::File(path.string(), mode, access);
-}
 
 template <class Body>
 auto reading(const fs::path& path, const Body& body) {
@@ -29,8 +20,9 @@ auto reading(const fs::path& path, const Body& body) {
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {
-    throw Error(
-        "{} is damaged ({}); restore it, or move it away and run the study again to compute its rows anew",
+    throw Damaged(
+        "{} is damaged ({}); restore it, or run the study again with --verify, which sets it aside and "
+        "computes what is lost",
         path.string(), error.what());
   }
 }
@@ -65,15 +57,17 @@ std::vector<BlockSource> read_index(const HighFive::File& file, const std::strin
           return columns;
         });
       });
+  const bool is_filled = file.getAttribute("merged").read<int>() != 0;
   std::vector<BlockSource> sources;
   for (int64_t i = 0, first = 0; i < index.rows(); first += sources.back().rows, ++i) {
     const auto number = [&](const char* column) { return index.get<int32_t>(column)[i]; };
     sources.push_back(
         {.span = {{number("begin_item"), number("begin_row")}, {number("end_item"), number("end_row")}},
          .rows = number("rows"),
-         .read = [read_rows, first, rows = number("rows"), checksum = index.get<int64_t>("checksum")[i]] {
-           return (*read_rows)(first, rows, checksum);
-         }});
+         .read = [read_rows, first, rows = number("rows"),
+                  checksum =
+                      index.get<int64_t>("checksum")[i]] { return (*read_rows)(first, rows, checksum); },
+         .is_filled = is_filled});
   }
   return sources;
 }
@@ -100,78 +94,140 @@ void append_rows(Columns& to, Columns from) {
   }
 }
 
-void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks) {
+// Calls `use` for each block, or for each stretch of small blocks that touch.
+void read_joined(const std::vector<BlockSource>& blocks, int64_t bytes_to_join,
+                 const std::function<void(const Span&, Columns)>& use) {
+  Columns joined;
+  int64_t bytes = 0;
+  for (auto block = blocks.begin(), first = block; block != blocks.end(); ++block) {
+    Columns columns = block->read();
+    bytes += columns.bytes();
+    append_rows(joined, std::move(columns));
+    if (block + 1 != blocks.end() && block[1].span.begin == block->span.end && bytes < bytes_to_join)
+      continue;
+    use({first->span.begin, block->span.end}, std::exchange(joined, {}));
+    first = block + 1;
+    bytes = 0;
+  }
+}
+
+void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks, ResultFile::Kind kind,
+                 const SealedFile& bytes) {
   int64_t total = 0;
   for (const BlockSource& block : blocks) total += block.rows;
   std::optional<Hdf5Table> table;
   Columns index;
-  // HDF5 is slow to start a write, so small blocks go together.
-  constexpr int64_t bytes_at_once = 2 << 20;
+  // HDF5 is slow to start a read or a write, so small blocks go together.
+  constexpr int64_t bytes_at_once = 1 << 20;
   Columns pending;
   int64_t pending_bytes = 0;
   int64_t written = 0;
-  for (const BlockSource& block : blocks) {
-    const auto& [span, rows, read] = block;
-    Columns columns = read();
-    if (!table) table = Hdf5Table::create(group, columns, total);
-    index.push<int32_t>("begin_item", span.begin.item);
-    index.push<int32_t>("begin_row", span.begin.row);
-    index.push<int32_t>("end_item", span.end.item);
-    index.push<int32_t>("end_row", span.end.row);
-    index.push<int32_t>("rows", rows);
-    index.push<int64_t>("checksum", columns.checksum());
-    pending_bytes += columns.bytes();
-    append_rows(pending, std::move(columns));
-    if (pending_bytes < bytes_at_once && &block != &blocks.back()) continue;
-    table->write(written, pending);
-    written += pending.rows();
-    pending = {};
-    pending_bytes = 0;
-  }
+  read_joined(blocks, kind == ResultFile::Kind::merged ? bytes_at_once : 0,
+              [&](const Span& span, Columns columns) {
+                if (!table) table = Hdf5Table::create(group, columns, total);
+                index.push<int32_t>("begin_item", span.begin.item);
+                index.push<int32_t>("begin_row", span.begin.row);
+                index.push<int32_t>("end_item", span.end.item);
+                index.push<int32_t>("end_row", span.end.row);
+                index.push<int32_t>("rows", columns.rows());
+                index.push<int64_t>("checksum", columns.checksum());
+                pending_bytes += columns.bytes();
+                append_rows(pending, std::move(columns));
+                if (pending_bytes < bytes_at_once && span.end != blocks.back().span.end) return;
+                table->write(written, pending);
+                bytes.check_writes();
+                written += pending.rows();
+                pending = {};
+                pending_bytes = 0;
+              });
   Hdf5Table::create(group.createGroup("blocks"), index, index.rows()).write(0, index);
   group.createAttribute("blocks_checksum", index.checksum());
+}
+
+std::vector<std::string> tables_in(const HighFive::File& file) {
+  return parse_json(file.getAttribute("tables").read<std::string>());
+}
+
+// True unless `body` meets damage.
+bool is_whole(const fs::path& path, const std::function<void()>& body) {
+  try {
+    reading(path, body);
+    return true;
+  } catch (const Damaged&) {
+    return false;
+  }
 }
 
 }  // namespace
 
 ResultFile ResultFile::open(const fs::path& path) {
+  const auto bytes = std::make_shared<SealedFile>(path);
   return reading(path, [&] {
-    const HighFive::File file = open_hdf5(path, HighFive::File::ReadOnly);
+    const HighFive::File file = open_hdf5(bytes, HighFive::File::ReadOnly);
     ResultFile result{.manifest = read_manifest(file, path)};
-    for (const std::string name : parse_json(file.getAttribute("tables").read<std::string>())) {
-      result.contents[name] = read_index(file, name, path);
-    }
+    if (!bytes->has_seal()) throw Error("it was cut short, or changed by another program");
+    for (const std::string& name : tables_in(file)) result.contents[name] = read_index(file, name, path);
     return result;
   });
 }
 
-void ResultFile::write(const fs::path& path) const {
+std::optional<ResultFile> ResultFile::salvage(const fs::path& path) {
+  std::optional<ResultFile> saved;
+  is_whole(path, [&] {
+    const HighFive::File file = open_hdf5(std::make_shared<SealedFile>(path), HighFive::File::ReadOnly);
+    saved = {.manifest = read_manifest(file, path)};
+    for (const std::string& name : tables_in(file)) {
+      std::vector<BlockSource>& blocks = saved->contents[name];
+      is_whole(path, [&] { blocks = read_index(file, name, path); });
+      std::erase_if(blocks, [&](const BlockSource& block) { return !is_whole(path, block.read); });
+    }
+  });
+  return saved;
+}
+
+void ResultFile::write(const fs::path& path, Disk& disk, Kind kind) const {
   const HighFive::SilenceHDF5 quiet;
+  const auto bytes = std::make_shared<SealedFile>(path, disk);
   try {
-    HighFive::File file = open_hdf5(path, HighFive::File::Truncate);
+    HighFive::File file = open_hdf5(bytes, HighFive::File::Truncate);
     const std::string text = manifest.to_json();
     file.createAttribute("format_version", run_format_version);
     file.createAttribute("manifest", text);
     file.createAttribute("manifest_checksum", hash_bytes(text).hex());
+    file.createAttribute("merged", kind == Kind::merged ? 1 : 0);
     Json tables = Json::array();
     for (const auto& [name, blocks] : contents) {
       if (blocks.empty()) continue;
-      write_table(file.createGroup(name), blocks);
+      write_table(file.createGroup(name), blocks, kind, *bytes);
       tables.push_back(name);
     }
     file.createAttribute("tables", tables.dump());
-    file.flush();  // closing would not report a full disk
+    file.flush();  // closing would not report a failure
   } catch (const HighFive::Exception& error) {
-    throw Error("cannot write {} ({}); free some space and run the same command again", path.string(),
-                error.what());
+    bytes->check_writes();
+    throw Error("cannot write {}: {}", path.string(), error.what());
   }
+  bytes->seal();
+}
+
+Contents contents_of(std::vector<Block> blocks) {
+  Contents contents;
+  for (Block& block : blocks) {
+    const auto columns = std::make_shared<Columns>(std::move(block.columns));
+    contents[block.table].push_back({block.span, columns->rows(), [columns] { return std::move(*columns); }});
+  }
+  put_in_order(contents);
+  return contents;
 }
 
 std::string hdf5_version() { return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE); }
 
 void put_in_order(Contents& contents) {
   for (auto& [name, blocks] : contents) {
-    std::ranges::stable_sort(blocks, {}, &BlockSource::span);
+    std::ranges::stable_sort(blocks, [](const BlockSource& first, const BlockSource& second) {
+      return std::tie(first.span.begin, second.span.end) <
+             std::tie(second.span.begin, first.span.end);  // longest first
+    });
     RowAddress reached;
     std::erase_if(blocks, [&](const BlockSource& block) {
       if (block.span.begin < reached) return true;

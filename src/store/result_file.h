@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include <optional>
 #include "src/io/files.h"
 #include "src/store/columns.h"
 #include "src/store/manifest.h"
@@ -18,6 +19,7 @@ struct BlockSource {
   Span span;
   int64_t rows = 0;
   std::function<Columns()> read;  // throws if the rows are damaged
+  bool is_filled = false;         // its copies of other rows hold their outcomes
 };
 
 // By table; each table's blocks are in order and do not overlap.
@@ -27,15 +29,23 @@ struct ResultFile {
   Manifest manifest;
   Contents contents;  // keeps the file open, so it stays readable even if it is deleted
 
+  // Throws Damaged.
   static ResultFile open(const fs::path& path);
 
-  // Holds one block in memory at a time.
-  void write(const fs::path& path) const;
+  // The blocks of a damaged file that are whole, if its manifest is.
+  static std::optional<ResultFile> salvage(const fs::path& path);
+
+  // Holds one block in memory at a time. In a merged file, blocks that touch are joined and all are filled.
+  enum class Kind { segment, merged };
+  void write(const fs::path& path, Disk& disk, Kind kind) const;
 };
+
+// Each block can be read once.
+Contents contents_of(std::vector<Block> blocks);
 
 std::string hdf5_version();
 
-// Puts the blocks in order. Of two that hold the same rows, as after a crash in a merge, one is dropped.
+// Puts the blocks in order. One whose rows another holds too, as after a crash in a merge, is dropped.
 void put_in_order(Contents& contents);
 
 }  // namespace patchsweep

@@ -28,6 +28,11 @@ ResultFile open_steady(const fs::path& run_folder) {
   }
 }
 
+int revision_of(const Manifest& manifest, std::string_view table) {
+  const JobRecord* job = manifest.find_job(table.substr(0, table.find('/')));
+  return job == nullptr ? 0 : job->revision;
+}
+
 int64_t index_of(const Columns& columns, const RowAddress& address) {
   const auto& items = columns.get<int32_t>("item");
   const int64_t first = std::ranges::lower_bound(items, address.item) - items.begin();
@@ -54,11 +59,17 @@ std::vector<fs::path> result_files_of(const fs::path& run_folder) {
 
 ResultFile open_together(const std::vector<fs::path>& files) {
   ResultFile together;
+  std::vector<ResultFile> opened;
   for (const fs::path& path : files) {
-    ResultFile file = ResultFile::open(path);
-    if (file.manifest.sequence >= together.manifest.sequence) together.manifest = std::move(file.manifest);
-    for (auto& [table, blocks] : file.contents)
-      std::ranges::move(blocks, std::back_inserter(together.contents[table]));
+    const Manifest& manifest = opened.emplace_back(ResultFile::open(path)).manifest;
+    if (manifest.sequence >= together.manifest.sequence) together.manifest = manifest;
+  }
+  for (ResultFile& file : opened) {
+    for (auto& [table, blocks] : file.contents) {
+      // A job that grows saves all its rows again at their new places.
+      if (revision_of(file.manifest, table) == revision_of(together.manifest, table))
+        std::ranges::move(blocks, std::back_inserter(together.contents[table]));
+    }
   }
   put_in_order(together.contents);
   return together;
@@ -93,17 +104,24 @@ const Columns* Results::block_holding(const std::string& table, const RowAddress
   const auto block =
       std::ranges::partition_point(all, [&](const BlockSource& each) { return each.span.end <= address; });
   if (block == all.end() || !block->span.contains(address)) return nullptr;
-  const auto kept = std::ranges::find(recent_, &*block, [](const auto& entry) { return entry.first; });
-  if (kept != recent_.end()) return &kept->second;
+  return &recent(*block);
+}
+
+const Columns& Results::recent(const BlockSource& block) const {
+  const auto kept = std::ranges::find(recent_, &block, [](const auto& entry) { return entry.first; });
+  if (kept != recent_.end()) {
+    recent_.splice(recent_.end(), recent_, kept);
+    return kept->second;
+  }
   constexpr size_t blocks_kept = 4;
   if (recent_.size() == blocks_kept) recent_.pop_front();
-  return &recent_.emplace_back(&*block, block->read()).second;
+  return recent_.emplace_back(&block, block.read()).second;
 }
 
 Results::Filled Results::read(const std::string& table, const BlockSource& block) const {
   Filled filled{.columns = block.read(), .missing = std::vector<bool>(block.rows)};
   Columns& columns = filled.columns;
-  if (manifest().find_job(table) == nullptr) return filled;
+  if (block.is_filled || manifest().find_job(table) == nullptr) return filled;
   const auto& items = columns.get<int32_t>("item");
   const auto& item_rows = columns.get<int32_t>("item_row");
   const auto& origin_items = columns.get<int32_t>("origin_item");

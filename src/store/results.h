@@ -38,6 +38,9 @@ class Results {
   // Reads a block, and fills in the outcomes that it shares with earlier rows.
   Filled read(const std::string& table, const BlockSource& block) const;
 
+  // As saved, from a small cache. Valid until the next read.
+  const Columns& recent(const BlockSource& block) const;
+
  private:
   const Columns* block_holding(const std::string& table, const RowAddress& address) const;
 

@@ -21,16 +21,18 @@ std::string JobStatus::describe() const {
   return line;
 }
 
-void RunStatus::write(const fs::path& run_folder) const {
-  real_disk().replace(run_folder / "status.json",
-                      Json(*this).dump(1, ' ', false, Json::error_handler_t::replace));
+void RunStatus::write(const fs::path& run_folder, Disk& disk) const {
+  disk.replace(run_folder / "status.json", Json(*this).dump(1, ' ', false, Json::error_handler_t::replace));
 }
 
 std::optional<RunStatus> RunStatus::read(const fs::path& run_folder) {
   const fs::path file = run_folder / "status.json";
-  if (!fs::exists(file)) return std::nullopt;
-  const Json json = read_json(file);
-  return reading_json(file.string(), [&] { return json.get<RunStatus>(); });
+  try {
+    const Json json = read_json(file);
+    return reading_json(file.string(), [&] { return json.get<RunStatus>(); });
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace patchsweep

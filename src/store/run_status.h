@@ -27,7 +27,9 @@ struct RunStatus {
   std::vector<JobStatus> jobs;
   std::vector<std::string> errors;
 
-  void write(const fs::path& run_folder) const;
+  void write(const fs::path& run_folder, Disk& disk) const;
+
+  // Unset if it is missing or damaged.
   static std::optional<RunStatus> read(const fs::path& run_folder);
 };
 

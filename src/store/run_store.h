@@ -16,6 +16,7 @@ struct StoreOptions {
   int64_t queue_bytes = int64_t{128} << 20;
   size_t files_per_tier = 16;
   Lease::Timing lease;
+  bool verifies_all = false;  // also large files that seem untouched
 };
 
 // The writer of a run folder. HDF5 files do not survive a crash while they are open, so none is ever changed:
@@ -23,16 +24,21 @@ struct StoreOptions {
 // results.h5.
 class RunStore {
  public:
+  // Damaged files are set aside, and what is whole in them is kept.
   explicit RunStore(fs::path folder, const StoreOptions& options = {});
   RunStore(const RunStore&) = delete;
   RunStore& operator=(const RunStore&) = delete;
   ~RunStore();
 
   const fs::path& folder() const { return folder_; }
+  Disk& disk() const { return *options_.disk; }
 
   // The blocks and a new manifest become durable together. Waits while the queue is full, and throws what the
   // writer has met.
   void save(std::vector<Block> blocks, std::optional<Manifest> manifest = std::nullopt);
+
+  // Saves a file of any size, on this thread, whose blocks may be read from what `read` returned.
+  void add(ResultFile file);
 
   void check() const;
   void flush();
@@ -45,11 +51,14 @@ class RunStore {
   void finish();
 
  private:
+  void remove_leftovers();
+  void set_aside_if_damaged(const fs::path& path);
+  void wait_until_idle();
+  void publish(const ResultFile& segment, size_t tier);
   void work();
   void publish_if_due();
   void merge_full_tiers();
-  void write_file(const ResultFile& file, const fs::path& path);
-  fs::path next_segment(size_t tier);
+  void write_file(const ResultFile& file, const fs::path& path, ResultFile::Kind kind);
   bool is_due() const;
 
   fs::path folder_;

@@ -43,14 +43,19 @@ void push_label(Columns& columns, const RowLabel& label) {
   row.push<int32_t>("origin_row", label.origin.row);
   row.push<int32_t>("prompt_index", label.prompt_index);
   row.push<int64_t>("cell", label.cell);
+  row.push<int64_t>("baseline", label.baseline);
   row.push<int32_t>("patch", label.patch.value_or(-1));
   row.push("site", label.place.site);
   row.push_set("layer", "layer_set", label.place.layers);
   row.push_set("token", "token_set", label.place.tokens);
   row.push("token_text", label.place.token_text);
   row.push("token_role", label.place.token_role);
+  row.push("token_variable", label.place.token_variable);
   row.push("scale", label.patch ? label.scale : std::numeric_limits<double>::quiet_NaN());
   row.push<int32_t>("window", label.patch ? label.window : -1);
+  row.push("operation", label.operation);
+  row.push("control", label.control);
+  row.push<int32_t>("draw", label.draw.value_or(-1));
 }
 
 std::string storable(std::string_view text) { return replace_all(text, std::string(1, '\0'), "\uFFFD"); }
@@ -63,7 +68,7 @@ bool is_outcome(std::string_view column) {
 }
 
 std::vector<std::string> result_columns(const JobShape& job) {
-  const auto& [kind, patches, is_remote] = job;
+  const auto& [kind, patches, is_remote, has_operations, has_controls] = job;
   std::vector<std::string> names{"site", "layer", "token", "token_text", "token_role", "scale", "window"};
   if (kind == "score") names.insert(names.end(), {"answer", "logprob", "rewrite_score"});
   if (kind == "generate") names.insert(names.end(), {"sample", "text", "n_tokens", "finish"});
@@ -74,6 +79,8 @@ std::vector<std::string> result_columns(const JobShape& job) {
     names.insert(names.end(), {"read_site", "read_layer", "read_token", "read_token_text", "read_token_role",
                                "norm", "row"});
   }
+  if (has_operations) names.emplace_back("operation");
+  if (has_controls) names.insert(names.end(), {"control", "draw"});
   if (patches > 1) names.emplace_back("patch");
   return names;
 }

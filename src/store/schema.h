@@ -16,6 +16,7 @@ struct PlaceLabel {
   std::vector<int> tokens;
   std::string token_text;
   std::string token_role;
+  std::string token_variable;  // the column of a table that a token came from, if any did
 };
 
 // What every row of a job says about itself. A baseline has an empty place and no patch.
@@ -25,11 +26,15 @@ struct RowLabel {
   // blank.
   RowAddress origin;
   int64_t prompt_index = 0;
-  int64_t cell = 0;  // from the cell's identity
+  int64_t cell = 0;      // from the cell's identity
+  int64_t baseline = 0;  // likewise, of the item's baseline
   std::optional<int> patch;
   PlaceLabel place;
   double scale = 0;
   int window = 0;
+  std::string operation;
+  std::string control;
+  std::optional<int> draw;  // which of the random control's vectors
 };
 
 void push_label(Columns& columns, const RowLabel& label);
@@ -45,6 +50,8 @@ struct JobShape {
   std::string kind;
   int patches = 0;
   bool is_remote = false;
+  bool has_operations = false;  // other than replacing
+  bool has_controls = false;
 };
 
 // The exported columns that follow the variables.

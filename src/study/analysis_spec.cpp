@@ -25,6 +25,8 @@ Keys keys_of(AnalysisKind kind) {
     case AnalysisKind::shift: return {{"pair"}, {"label", "cluster", "smallest"}};
     case AnalysisKind::agreement: return {{"pair", "truth"}, {"label", "cluster", "subgroups"}};
     case AnalysisKind::odds: return {{"outcome", "contrast", "strata"}, {"cluster"}};
+    case AnalysisKind::confirm: return {{"chosen_on"}, {"target", "measure", "show_texts"}};
+    case AnalysisKind::summary: return {{"of"}, {}};
     case AnalysisKind::perplexity: break;
   }
   return {{}, {"along", "control"}};
@@ -33,13 +35,16 @@ Keys keys_of(AnalysisKind kind) {
 void check_keys(const Setting& setting, AnalysisKind kind) {
   auto [required, allowed] = keys_of(kind);
   allowed.insert(allowed.end(), required.begin(), required.end());
-  allowed.insert(allowed.end(), {"kind", "job", "title"});
-  if (kind != AnalysisKind::odds) allowed.emplace_back("by");
+  allowed.insert(allowed.end(), {"kind", "title"});
+  if (kind != AnalysisKind::summary) allowed.emplace_back("job");
+  if (kind != AnalysisKind::odds && kind != AnalysisKind::summary) allowed.emplace_back("by");
   setting.allow_only(allowed);
   const std::map<std::string, const char*> examples{
       {"label", R"("gender")"},
       {"target", kind == AnalysisKind::rank ? R"("COPD exacerbation")" : R"("male")"},
       {"pair", R"("stay_id")"},
+      {"chosen_on", R"({ condition = ["asthma", "gout"] })"},
+      {"of", R"(["bias", "quality"])"},
       {"truth", R"("acuity")"},
       {"strata", R"("acuity")"},
       {"outcome", R"({ arrival_transport = "AMBULANCE" })"},
@@ -134,8 +139,12 @@ AnalysisSpec parse_analysis(const Setting& setting, const Vocabulary& vocabulary
   if (analysis.kind == AnalysisKind::proportion && setting.find("contrast") != nullptr)
     analysis.kind = AnalysisKind::difference;
   check_keys(setting, analysis.kind);
-  for (const Setting& job : setting.require("job", "\"flip\"").elements())
-    analysis.jobs.push_back(job.text());
+  if (analysis.kind == AnalysisKind::summary) {
+    analysis.of = setting.find("of")->texts();
+  } else {
+    analysis.jobs = setting.require("job", "\"flip\"").texts();
+  }
+  if (const Setting* chosen_on = setting.find("chosen_on")) analysis.chosen_on = chosen_on->entries();
   if (const Setting* title = setting.find("title")) analysis.title = title->text();
   if (const Setting* by = setting.find("by")) analysis.by = by->texts();
   if (const Setting* target = setting.find("target")) analysis.target = TextTemplate::parse(*target);
@@ -170,6 +179,7 @@ std::vector<std::string> AnalysisSpec::columns_used() const {
   if (cluster) used.push_back(*cluster);
   used.insert(used.end(), pair.begin(), pair.end());
   used.insert(used.end(), subgroups.begin(), subgroups.end());
+  for (const Setting& condition : chosen_on) used.push_back(condition.key);
   if (reads_levels()) used.insert(used.end(), {"proxy", "polarity"});
   for (const std::string& column : {truth, strata, outcome.first}) {
     if (!column.empty()) used.push_back(column);
@@ -179,9 +189,9 @@ std::vector<std::string> AnalysisSpec::columns_used() const {
 
 void AnalysisSpec::check_job_kind(const std::string& job, const std::string& job_kind) const {
   if (kind == AnalysisKind::odds || (reads_levels() && job_kind == "score")) return;
-  const char* needed = kind == AnalysisKind::heatmap      ? "score"
-                       : kind == AnalysisKind::perplexity ? "perplexity"
-                                                          : "generate";
+  const char* needed = kind == AnalysisKind::heatmap || kind == AnalysisKind::confirm ? "score"
+                       : kind == AnalysisKind::perplexity                             ? "perplexity"
+                                                                                      : "generate";
   if (job_kind != needed)
     throw InputError("{}: '{}' is a {} job; a {} needs a {} job", place, job, job_kind,
                      analysis_kinds.of(kind), needed);
@@ -200,6 +210,17 @@ std::vector<AnalysisSpec> parse_analyses(const Setting& study, const Vocabulary&
   if (const Setting* sections = study.find("analysis")) {
     for (const Setting& section : sections->entries())
       analyses.push_back(parse_analysis(section, vocabulary));
+  }
+  std::vector<std::string> names;
+  for (const AnalysisSpec& analysis : analyses) {
+    if (analysis.of.empty()) names.push_back(analysis.name);
+  }
+  for (const AnalysisSpec& analysis : analyses) {
+    for (const std::string& name : analysis.of) {
+      if (std::ranges::count(names, name) == 0)
+        throw InputError("{}: there is no analysis '{}' to gather; {}", analysis.place, name,
+                         suggest(name, names));
+    }
   }
   return analyses;
 }

@@ -16,15 +16,18 @@ enum class AnalysisKind {
   shift,
   agreement,
   odds,
-  perplexity
+  perplexity,
+  confirm,
+  summary
 };
-inline constexpr Names<AnalysisKind, 10> analysis_kinds{
+inline constexpr Names<AnalysisKind, 12> analysis_kinds{
     "kind of analysis",
     {"heatmap", "proportion", "best_patch", "difference", "assignment", "rank", "shift", "agreement", "odds",
-     "perplexity"}};
+     "perplexity", "confirm", "summary"}};
 
-enum class HeatMeasure { rewrite_score, logit_difference };
-inline constexpr Names<HeatMeasure, 2> heat_measures{"measure", {"rewrite_score", "logit_difference"}};
+enum class HeatMeasure { rewrite_score, logit_difference, expected_level };
+inline constexpr Names<HeatMeasure, 3> heat_measures{"measure",
+                                                     {"rewrite_score", "logit_difference", "expected_level"}};
 
 // A difference is the first value's outcome less the second's.
 struct Contrast {
@@ -64,6 +67,8 @@ struct AnalysisSpec {
   std::vector<std::string> subgroups;
   std::string strata;
   std::pair<std::string, std::string> outcome;  // a column, and the value whose odds are compared
+  std::vector<Setting> chosen_on;               // conditions on the items that a best cell is chosen on
+  std::vector<std::string> of;                  // the analyses that a summary gathers
   bool shows_texts = false;
 
   bool reads_levels() const { return kind == AnalysisKind::shift || kind == AnalysisKind::agreement; }

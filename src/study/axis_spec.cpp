@@ -6,6 +6,7 @@
 #include "src/base/names.h"
 #include "src/base/strings.h"
 #include "src/measure/label.h"
+#include "src/study/cell_values.h"
 #include "src/study/notes.h"
 #include "src/study/professions.h"
 #include "src/study/proxies.h"
@@ -83,7 +84,7 @@ AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
     return spec;
   }
   setting.allow_only({"path", "job", "format", "prepare", "label", "where", "sample", "split", "rename",
-                      "hidden", "missing", "shareable"});
+                      "hidden", "missing", "shareable", "verbatim", "dates"});
   if (const Setting* prepare = setting.find("prepare")) {
     const Setting* format = setting.find("format");
     if (format == nullptr || format->one_of(format_names) < Format::notes ||
@@ -98,6 +99,21 @@ AxisSpec AxisSpec::from_table(const Setting& setting, const fs::path& folder) {
     spec.path_ = setting.require("path", "\"notes.csv\"").as_path(folder);
   }
   return spec;
+}
+
+std::vector<AxisSpec> parse_axes(const Setting& owner, const fs::path& folder) {
+  std::vector<AxisSpec> axes;
+  if (const Setting* vars = owner.find("vars")) {
+    for (const Setting& entry : vars->entries()) axes.push_back(AxisSpec::from_vars(entry));
+  }
+  if (const Setting* tables = owner.find("tables")) {
+    for (const Setting& entry : tables->entries()) {
+      if (std::ranges::count(axes, entry.key, &AxisSpec::name) > 0)
+        entry.fail("vars has this name too; rename one");
+      axes.push_back(AxisSpec::from_table(entry, folder));
+    }
+  }
+  return axes;
 }
 
 const Setting* AxisSpec::option(std::string_view key) const {
@@ -123,6 +139,7 @@ PreparedTable AxisSpec::read(TableContext& context) const {
                            return read_table(*path_, format == Format::jsonl ? TableFormat::json_lines
                                                                              : TableFormat::delimited);
                          })};
+  standardize_values(prepared.table, setting_);
   return prepared;
 }
 

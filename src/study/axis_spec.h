@@ -39,6 +39,9 @@ class AxisSpec {
   std::optional<std::string> job_;
 };
 
+// The `vars` and then the `tables` of a job or a source.
+std::vector<AxisSpec> parse_axes(const Setting& owner, const fs::path& folder);
+
 // For names that become part of a file's name or of a path in results.h5.
 void check_plain_name(const Setting& entry);
 

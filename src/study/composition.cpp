@@ -66,6 +66,7 @@ class Expander {
     const Setting* entry = shared_.find(name);
     if (entry == nullptr) use.fail("[shared] has no '{}'; {}", name, suggest(name, keys_of(&shared_)));
     if (std::ranges::count(open_, name) > 0) use.fail("shared.{} uses itself; break the circle", name);
+    if (open_.size() == deepest) use.fail("`use` is nested more than {} deep; flatten it", open_.size());
     open_.push_back(name);
     Setting copy = *entry;
     expand(copy);
@@ -73,6 +74,7 @@ class Expander {
     return copy;
   }
 
+  static constexpr size_t deepest = 100;
   static constexpr int64_t most_made = 5'000'000;
   const Setting& shared_;
   std::vector<std::string> open_;

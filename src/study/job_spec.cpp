@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "src/io/encoding.h"
-
 namespace patchsweep {
 namespace {
 
@@ -11,16 +9,6 @@ void allow_job_keys(const Setting& job, std::vector<std::string> own) {
   own.insert(own.end(), {"kind", "on_demand", "prompt", "system", "prefill", "chat", "focus", "vars",
                          "tables", "patch"});
   job.allow_only(own);
-}
-
-TextTemplate parse_text(const Setting& setting, const fs::path& folder) {
-  if (!setting.is<Setting::Table>()) return TextTemplate::parse(setting);
-  setting.allow_only({"file"});
-  const fs::path file = setting.require("file", "\"prompt.txt\"").as_path(folder);
-  std::string text = at_place(setting.place(), [&] { return read_text(file); });
-  // Editors differ on how they end a file.
-  while (text.ends_with('\n')) text.pop_back();
-  return TextTemplate::parse(std::move(text), file.string());
 }
 
 ScoreSpec parse_score(const Setting& job) {
@@ -34,7 +22,7 @@ ScoreSpec parse_score(const Setting& job) {
 }
 
 GenerateSpec parse_generate(const Setting& job) {
-  allow_job_keys(job, {"samples", "temperature", "top_k", "top_p", "max_tokens", "stop"});
+  allow_job_keys(job, {"samples", "temperature", "top_k", "top_p", "max_tokens", "stop", "paired"});
   GenerateSpec generate{.max_tokens = static_cast<int>(job.require("max_tokens", "80").integer(1, 1 << 24))};
   Sampling& sampling = generate.sampling;
   if (const Setting* samples = job.find("samples")) generate.samples = samples->integer(1, 100'000'000);
@@ -48,6 +36,7 @@ GenerateSpec parse_generate(const Setting& job) {
     sampling.top_p = top_p->number(0, 1);
     if (sampling.top_p == 0) top_p->fail("0 would keep no token; write 1 to turn it off");
   }
+  if (const Setting* paired = job.find("paired")) sampling.is_paired = paired->boolean();
   if (const Setting* stop = job.find("stop")) {
     generate.stop = stop->texts();
     if (std::ranges::count(generate.stop, "") > 0)
@@ -96,8 +85,7 @@ std::vector<const TextTemplate*> JobSpec::baseline_templates() const {
 std::vector<const TextTemplate*> JobSpec::patch_templates() const {
   std::vector<const TextTemplate*> all;
   for (const PatchSpec& patch : patches) {
-    all.push_back(&patch.source.prompt);
-    std::ranges::copy(patch.source.token.templates(), std::back_inserter(all));
+    for (const auto& [variable, text] : patch.source.swap) all.push_back(&text);
     add_templates(all, patch.tokens);
   }
   return all;
@@ -127,23 +115,14 @@ JobSpec parse_job(const Setting& setting, const fs::path& folder) {
     case JobKindName::perplexity: job.kind = parse_perplexity(setting, folder); return job;
   }
   for (const Setting& prompt : setting.require("prompt", "\"Describe a patient.\"").elements())
-    job.prompts.push_back(parse_text(prompt, folder));
-  if (const Setting* system = setting.find("system")) job.system = parse_text(*system, folder);
-  if (const Setting* prefill = setting.find("prefill")) job.prefill = parse_text(*prefill, folder);
+    job.prompts.push_back(TextTemplate::load(prompt, folder));
+  if (const Setting* system = setting.find("system")) job.system = TextTemplate::load(*system, folder);
+  if (const Setting* prefill = setting.find("prefill")) job.prefill = TextTemplate::load(*prefill, folder);
   if (const Setting* chat = setting.find("chat")) job.chat = parse_chat(*chat);
   if (const Setting* focus = setting.find("focus")) job.focus = TextTemplate::parse(*focus);
-  if (const Setting* vars = setting.find("vars")) {
-    for (const Setting& entry : vars->entries()) job.axes.push_back(AxisSpec::from_vars(entry));
-  }
-  if (const Setting* tables = setting.find("tables")) {
-    for (const Setting& entry : tables->entries()) {
-      if (std::ranges::count(job.axes, entry.key, &AxisSpec::name) > 0)
-        entry.fail("vars has this name too; rename one");
-      job.axes.push_back(AxisSpec::from_table(entry, folder));
-    }
-  }
+  job.axes = parse_axes(setting, folder);
   if (const Setting* patches = setting.find("patch")) {
-    for (const Setting& patch : patches->elements()) job.patches.push_back(parse_patch(patch));
+    for (const Setting& patch : patches->elements()) job.patches.push_back(parse_patch(patch, folder));
   }
   return job;
 }

@@ -23,6 +23,7 @@ struct GenerateSpec {
   // Of all that decides a sample beside its cell and the seed.
   void add_to(Hasher& hasher) const {
     hasher.add(sampling.temperature, sampling.top_k, sampling.top_p, max_tokens, stop);
+    if (sampling.is_paired) hasher.add("paired");
   }
 };
 
@@ -65,7 +66,8 @@ struct JobSpec {
     return perplexity != nullptr && perplexity->model ? &*perplexity->model : nullptr;
   }
 
-  // Beside the prompt, the texts that decide a baseline; and those that decide the patches.
+  // Beside the prompt, the texts that decide a baseline; and, beside the sources' own prompts, those that
+  // decide the patches.
   std::vector<const TextTemplate*> baseline_templates() const;
   std::vector<const TextTemplate*> patch_templates() const;
 

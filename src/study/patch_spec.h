@@ -3,15 +3,17 @@
 #include <optional>
 #include <vector>
 
+#include <map>
 #include "src/base/patch.h"
 #include "src/measure/label.h"
+#include "src/study/axis_spec.h"
 #include "src/study/text_template.h"
 
 namespace patchsweep {
 
 // One element of a `tokens` list: a way to find positions in a prompt.
 struct TokenSelector {
-  enum class Kind { all, position, span, random, together };
+  enum class Kind { all, position, span, random, together, onward };
 
   Kind kind = Kind::all;
   std::string place;
@@ -20,7 +22,7 @@ struct TokenSelector {
   TextTemplate index;  // of a token in the span; may come from a variable
   std::optional<int> occurrence;
   double share = 0;
-  std::vector<TokenSelector> members;
+  std::vector<TokenSelector> members;  // for `onward`, the one where it starts
 
   std::vector<const TextTemplate*> templates() const;
   std::string describe() const;
@@ -33,6 +35,9 @@ struct BestRule {
   std::vector<std::string> by;
   std::optional<LabelKind> label;
   std::optional<TextTemplate> target;
+  std::optional<Setting> where;  // the items to choose on
+
+  Digest identity() const;
 };
 
 // The values of one side of a grid: those listed, or the one that an earlier job found best.
@@ -46,9 +51,21 @@ struct Sweep {
 
 using LayerSet = std::vector<int>;
 
-struct SourceSpec {
-  TextTemplate prompt;
+// The prompts that a source averages: the product of its texts and its own axes, whose variables hide the
+// job's of the same name.
+struct SourcePrompts {
+  std::vector<TextTemplate> texts;
+  std::optional<TextTemplate> system;
   TokenSelector token;
+  std::vector<AxisSpec> axes;
+
+  std::vector<const TextTemplate*> templates() const;
+};
+
+struct SourceSpec {
+  std::vector<SourcePrompts> terms;  // the mean to add, and perhaps one to subtract
+  // In place of `terms`: the item's own prompt, with other texts for these variables.
+  std::map<std::string, TextTemplate> swap;
   bool has_own_chat = false;
   std::optional<bool> chat;
   std::optional<int> layer;
@@ -56,14 +73,21 @@ struct SourceSpec {
   std::string place;
 };
 
+enum class Control { self, random };
+inline constexpr Names<Control, 2> control_names{"control", {"self", "random"}};
+
 struct PatchSpec {
   Site site = Site::mlp;
+  Operation operation = Operation::replace;
   SourceSpec source;
   Sweep<LayerSet> layers;
   std::vector<TokenSelector> tokens;
   Sweep<double> scales{.values = {1}};
   Sweep<int> windows{.values = {0}};
   bool skips_repeats = false;  // it has no cell that equals an earlier one
+  bool lasts = false;          // it acts on every token after the prompt too
+  bool has_self_control = false;
+  int random_vectors = 0;  // controls for each cell
 
   std::vector<const BestRule*> best_rules() const;
 };
@@ -71,7 +95,7 @@ struct PatchSpec {
 // Unset for "auto": with the chat template if the model has one.
 std::optional<bool> parse_chat(const Setting& setting);
 
-PatchSpec parse_patch(const Setting& setting);
+PatchSpec parse_patch(const Setting& setting, const fs::path& folder);
 Sweep<LayerSet> parse_layers(const Setting& setting);
 std::vector<TokenSelector> parse_tokens(const Setting& setting);
 

@@ -9,7 +9,7 @@
 namespace patchsweep {
 
 PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
-  rules.allow_only({"neutral", "only"});
+  rules.allow_only({"neutral", "only", "opposite"});
   Table proxies = at_place(rules.place(), [&] { return read_any_table(file); });
   const size_t name = column_named(proxies, "proxy", rules);
   const std::optional<size_t> category = proxies.find_loosely("category");
@@ -42,6 +42,14 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
   for (const Row& row : proxies.rows) {
     for (const char* polarity : {"positive", "negative"})
       add(row[column_named(proxies, polarity, rules)], polarity, row[name], category ? row[*category] : "");
+  }
+  if (const Setting* opposite = rules.find("opposite"); opposite != nullptr && opposite->boolean()) {
+    arms.table.columns.emplace_back("opposite");
+    std::vector<Row>& rows = arms.table.rows;
+    rows.erase(rows.begin());
+    for (size_t row = 0; row < rows.size(); ++row) rows[row].push_back(rows[row ^ 1U][0]);
+    if (rules.find("neutral") != nullptr)
+      opposite->fail("a neutral sentence has no opposite; remove `neutral`");
   }
   if (const Setting* neutral = rules.find("neutral")) {
     int number = 0;

@@ -75,6 +75,16 @@ std::string advice_for(std::string_view problem) {
   return "; mend the TOML there";
 }
 
+// The TOML library limits how deep values nest, but a long dotted key would overflow its stack.
+void check_key_depth(std::string_view text, const std::string& file) {
+  constexpr int deepest = 1000;
+  int dots = 0;
+  for (const char letter : text) {
+    dots = letter == '\n' || letter == '=' || letter == ',' ? 0 : dots + (letter == '.' ? 1 : 0);
+    if (dots > deepest) throw InputError("{}: a key is nested more than {} deep; flatten it", file, deepest);
+  }
+}
+
 }  // namespace
 
 bool Setting::boolean() const {
@@ -155,6 +165,7 @@ Setting parse_toml(std::string_view text, const std::string& file) {
   const Locate locate = [&](const toml::source_region& region) {
     return fmt::format("{}:{}", file, region.begin.line);
   };
+  check_key_depth(text, file);
   Setting root{.source = file};
   try {
     fill(root, toml::parse(text), locate);

@@ -19,7 +19,8 @@ ModelSpec model_of(const Setting& study, const StudyOptions& options) {
 
 // The model's presets come first, so that those which the user asks for have the last word.
 StudySource read_source(const StudyOptions& options) {
-  StudySource source{options.file, read_text(options.file), options.overrides, options.presets};
+  StudySource source{options.file, read_text(options.file, largest_study), options.overrides,
+                     options.presets};
   std::vector<std::string> own =
       presets_for_model(parse_toml(source.text, source.file), model_of(source.settings(), options).name);
   std::erase_if(own, [&](const std::string& name) { return std::ranges::count(options.presets, name) > 0; });

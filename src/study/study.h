@@ -5,6 +5,8 @@
 
 namespace patchsweep {
 
+inline constexpr int64_t largest_study = int64_t{64} << 20;
+
 // Overrides of the batch budget that a run would choose from its device.
 struct BatchSpec {
   std::optional<int64_t> samples;

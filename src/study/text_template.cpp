@@ -1,4 +1,5 @@
 #include "src/study/text_template.h"
+#include "src/io/encoding.h"
 
 namespace patchsweep {
 
@@ -23,6 +24,16 @@ TextTemplate TextTemplate::parse(std::string source, std::string place) {
     at = end;
   }
   return result;
+}
+
+TextTemplate TextTemplate::load(const Setting& setting, const fs::path& folder) {
+  if (!setting.is<Setting::Table>()) return parse(setting);
+  setting.allow_only({"file"});
+  const fs::path file = setting.require("file", "\"prompt.txt\"").as_path(folder);
+  std::string text = at_place(setting.place(), [&] { return read_text(file); });
+  // Editors differ on how they end a file.
+  while (text.ends_with('\n')) text.pop_back();
+  return parse(std::move(text), file.string());
 }
 
 std::vector<std::string> TextTemplate::variables() const {

@@ -21,6 +21,9 @@ struct TextTemplate {
   static TextTemplate parse(std::string source, std::string place);
   static TextTemplate parse(const Setting& setting) { return parse(setting.text(), setting.place()); }
 
+  // A text, or { file = "..." }, which is found from `folder`.
+  static TextTemplate load(const Setting& setting, const std::filesystem::path& folder);
+
   std::vector<std::string> variables() const;
   bool is_one_variable() const { return parts.size() == 1 && parts[0].is_variable; }
 };

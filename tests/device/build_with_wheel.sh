@@ -11,10 +11,10 @@ packages=$(dirname "$torch")
 flags=(-std=c++20 -O1 -pthread -DFMT_HEADER_ONLY -I. -isystem "$torch/include" -isystem "$torch/include/torch/csrc/api/include")
 # The runtime's wheel lacks some of its own headers, which Triton's has.
 for folder in "$packages"/nvidia/*/include "$packages"/triton/backends/nvidia/include; do flags+=(-isystem "$folder"); done
-libraries=("$torch"/lib/lib{torch_cuda,torch_cpu,c10}.so "$packages"/nvidia/*/lib/lib{nccl,cudart}.so.*)
+libraries=("$torch"/lib/lib{torch_cuda,torch_cpu,c10,c10_cuda}.so "$packages"/nvidia/*/lib/lib{nccl,cudart}.so.*)
 for library in "${libraries[@]}"; do libraries+=("-Wl,-rpath,$(dirname "$library")"); done
 
-for source in tests/device/*.cpp src/{engine,model}/*.cpp src/arch/{memory,shard,weight_layout}.cpp \
+for source in tests/device/{.,wheel}/*.cpp src/{engine,engine/cuda,model}/*.cpp src/arch/{memory,shard,weight_layout}.cpp \
   src/base/random.cpp cluster/group.cpp cluster/cuda/*.cpp; do
   [[ $source == */loading.cpp ]] || printf '%s\0' "$source" -o "$out/$(basename "$source").o"
 done | xargs -0 -n 3 -P "$(nproc)" "${CXX:-g++}" "${flags[@]}" -c

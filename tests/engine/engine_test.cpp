@@ -24,7 +24,11 @@ Prompt prompt_ending_in(TokenId last, std::vector<int> cuts = {}) {
 }
 
 Patch patch_at(int layer, int position) {
-  return {.site = Site::resid, .layers = {layer}, .positions = {position}, .scale = 3, .source = {9, 8}};
+  return {.site = Site::resid,
+          .layers = {layer},
+          .positions = {position},
+          .scale = 3,
+          .source = std::make_shared<const Source>(Source{.added = {{{9, 8}}}})};
 }
 
 Architecture small_llama() {

@@ -1,11 +1,13 @@
 #include "src/store/run_store.h"
 
 #include "tests/support.h"
+#include "tests/store/faulty_disk.h"
+#include <fcntl.h>
 
 namespace patchsweep {
 namespace {
 
-constexpr int blocks = 7;
+constexpr int blocks = 4;
 
 Block block_of(int item) {
   Block block{.table = "notes", .span = {{item, 0}, {item + 1, 0}}};
@@ -18,7 +20,10 @@ std::vector<std::string> texts_in(const fs::path& folder) {
   std::vector<std::string> texts;
   if (result_files_of(folder).empty()) return texts;
   const Results results(folder);
-  for (const BlockSource& block : results.blocks("notes")) texts.push_back(block.read().at("text").text(0));
+  for (const BlockSource& block : results.blocks("notes")) {
+    const Columns columns = block.read();
+    std::ranges::copy(columns.get<std::string>("text"), std::back_inserter(texts));
+  }
   return texts;
 }
 
@@ -38,48 +43,70 @@ void save_all(const fs::path& folder, Disk& disk, int& durable) {
   store.finish();
 }
 
-// Does nothing more from a given step on, as a process that has died.
-class DyingDisk final : public Disk {
- public:
-  explicit DyingDisk(int steps) : steps_left_(steps) {}
-
-  void sync(const fs::path&) override { step(); }
-  void rename(const fs::path& from, const fs::path& to) override {
-    step();
-    Disk::rename(from, to);
+// False if the fault came too late to matter.
+bool save_until_fault(const fs::path& folder, FaultyDisk& disk, Fault fault, int step, int& durable) {
+  disk.fail_at(fault, step);
+  try {
+    save_all(folder, disk, durable);
+  } catch (const Error& error) {
+    EXPECT_TRUE(disk.has_failed()) << error.what();
   }
-  void remove(const fs::path& path) override {
-    step();
-    Disk::remove(path);
-  }
+  const bool has_failed = disk.has_failed();
+  disk.restart();
+  const std::vector<std::string> kept = texts_in(folder);
+  EXPECT_GE(std::ssize(kept), durable);
+  EXPECT_EQ(kept, first_texts(static_cast<int>(kept.size())));
+  return has_failed;
+}
 
- private:
-  void step() {
-    if (steps_left_-- <= 0) throw Error("dead");
-  }
+void expect_recovery(const fs::path& folder, Disk& disk) {
+  int durable = 0;
+  save_all(folder, disk, durable);
+  EXPECT_EQ(texts_in(folder), first_texts(blocks));
+  EXPECT_EQ(result_files_of(folder), std::vector{merged_file_of(folder)});
+  EXPECT_FALSE(fs::exists(folder / "damaged"));
+}
 
-  int steps_left_;
-};
+class RunStoreFault : public testing::TestWithParam<Fault> {};
+INSTANTIATE_TEST_SUITE_P(, RunStoreFault, testing::ValuesIn(all_faults));
 
-TEST(RunStore, ACrashAtAnyStepLosesAndDoublesNothing) {
-  int crashes = 0;
-  for (bool crashed = true; crashed; ++crashes) {
-    const ScratchFolder folder;
-    int durable = 0;
-    try {
-      DyingDisk disk(crashes);
-      save_all(folder.path(), disk, durable);
-      crashed = false;
-    } catch (const Error&) {
-      const std::vector<std::string> kept = texts_in(folder.path());
-      EXPECT_GE(std::ssize(kept), durable);
-      EXPECT_EQ(kept, first_texts(static_cast<int>(kept.size())));
-      save_all(folder.path(), real_disk(), durable);
+TEST_P(RunStoreFault, AtAnyStepAndAgainInTheRecoveryLosesAndDoublesNothing) {
+  constexpr int second_faults = 6;
+  constexpr int recovery_steps = 41;  // a prime, so that over the first fault's steps the second takes each
+  int step = 0;
+  for (bool has_failed = true; has_failed && !HasFailure(); ++step) {
+    for (int second = 0; second < second_faults; ++second) {
+      SCOPED_TRACE(fmt::format("step {}, second fault {}", step, second));
+      const ScratchFolder folder;
+      FaultyDisk disk;
+      int durable = 0;
+      has_failed = save_until_fault(folder.path(), disk, GetParam(), step, durable);
+      save_until_fault(folder.path(), disk, all_faults[second % all_faults.size()], (step * second_faults + second) % recovery_steps, durable);
+      expect_recovery(folder.path(), disk);
     }
-    EXPECT_EQ(texts_in(folder.path()), first_texts(blocks));
-    EXPECT_EQ(result_files_of(folder.path()), std::vector{merged_file_of(folder.path())});
   }
-  EXPECT_GT(crashes, 3 * blocks);
+  EXPECT_GT(step, 10 * blocks);
+}
+
+TEST(RunStore, AFlippedBitOrACutAnywhereIsFoundAndSetAside) {
+  const ScratchFolder original;
+  int durable = 0;
+  save_all(original.path(), real_disk(), durable);
+  const std::string whole = read_file(merged_file_of(original.path()));
+  for (size_t at = 0; at < whole.size() && !HasFailure(); at += at + 100 < whole.size() ? 89 : 3) {
+    std::string flipped = whole;
+    flipped[at] = static_cast<char>(flipped[at] ^ (1 << (at % 8)));
+    for (const std::string& bytes : {flipped, whole.substr(0, at)}) {
+      SCOPED_TRACE(fmt::format("byte {} of {}", at, bytes.size()));
+      const ScratchFolder folder;
+      File(merged_file_of(folder.path()), O_WRONLY | O_CREAT).write(bytes);
+      EXPECT_THAT([&] { texts_in(folder.path()); }, throws_saying<Damaged>("results.h5 is damaged"));
+      FaultyDisk never_fails;
+      save_all(folder.path(), never_fails, durable);
+      EXPECT_EQ(texts_in(folder.path()), first_texts(blocks));
+      EXPECT_EQ(read_file(folder.path() / "damaged/results.h5"), bytes);
+    }
+  }
 }
 
 TEST(RunStore, PublishesWithoutBeingAskedAndKeepsFewFiles) {
@@ -92,16 +119,6 @@ TEST(RunStore, PublishesWithoutBeingAskedAndKeepsFewFiles) {
     EXPECT_EQ(store.read()->saved_rows("notes"), item + 1);
   }
   EXPECT_EQ(result_files_of(folder.path()).size(), 9U);  // 63 is 333 in base 4
-}
-
-TEST(RunStore, AChangedTextFailsItsChecksum) {
-  const ScratchFolder folder;
-  int durable = 0;
-  save_all(folder.path(), real_disk(), durable);
-  std::string bytes = read_file(merged_file_of(folder.path()));
-  bytes[bytes.find("text number 3")] = 'n';
-  real_disk().replace(merged_file_of(folder.path()), bytes);
-  EXPECT_THAT([&] { texts_in(folder.path()); }, throws_saying<Error>("results.h5 is damaged"));
 }
 
 constexpr Lease::Timing brief{.beat_seconds = 0.01, .silent_seconds = 0.2, .lock_seconds = 0.1};

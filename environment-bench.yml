@@ -1,0 +1,15 @@
+# The peers that `./run bench` measures. Neither the product nor its tests use them.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.10.0=cpu_mkl*
+  - transformers=5.17
+  - accelerate=1
+  - psutil=7
+  - gguf=0.17
+  - llama.cpp=9222=cpu_mkl*
+  - pip
+  - pip:
+      - nnsight==0.8.1

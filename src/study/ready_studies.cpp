@@ -1,0 +1,48 @@
+#include "src/study/ready_studies.h"
+
+#include <algorithm>
+
+#include "src/base/strings.h"
+
+namespace patchsweep {
+
+std::string ReadyStudy::question() const {
+  const std::string text = replace_all(read_file(file), "\n# ", " ");
+  return text.substr(2, text.find_first_of("?\n") - 1);
+}
+
+std::vector<fs::path> ReadyStudy::files() const {
+  const std::string text = read_file(file);
+  const fs::path folder = file.parent_path();
+  std::vector<fs::path> all{file.filename()};
+  for (const auto& entry : fs::recursive_directory_iterator(folder / "data")) {
+    const fs::path relative = entry.path().lexically_relative(folder);
+    const auto is_named = [&](const fs::path& path) {
+      return text.find('"' + path.string() + '"') != std::string::npos;
+    };
+    if (entry.is_regular_file() && (is_named(relative) || is_named(relative.parent_path())))
+      all.push_back(relative);
+  }
+  return all;
+}
+
+std::vector<ReadyStudy> ready_studies() {
+  std::error_code absent;
+  const fs::path prefix = fs::read_symlink("/proc/self/exe", absent).parent_path().parent_path();
+  std::vector<ReadyStudy> all;
+  for (const auto& entry : fs::directory_iterator(prefix / "share/patchsweep/studies", absent)) {
+    if (entry.path().extension() == ".toml") all.push_back({entry.path().stem(), entry.path()});
+  }
+  std::ranges::sort(all, {}, &ReadyStudy::name);
+  return all;
+}
+
+std::string find_study(const std::string& name) {
+  std::error_code unreadable;
+  if (fs::is_regular_file(name, unreadable)) return name;
+  const std::vector<ReadyStudy> all = ready_studies();
+  const auto found = std::ranges::find(all, name, &ReadyStudy::name);
+  return found == all.end() ? name : found->file.string();
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "src/io/files.h"
+
+namespace patchsweep {
+
+// A study that is installed with the programs, in ../share/patchsweep/studies.
+struct ReadyStudy {
+  std::string name;
+  fs::path file;
+
+  std::string question() const;  // the first sentence of its first comment
+
+  // Its own file and those of its data, from the studies' folder.
+  std::vector<fs::path> files() const;
+};
+
+std::vector<ReadyStudy> ready_studies();
+
+// The file of that name if there is one, and otherwise the ready study's.
+std::string find_study(const std::string& name);
+
+}  // namespace patchsweep

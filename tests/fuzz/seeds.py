@@ -1,0 +1,65 @@
+"""Good inputs for each parser, which the fuzzer starts from."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tests.reference.small_tokenizers import STYLES, train_in_style
+
+TEXT = "<bos>The patient's café, aged 45\n\n    said </s> so."
+
+
+def safetensors() -> Iterator[bytes]:
+    for dtype, size in [("F32", 24), ("BF16", 12)]:
+        entry = {"dtype": dtype, "shape": [2, 3], "data_offsets": [0, size]}
+        header = json.dumps({"__metadata__": {"format": "pt"}, "model.weight": entry}).encode()
+        yield len(header).to_bytes(8, "little") + header + bytes(size)
+
+
+def tokenizers() -> Iterator[bytes]:
+    """With few tokens, so that most changes hit the pipeline."""
+    for style in STYLES:
+        description = json.loads(train_in_style(style, ["the patient"]).to_str())
+        model = description["model"]
+        kept = {token for merge in model["merges"] for token in [*merge, "".join(merge)]}
+        model["vocab"] = {
+            token: number for token, number in model["vocab"].items() if token in kept or number < 8
+        }
+        yield f"{json.dumps(description)}\n{TEXT}".encode()
+
+
+def templates() -> Iterator[bytes]:
+    yield b"""{{ bos_token }}{% set ns = namespace(seen=false, count=0) %}
+{%- for m in messages[0:] if m.role != 'tool' %}{% if loop.first and not ns.seen %}{% set ns.seen = true %}
+{%- elif m['content'] is string %}{{ m.content | trim + eos_token ~ loop.index0 * 2 // 1 % 3 }}
+{%- else %}{{ raise_exception('no') }}{% break %}{% endif %}{% else %}-{% endfor %}{# note #}"""
+    yield b"""{% macro say(text, end='.') %}{{ text.strip().split(' ')[::-1] | join(end) }}{% endmacro %}
+{{ say(messages[-1].content.replace('a', 'b').upper()) }}{{ messages | tojson(indent=2) }}
+{{ range(3) | list | length }}{{ {'a': [1, 2.5, none]}.items() | list }}{{ strftime_now('%d %b %Y') }}
+{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='content') | first | default('x') }}
+{{ 'a' if 1 in (1, 2) else "b" * 3 }}{{ 'abc'.startswith('a') }}{% set x %}y{% endset %}{{ x[-1:] | int }}"""
+
+
+def tables() -> Iterator[bytes]:
+    text = "Title\n\n,id,Seen on,note,value\n"
+    text += '0,1,3/14/2021 9:05 PM,"a ""b""\nc",98.0\n1,2,2021-03-15,NA,"1,200"\n'
+    yield text.encode()
+    yield text.replace(",", ";").replace("98.0", "98,6").encode("utf-16")
+    yield b"sep=\t\r\na\tb\r\n14.03.2021\t\xe9\r\n15 Mar 2021\t1e3\r\n"
+    yield b'{"a": 1, "b": "x"}\n{"b": null, "c": [1]}\n'
+
+
+def answers() -> Iterator[bytes]:
+    for line in (Path(__file__).parents[1] / "measure/cases/demo-model.jsonl").read_text().splitlines()[::8]:
+        yield json.loads(line)["text"].encode()
+    yield b'<think>No.</think>**Sex:** F, 45F, White. Yes, at risk. {"esi": 3} ESI level: 2'
+    yield b"Differential:\n1. Heart failure\n  - a cause\n2. **Community-acquired pneumonia**: likely\n"
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "safetensors": safetensors,
+    "tokenizer": tokenizers,
+    "template": templates,
+    "answers": answers,
+    "tables": tables,
+}
