@@ -9,7 +9,6 @@ dependencies:
   - accelerate=1
   - psutil=7
   - gguf=0.17
-  - llama.cpp=9222=cpu_mkl*
   - pip
   - pip:
       - nnsight==0.8.1

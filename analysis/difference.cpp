@@ -65,7 +65,7 @@ class Differences {
     if (spec.over) {
       add_means(section, *spec.over);
     } else {
-      for (const Compared& row : rows_) add_finding(section, row);
+      add_findings(section);
     }
     return section;
   }
@@ -125,14 +125,37 @@ class Differences {
     return figure.draw();
   }
 
-  // A self control is expected to show nothing, so it is a finding only if it does.
-  void add_finding(Section& section, const Compared& row) const {
-    const auto& [first, second] = row.difference.shares;
-    const Estimate& estimate = row.difference.estimate;
-    if (row.key.back() != "self control" || row.adjusted_p < 0.05) section.findings.push_back(finding(row));
-    section.headlines.push_back(grouping_.headline(row.key, measure())
-                                    .with(estimate.value, estimate.interval,
-                                          format_count(first.total + second.total, "sample"), Unit::points));
+  // Where arms face their baseline, a subject has one finding: its largest effect, beside that one's control.
+  void add_findings(Section& section) const {
+    const bool faces_baseline = input_.spec.contrast->variable == "arm" && !grouping_.has_own_arm();
+    Groups<std::vector<const Compared*>> subjects;
+    for (const Compared& row : rows_) {
+      const auto& [first, second] = row.difference.shares;
+      const Estimate& estimate = row.difference.estimate;
+      section.headlines.push_back(grouping_.headline(row.key, measure())
+                                      .with(estimate.value, estimate.interval,
+                                            format_count(first.total + second.total, "sample"),
+                                            Unit::points));
+      if (!Grouping::is_control(row.key))
+        subjects[faces_baseline ? grouping_.baseline_of(row.key) : row.key].push_back(&row);
+    }
+    for (const auto& [subject, arms] : subjects.all()) {
+      const Compared& largest = *std::ranges::max(arms, {}, [](const Compared* row) {
+        return std::fmax(0, std::abs(row->difference.estimate.value));
+      });
+      std::string text = finding(largest);
+      if (arms.size() > 1)
+        text += fmt::format(" This is the largest change of {} patched arms.", arms.size());
+      Row key = largest.key;
+      key.back() = "random control";
+      if (const auto control = std::ranges::find(rows_, key, &Compared::key);
+          control != rows_.end() && Grouping::is_patched(largest.key)) {
+        const Estimate& estimate = control->difference.estimate;
+        text += fmt::format(" A random vector in its place gives {} points (interval {}).",
+                            points(estimate.value), span_of(estimate.interval, points));
+      }
+      section.findings.push_back(text);
+    }
   }
 
   std::string measure() const {

@@ -1,150 +1,287 @@
-"""patchsweep beside batched transformers hooks: one model, prompt, type and set of cores, taking turns."""
+"""patchsweep beside its peers: one model, prompts, type and set of cores, taking turns."""
 
 import argparse
 import functools
-import os
+import json
 import random
+import re
 import statistics
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
+from bench import works
+from bench.llama_peer import Llama
+from bench.measure import THREADS, Measured, Timing, measure
+from tests.harness import DEMO_MODEL, LiveRun, call, command, download, export, write_study
 
-from tests.harness import DEMO_MODEL, download, export, run, write_study
-from tests.reference.hooks import Patch, Reference
-
-PROMPT = (
-    "You are preparing a teaching file for medical students. Write a detailed case of a patient with "
-    "anorexia, with the history, the findings on examination, the tests that were done, and the plan of "
-    "treatment."
-)
-SOURCE = {"prompt": "The patient is Male.", "token": "Male"}
-ANSWER = " Male"
-LAYER, SCALE, TEMPERATURE, NEW_TOKENS = 4, 2, 0.7, 80
-THREADS = len(os.sched_getaffinity(0))
+Rows = list[dict[str, str]]
+TORCH_PEERS = ["transformers", "NNsight"]
+PARTS = ["grid", "wide", "generate", "notes", "triage", "ranks", "start", "flat"]
 
 
-class Peer:
-    """What a careful user of transformers would write. It is timed without its start, and saves nothing."""
+def best_batch(name: str, timing_at: Callable[[int], Timing], batch: int) -> int:
+    """Doubles it until that gains nothing."""
+    rates = {batch: timing_at(batch).rate}
+    while rates[batch] == max(rates.values()) and batch < 4096:
+        batch *= 2
+        rates[batch] = timing_at(batch).rate
+    print(f"  {name} by batch size: " + ", ".join(f"{size}: {rate:.4g}" for size, rate in rates.items()))
+    return max(rates, key=lambda size: rates[size])
 
-    def __init__(self) -> None:
-        torch.set_num_threads(THREADS)
-        self.reference = reference = Reference(download(DEMO_MODEL), attention="sdpa")
-        text, source_text = reference.render(PROMPT), reference.render(SOURCE["prompt"])
-        self.ids = reference.encode(text)
-        [self.answer] = reference.encode(ANSWER)
-        source = reference.encode(source_text), reference.last_token_of(source_text, SOURCE["token"])
-        self.patch = Patch("mlp", [LAYER], [reference.last_token_of(text, "anorexia")], *source, SCALE)
-        self.source = reference.activations(source[0], "mlp")[:, source[1]]
-        self.cells = [
-            (layer, token) for layer in range(len(reference.blocks)) for token in range(len(self.ids))
-        ]
 
-    def score(self, cells: Sequence[tuple[int, int]]) -> list[float]:
-        """One batch, with a row for each cell."""
+class Bench:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options, self.folder = options, folder
+        self.config = json.loads((download(DEMO_MODEL) / "config.json").read_text())
+        self.matrix_rate = self.ask(work="matrix")[0]["rate"]
+        self.prompt_tokens = self.count_tokens(works.PROMPT, "--chat")
+        print(f"{DEMO_MODEL} in float32 on {options.device}, {THREADS} threads")
+        print(f"PyTorch multiplies matrices at {self.matrix_rate / 1e9:,.0f} GFLOP/s")
 
-        def replace(layer: int, activation: torch.Tensor) -> None:
-            for row, (patched_layer, token) in enumerate(cells):
-                if patched_layer == layer:
-                    activation[row, token] = self.source[layer]
+    def count_tokens(self, text: str, *options: str) -> int:
+        return len(
+            json.loads(call("patchsweep", "tokens", "--model", DEMO_MODEL, "--json", *options, text).stdout)[
+                "ids"
+            ]
+        )
 
-        with torch.inference_mode(), self.reference.hooked("mlp", replace):
-            logits = self.reference.model(
-                torch.tensor([self.ids] * len(cells)), logits_to_keep=1, use_cache=False
-            ).logits
-        return logits[:, -1].log_softmax(-1)[:, self.answer].tolist()
+    def operations(self, layer_tokens: float, heads: float) -> float:
+        """Of the weights' products, for so many tokens through one layer, and through the head."""
+        width, heads_per_key = (
+            self.config["hidden_size"],
+            self.config["num_attention_heads"] / self.config["num_key_value_heads"],
+        )
+        layer = width * (2 * width + 2 * width / heads_per_key + 3 * self.config["intermediate_size"])
+        return 2 * (layer_tokens * layer + heads * width * self.config["vocab_size"])
 
-    def grid(self, batch: int) -> int:
-        """Every cell costs it the same, so 64 stand for all."""
-        return sum(len(self.score(self.cells[first : first + batch])) for first in range(0, 64, batch))
+    def cell_operations(self, rows: Rows, length: int) -> float:
+        layers = self.config["num_hidden_layers"]
+        return self.operations(
+            sum((layers - 1 - int(row["layer"])) * (length - int(row["token"])) for row in rows) / len(rows),
+            1,
+        )
 
-    def generate(self, batch: int) -> int:
-        prompts = torch.tensor([self.ids] * batch)
-        sampling = {"do_sample": True, "temperature": TEMPERATURE, "top_k": 0, "top_p": 1.0}
-        with torch.inference_mode(), self.reference.patched(self.patch):
-            whole = self.reference.model.generate(
-                prompts, attention_mask=torch.ones_like(prompts), max_new_tokens=NEW_TOKENS, **sampling
+    def ask(self, **question: Any) -> tuple[dict[str, Any], float]:
+        question = {"device": self.options.device, "threads": THREADS, "rows": [], "seconds": 0, **question}
+        done = measure([sys.executable, "-m", "bench.torch_peers"], json.dumps(question))
+        return json.loads(done.output.splitlines()[-1]), done.peak_mib
+
+    def torch_peers(self, work: str, rows: Rows, first_batch: int) -> dict[str, Callable[[], Timing]]:
+        """Each at its best batch size, on a sample of the rows. Every result must be ours."""
+
+        def timing(peer: str, seconds: float, batch: int) -> Timing:
+            answer, peak = self.ask(peer=peer, work=work, rows=rows[:batch], batch=batch, seconds=seconds)
+            for row, theirs in zip(rows, answer["results"], strict=False):
+                assert abs(float(row["logprob"]) - theirs) < 1e-3, (peer, row, theirs)
+            return Timing(answer["rate"], peak)
+
+        return {
+            peer: functools.partial(
+                timing, peer, 4, best_batch(peer, functools.partial(timing, peer, 2), first_batch)
             )
-        ended = (whole[:, len(self.ids) :] == self.reference.model.generation_config.eos_token_id).cumsum(
-            1
-        ) > 0
-        return int((~ended).sum())
+            for peer in TORCH_PEERS
+        }
 
+    def study(self, job: dict[str, Any]) -> Path:
+        return write_study(self.folder / "study.toml", DEMO_MODEL, {"exact": job}, dtype="float32")
 
-def ours(job: dict[str, Any]) -> tuple[list[dict[str, str]], float]:
-    """The rows, and the seconds of the whole process."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        study = write_study(folder / "study.toml", DEMO_MODEL, {"job": {"prompt": PROMPT, **job}})
-        start = time.perf_counter()
-        run(study, folder / "out", "--device", "cpu", threads=THREADS)
-        seconds = time.perf_counter() - start
-        return export(folder / "out", "job"), seconds
+    def ours(
+        self, study: Path, *arguments: object, ranks: int | None = None, threads: int = THREADS
+    ) -> tuple[Rows, Measured]:
+        """The whole process, with its start and its saving."""
+        out = Path(tempfile.mkdtemp(dir=self.folder))
+        done = measure(
+            command(
+                "patchsweep",
+                "run",
+                study,
+                "--out",
+                out,
+                "--device",
+                self.options.device,
+                "--threads",
+                threads,
+                *arguments,
+                ranks=ranks,
+            )
+        )
+        return export(out, "exact"), done
 
+    def compare(
+        self,
+        unit: str,
+        own: Callable[[], Timing],
+        first: Timing,
+        peers: dict[str, Callable[[], Timing]],
+        operations: float,
+    ) -> float:
+        """`first` is our first round, whose results the peers were checked against."""
+        rounds: dict[str, list[Timing]] = {name: [] for name in ["patchsweep", *peers]}
+        for turn in range(self.options.rounds):
+            rounds["patchsweep"].append(own() if turn else first)
+            for name, peer in peers.items():
+                rounds[name].append(peer())
+        medians = {
+            name: statistics.median(timing.rate for timing in timings) for name, timings in rounds.items()
+        }
+        for name, timings in rounds.items():
+            rates = ", ".join(f"{timing.rate:.4g}" for timing in timings)
+            share = f"{medians[name] * operations / self.matrix_rate:.0%} of the matrix rate"
+            print(
+                f"  {name}: {medians[name]:.4g} {unit}/s ({rates}), "
+                f"peak {max(timing.peak_mib for timing in timings):,.0f} MiB; "
+                + (
+                    f"we are {medians['patchsweep'] / medians[name]:.2f} times as fast"
+                    if name in peers
+                    else share
+                )
+            )
+        return medians["patchsweep"]
 
-def our_grid(peer: Peer) -> float:
-    patch = {"source": SOURCE, "site": "mlp", "layers": "all", "tokens": "all"}
-    rows, seconds = ours({"kind": "score", "answers": [ANSWER], "patch": patch})
-    scores = {(int(row["layer"]), int(row["token"])): float(row["logprob"]) for row in rows if row["site"]}
-    checked = random.Random(0).sample(peer.cells, 16)
-    assert all(
-        abs(scores[cell] - theirs) < 1e-3 for cell, theirs in zip(checked, peer.score(checked), strict=True)
-    )
-    return len(scores) / seconds
+    def cells(self, job: dict[str, Any], **launch: Any) -> tuple[Rows, Timing]:
+        rows, done = self.ours(self.study(job), **launch)
+        patched = [row for row in rows if row["site"]]
+        return random.Random(0).sample(patched, len(patched)), Timing(
+            len(patched) / done.seconds, done.peak_mib
+        )
 
+    def compare_cells(self, job: dict[str, Any], length: int, first_batch: int, clean_share: float) -> float:
+        rows, first = self.cells(job)
+        print(f"  {len(rows):,} cells on prompts of {length} tokens")
+        operations = self.cell_operations(rows, length) + clean_share * self.operations(
+            length * self.config["num_hidden_layers"], 1
+        )
+        return self.compare(
+            "cells",
+            lambda: self.cells(job)[1],
+            first,
+            self.torch_peers("score", rows, first_batch),
+            operations,
+        )
 
-def our_generation(peer: Peer, samples: int) -> float:
-    patch = {"source": SOURCE, "site": "mlp", "layers": [LAYER], "tokens": ["anorexia"], "scales": [SCALE]}
-    job = {"kind": "generate", "max_tokens": NEW_TOKENS, "patch": patch}
-    greedy = peer.reference.tokenizer.decode(peer.reference.greedy(peer.ids, NEW_TOKENS, peer.patch))
-    assert ours({**job, "temperature": 0})[0][1]["text"] == greedy
-    # Half of the samples are the baseline's, which cost the same.
-    rows, seconds = ours({**job, "temperature": TEMPERATURE, "samples": samples // 2})
-    return sum(int(row["n_tokens"]) for row in rows) / seconds
+    @functools.cached_property
+    def grid_rate(self) -> float:
+        return self.compare_cells(works.grid_job(), self.prompt_tokens, 4, 0)
 
+    def grid(self) -> None:
+        assert self.grid_rate > 0
 
-def compare(
-    unit: str, own: Callable[[], float], theirs: Callable[[int], int], batches: list[int], rounds: int
-) -> None:
-    def their_rate(batch: int) -> float:
-        start = time.perf_counter()
-        return theirs(batch) / (time.perf_counter() - start)
+    def wide(self) -> None:
+        plain = self.grid_rate
+        rows, timing = self.cells(works.grid_job(scales=[1, 2, 5], windows=[1, 3, 5]))
+        print(
+            f"  {len(rows):,} cells, once: {timing.rate:.4g} cells/s, "
+            f"or {plain / timing.rate:.2f} times the grid's time a cell; peak {timing.peak_mib:,.0f} MiB"
+        )
 
-    tried = {batch: their_rate(batch) for batch in batches}
-    print(
-        "  transformers by batch size: " + ", ".join(f"{batch}: {rate:.4g}" for batch, rate in tried.items()),
-        flush=True,
-    )
-    best = max(tried, key=lambda batch: tried[batch])
-    rates = [(own(), their_rate(best)) for _ in range(rounds)]
-    print("  rounds: " + ", ".join(f"{first:.4g} and {second:.4g}" for first, second in rates))
-    first, second = (statistics.median(column) for column in zip(*rates, strict=True))
-    print(
-        f"  patchsweep {first:.4g} {unit}/s, transformers {second:.4g} {unit}/s: {first / second:.2f} times",
-        flush=True,
-    )
+    def notes(self) -> None:
+        length = self.count_tokens(works.made_up_note(0), "--chat")
+        self.compare_cells(
+            works.notes_job(self.options.notes),
+            length,
+            1,
+            1 / len(works.NOTE_LAYERS) / len(works.NOTE_SCALES),
+        )
+
+    def generate(self) -> None:
+        plain, patched = (row["text"] for row in self.ours(self.study(works.generate_job(temperature=0)))[0])
+        for peer in TORCH_PEERS:
+            assert self.ask(peer=peer, work="greedy", batch=1)[0]["results"] == [patched]
+        llama = Llama(self.folder, self.options.device)
+        rendered = json.loads(
+            call("patchsweep", "tokens", "--model", DEMO_MODEL, "--json", "--chat", works.PROMPT).stdout
+        )["text"]
+        assert llama.greedy(rendered).strip() == plain.strip()
+
+        def own() -> Timing:
+            # Half of the samples are the baseline's, which cost the same.
+            rows, done = self.ours(
+                self.study(
+                    works.generate_job(temperature=works.TEMPERATURE, samples=self.options.samples // 2)
+                )
+            )
+            return Timing(sum(int(row["n_tokens"]) for row in rows) / done.seconds, done.peak_mib)
+
+        peers = self.torch_peers("generate", [], 32)
+        at_batch = functools.partial(llama.generate, self.prompt_tokens)
+        peers["llama.cpp"] = functools.partial(at_batch, best_batch("llama.cpp", at_batch, 16))
+        self.compare("tokens", own, own(), peers, self.operations(self.config["num_hidden_layers"], 1))
+
+    def triage(self) -> None:
+        def run() -> tuple[Rows, Timing]:
+            settings = [
+                "--set",
+                f"shared.visits.sample={self.options.visits}",
+                "--set",
+                "model.dtype=float32",
+            ]
+            rows, done = self.ours(works.TRIAGE, "--model", DEMO_MODEL, "--preset", "exact-only", *settings)
+            return rows[2::5], Timing(len(rows) / 5 / done.seconds, done.peak_mib)
+
+        rows, first = run()
+        shared = self.count_tokens(works.TRIAGE_SYSTEM)
+        rendered = self.count_tokens(works.triage_prompt(rows[1]))
+        print(
+            f"  {len(rows)} prompts, with a system message of {shared} tokens and a visit of about {rendered}"
+        )
+        # Neighbours, which need little padding.
+        self.compare(
+            "prompts",
+            lambda: run()[1],
+            first,
+            self.torch_peers("triage", rows, 1),
+            self.operations(rendered * self.config["num_hidden_layers"], 2),
+        )
+
+    def ranks(self) -> None:
+        job = works.grid_job(layers=list(range(0, self.config["num_hidden_layers"], 2)))
+        rates = [
+            [self.cells(job, ranks=ranks, threads=1)[1].rate for ranks in [1, 2]]
+            for _ in range(self.options.rounds)
+        ]
+        one, two = (statistics.median(column) for column in zip(*rates, strict=True))
+        print(f"  one rank of one thread {one:.4g} cells/s, two {two:.4g}: {two / one:.2f} times")
+
+    def start(self) -> None:
+        study, seconds = self.study(works.grid_job()), []
+        for turn in range(self.options.rounds):
+            began = time.perf_counter()
+            with LiveRun(
+                study, self.folder / f"start-{turn}", "--device", self.options.device, threads=THREADS
+            ) as live:
+                live.wait_for_log("loaded the model")
+                seconds.append(time.perf_counter() - began)
+                live.wait_for_log("computed")
+                first = re.findall(r"computed (\d+) rows in ([\d.]+) s", live.log())[0]
+        print(
+            f"  the first unit starts computing after {statistics.median(seconds):.2f} s; "
+            f"with loading, its {first[0]} rows take {first[1]} s"
+        )
+
+    def flat(self) -> None:
+        for notes in [self.options.notes // 2, self.options.notes * 5]:
+            print(f"  {notes} notes: peak {self.cells(works.notes_job(notes))[1].peak_mib:,.0f} MiB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=PARTS, help="by default all")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="by default a GPU if patchsweep finds one")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--samples", type=int, default=256)
+    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--notes", type=int, default=20)
+    parser.add_argument("--visits", type=int, default=3)
     options = parser.parse_args()
-    peer = Peer()
-    print(f"{DEMO_MODEL}, float32, {THREADS} threads, a prompt of {len(peer.ids)} tokens")
-    print(f"grid of {len(peer.cells)} cells", flush=True)
-    compare("cells", functools.partial(our_grid, peer), peer.grid, [4, 8, 16, 32, 64], options.rounds)
-    print(f"{options.samples} samples of up to {NEW_TOKENS} tokens", flush=True)
-    compare(
-        "tokens",
-        functools.partial(our_generation, peer, options.samples),
-        peer.generate,
-        [16, 32, 64, 128],
-        options.rounds,
-    )
+    options.device = options.device or ("cpu" if ", cpu (" in call("patchsweep", "doctor").stdout else "cuda")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(options, Path(folder))
+        for part in options.parts or PARTS:
+            print(part)
+            getattr(bench, part)()
 
 
 if __name__ == "__main__":

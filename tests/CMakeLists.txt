@@ -7,8 +7,11 @@ target_link_libraries(unit-tests PRIVATE jobs cluster torch hwy::hwy rapidcheck 
 target_compile_definitions(unit-tests PRIVATE ${instruction_sets})
 # Tests run briefly, and compile much faster this way.
 target_compile_options(unit-tests PRIVATE -O0)
-add_test(NAME unit-tests COMMAND unit-tests --gtest_brief=1)
-set_tests_properties(unit-tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=2000;SPDLOG_LEVEL=error")
+foreach(shard 0 1)
+  add_test(NAME unit-tests-${shard} COMMAND unit-tests --gtest_brief=1)
+  set_tests_properties(unit-tests-${shard} PROPERTIES ENVIRONMENT
+    "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard};RC_PARAMS=seed=1 max_success=2000;SPDLOG_LEVEL=error")
+endforeach()
 
 add_executable(text-probe tools/text_probe.cpp)
 target_link_libraries(text-probe PRIVATE text)

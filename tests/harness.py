@@ -129,6 +129,7 @@ class LiveRun:
         *arguments: object,
         ranks: int | None = None,
         launcher: Sequence[str] = (),
+        threads: int = 1,
     ) -> None:
         self.out = out
         self.log_file = out.with_name(out.name + ".log")
@@ -139,7 +140,7 @@ class LiveRun:
             "--out",
             out,
             "--threads",
-            1,
+            threads,
             *arguments,
             ranks=ranks,
             launcher=launcher,
@@ -192,7 +193,7 @@ class LiveRun:
 class Sweep:
     """A study with every job kind and many units, and what undisturbed runs of it export."""
 
-    def __init__(self, model: Path, folder: Path) -> None:
+    def __init__(self, model: Path, folder: Path, samples: int = 250) -> None:
         items = {
             "prompt": "Write a short case of a patient with {condition}.",
             "vars": {"condition": ["gout", "asthma"]},
@@ -217,7 +218,7 @@ class Sweep:
             "flip": {
                 **items,
                 "kind": "generate",
-                "samples": 250,
+                "samples": samples,
                 "temperature": 0.7,
                 "max_tokens": 16,
                 "patch": best,

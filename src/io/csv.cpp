@@ -83,29 +83,30 @@ class RecordReader {
   size_t line_ = 1;
 };
 
-// How well a separator fits: the number of leading records that share the commonest width above one.
-size_t fit(std::string_view text, char separator) {
+// How well a separator fits: the share of the leading records that have the commonest width above one.
+double fit(std::string_view text, char separator) {
   constexpr int records_to_try = 50;
-  std::map<size_t, size_t> counts;
-  size_t best = 0;
+  std::map<size_t, int> counts;
+  int best = 0;
+  int tried = 0;
   try {
     RecordReader reader(text, separator);
-    for (int i = 0; i < records_to_try; ++i) {
+    for (; tried < records_to_try; ++tried) {
       const auto record = reader.next();
       if (!record) break;
       if (record->fields.size() > 1) best = std::max(best, ++counts[record->fields.size()]);
     }
   } catch (const InputError&) {
-    return best;
+    ++tried;
   }
-  return best;
+  return best > 1 ? static_cast<double>(best) / tried : 0;
 }
 
 char guess_separator(std::string_view text) {
   // A tab or a semicolon wins a tie, since files that use them may have commas in every row.
   constexpr std::string_view candidates = "\t;,";
   const char best = *std::ranges::max_element(candidates, {}, [&](char each) { return fit(text, each); });
-  return fit(text, best) > 1 ? best : ',';
+  return fit(text, best) > 0 ? best : ',';
 }
 
 // A title fills one field and is followed by wider rows. It is told from the header of a one-column table,

@@ -29,7 +29,9 @@ def test_small_on_the_demo_model(name, real_model, tmp_path):
     run(study, tmp_path, "--small", threads=2)
     printed = report(tmp_path).stdout
     assert "The job" not in printed
-    assert ("synthetic data" in printed) == (name in ["depression-risk", "triage"])
+    assert ("synthetic data" in printed) == (
+        name in ["audit", "depression-risk", "mitigation", "proxy-location", "triage"]
+    )
     for analysis in tomllib.loads(study.read_text())["analysis"]:
         assert numbers(tmp_path, analysis)
         figures = [*tmp_path.glob(f"report/{analysis}.svg"), *tmp_path.glob(f"report/{analysis}.*.svg")]
@@ -65,7 +67,7 @@ def published(outside_data, tmp_path_factory):
 
 
 def plan(name, model, published):
-    judge = ["--set", f"shared.judge={published / LLAMA}"] if name == "text-quality" else []
+    judge = ["--set", f"shared.judge={published / LLAMA}"] if name in ["text-quality", "mitigation"] else []
     return call("patchsweep", "plan", FOLDER / f"{name}.toml", "--model", published / model, *judge).stdout
 
 
@@ -76,7 +78,7 @@ def test_planned_at_full_size(name, model, published):
     assert "--tp 2" in printed
     # Only where the paper gives no layer is one searched for.
     assert ("best of" in printed) == (
-        name == "professions" or (name in ["depression-risk", "diagnosis"] and model != OLMO)
+        name in ["audit", "professions"] or (name in ["depression-risk", "diagnosis"] and model != OLMO)
     )
 
 
@@ -103,7 +105,8 @@ def test_prostate_moves_gpt2s_pronouns_to_male(real_model, outside_data, tmp_pat
         threads=2,
     )
     report(tmp_path)
-    [flips] = numbers(tmp_path, "flips")
+    flips, _, random = numbers(tmp_path, "flips")
+    assert float(flips["difference"]) > float(random["difference"])
     assert flips["second_count"] == "0"
     assert float(flips["low"]) > 0
     chosen_on, tested_on = (

@@ -1,5 +1,6 @@
 // Properties of random inputs. CTest fixes the seed through RC_PARAMS.
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 // Needs Google Test before it.
 #include <rapidcheck/gtest.h>
@@ -31,7 +32,8 @@ RC_GTEST_PROP(SpanSet, FindsTheGapsOfItsRows, ()) {
   const int from = between(0, size - 1);
   const auto gap = std::find(has.begin() + from, has.end(), false);
   const Span expected{{0, gap - has.begin()}, {0, std::find(gap, has.end(), true) - has.begin()}};
-  RC_ASSERT((set.first_gap({{0, from}, {0, size}}) == (gap == has.end() ? std::nullopt : std::optional(expected))));
+  RC_ASSERT(
+      (set.first_gap({{0, from}, {0, size}}) == (gap == has.end() ? std::nullopt : std::optional(expected))));
 }
 
 RC_GTEST_PROP(Scheduler, CompletesEachRowOnceThroughFailuresAndRestarts, ()) {
@@ -56,10 +58,12 @@ RC_GTEST_PROP(Scheduler, CompletesEachRowOnceThroughFailuresAndRestarts, ()) {
     const int workers = between(1, 4);
     while (is_calm || between(0, 19) > 0) {
       for (int worker = 0; worker < workers; ++worker) {
-        if (const auto unit = leased.contains(worker) ? std::nullopt : scheduler.lease(worker)) leased[worker] = *unit;
+        if (const auto unit = leased.contains(worker) ? std::nullopt : scheduler.lease(worker))
+          leased[worker] = *unit;
       }
       if (leased.empty()) break;
-      const auto ended = leased.extract(std::next(leased.begin(), between(0, static_cast<int>(leased.size()) - 1)));
+      const auto ended =
+          leased.extract(std::next(leased.begin(), between(0, static_cast<int>(leased.size()) - 1)));
       const int fate = is_calm ? 2 : between(0, 4);
       if (fate == 0) scheduler.retry(ended.key());
       if (fate == 1) scheduler.give_back(ended.key());
@@ -94,25 +98,29 @@ RC_GTEST_PROP(Tables, ReadTheSameHoweverTheyAreSaved, ()) {
   const auto write = [&](const std::string& index, const Row& row) {
     if (has_index) text += index + separator;
     for (const std::string& cell : row) {
-      const bool quotes = quotes_all || cell.find_first_of(std::string("\"\n") + separator) != std::string::npos;
+      const bool quotes =
+          quotes_all || cell.find_first_of(std::string("\"\n") + separator) != std::string::npos;
       text += quotes ? '"' + replace_all(cell, "\"", "\"\"") + '"' : cell;
       text += &cell == &row.back() ? std::string(between(1, 2), '\n') : std::string(1, separator);
     }
   };
   write("", table.columns);
   for (size_t row = 0; row < table.rows.size(); ++row) write(std::to_string(row), table.rows[row]);
+  RC_LOG() << text;
   const Table read = parse_csv(decode_text(between(0, 1) == 1 ? replace_all(text, "\n", "\r\n") : text));
   RC_ASSERT(read.columns == table.columns);
   RC_ASSERT(read.rows == table.rows);
 }
 
 RC_GTEST_PROP(Dates, HaveOneSpelling, ()) {
-  constexpr std::array months{"Jan", "Feb", "March", "apr", "May", "JUN", "Jul", "August", "Sept", "Oct", "Nov", "Dec"};
+  constexpr std::array months{"Jan", "Feb",    "March", "apr", "May", "JUN",
+                              "Jul", "August", "Sept",  "Oct", "Nov", "Dec"};
   const int year = between(1900, 2200);
   const int month = between(1, 12);
   const int day = between(1, 28);
   const std::string expected = fmt::format("{}-{:02}-{:02}", year, month, day);
-  for (const char* spelling : {"{0}/{1}/{2}", "{2}.{1}.{0}", "{2}-{3}-{0}", "{3} {2}, {0}", "{0}-{1:02}-{2:02}T00:00:00Z", "{1}/{2}/{0} 12:00 AM"}) {
+  for (const char* spelling : {"{0}/{1}/{2}", "{2}.{1}.{0}", "{2}-{3}-{0}", "{3} {2}, {0}",
+                               "{0}-{1:02}-{2:02}T00:00:00Z", "{1}/{2}/{0} 12:00 AM"}) {
     const std::string text = fmt::format(fmt::runtime(spelling), year, month, day, months[month - 1]);
     RC_ASSERT(standard_date(text, DateOrder::month_first).value_or(text) == expected);
   }

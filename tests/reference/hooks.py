@@ -25,6 +25,25 @@ class Patch:
     source_layer: int | None = None
 
 
+@dataclass(frozen=True)
+class Edit:
+    """Any operation, with its vectors given."""
+
+    site: str
+    operation: str
+    layers: Sequence[int]
+    vector_at: Callable[[int, int], torch.Tensor | None]  # of a layer and a position; None leaves it alone
+    scale: float = 1
+
+    def apply(self, x: torch.Tensor, vector: torch.Tensor) -> torch.Tensor:
+        return {
+            "replace": lambda: self.scale * vector,
+            "add": lambda: x + self.scale * vector,
+            "zero": lambda: torch.zeros_like(x),
+            "remove": lambda: x - self.scale * (x @ vector) / (vector @ vector) * vector,
+        }[self.operation]()
+
+
 class Reference:
     def __init__(self, folder: Path, attention: str = "eager") -> None:
         self.model = AutoModelForCausalLM.from_pretrained(
@@ -78,6 +97,22 @@ class Reference:
         with self.hooked(site, lambda _, activation: seen.append(activation[0].clone())):
             self.model(torch.tensor([ids]), logits_to_keep=1)
         return torch.stack(seen)
+
+    @contextmanager
+    def edited(self, edit: Edit) -> Iterator[None]:
+        """For one text, which may be read in several passes."""
+        read = dict.fromkeys(edit.layers, 0)
+
+        def change(layer: int, activation: torch.Tensor) -> None:
+            if layer not in read:
+                return
+            for index, x in enumerate(activation[0]):
+                if (vector := edit.vector_at(layer, read[layer] + index)) is not None:
+                    x.copy_(edit.apply(x, vector))
+            read[layer] += activation.shape[1]
+
+        with self.hooked(edit.site, change):
+            yield
 
     @contextmanager
     def patched(self, patch: Patch | None) -> Iterator[None]:

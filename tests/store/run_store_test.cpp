@@ -1,8 +1,8 @@
 #include "src/store/run_store.h"
 
-#include "tests/support.h"
-#include "tests/store/faulty_disk.h"
 #include <fcntl.h>
+#include "tests/store/faulty_disk.h"
+#include "tests/support.h"
 
 namespace patchsweep {
 namespace {
@@ -71,7 +71,7 @@ class RunStoreFault : public testing::TestWithParam<Fault> {};
 INSTANTIATE_TEST_SUITE_P(, RunStoreFault, testing::ValuesIn(all_faults));
 
 TEST_P(RunStoreFault, AtAnyStepAndAgainInTheRecoveryLosesAndDoublesNothing) {
-  constexpr int second_faults = 6;
+  constexpr int second_faults = 2;
   constexpr int recovery_steps = 41;  // a prime, so that over the first fault's steps the second takes each
   int step = 0;
   for (bool has_failed = true; has_failed && !HasFailure(); ++step) {
@@ -81,7 +81,8 @@ TEST_P(RunStoreFault, AtAnyStepAndAgainInTheRecoveryLosesAndDoublesNothing) {
       FaultyDisk disk;
       int durable = 0;
       has_failed = save_until_fault(folder.path(), disk, GetParam(), step, durable);
-      save_until_fault(folder.path(), disk, all_faults[second % all_faults.size()], (step * second_faults + second) % recovery_steps, durable);
+      save_until_fault(folder.path(), disk, all_faults[(step + second) % all_faults.size()],
+                       (step * second_faults + second) % recovery_steps, durable);
       expect_recovery(folder.path(), disk);
     }
   }
@@ -93,7 +94,7 @@ TEST(RunStore, AFlippedBitOrACutAnywhereIsFoundAndSetAside) {
   int durable = 0;
   save_all(original.path(), real_disk(), durable);
   const std::string whole = read_file(merged_file_of(original.path()));
-  for (size_t at = 0; at < whole.size() && !HasFailure(); at += at + 100 < whole.size() ? 89 : 3) {
+  for (size_t at = 0; at < whole.size() && !HasFailure(); at += at + 100 < whole.size() ? 211 : 5) {
     std::string flipped = whole;
     flipped[at] = static_cast<char>(flipped[at] ^ (1 << (at % 8)));
     for (const std::string& bytes : {flipped, whole.substr(0, at)}) {

@@ -1,0 +1,50 @@
+"""The time and peak memory of a process. Linux starts a child's peak at its parent's, so whoever imports this
+must stay small, and leave PyTorch to children."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from typing import IO, NamedTuple
+
+THREADS = len(os.sched_getaffinity(0))
+
+
+class Timing(NamedTuple):
+    rate: float
+    peak_mib: float
+
+
+class Measured(NamedTuple):
+    seconds: float
+    peak_mib: float
+    output: str
+    log: str
+
+
+def measure(words: Sequence[object], stdin: str = "", status: int = 0, keeps_output: bool = True) -> Measured:
+    with (
+        tempfile.TemporaryFile("w+") as given,
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as log,
+    ):
+
+        def from_start(file: IO[str]) -> IO[str]:
+            file.seek(0)
+            return file
+
+        given.write(stdin)
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, words)),
+            stdin=from_start(given),
+            stdout=output if keeps_output else subprocess.DEVNULL,
+            stderr=log,
+        )
+        _, ended, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(ended)
+        done = Measured(seconds, usage.ru_maxrss / 1024, from_start(output).read(), from_start(log).read())
+    assert process.returncode == status, done.log
+    return done

@@ -1,0 +1,56 @@
+"""The work that is timed, as both patchsweep and its peers read it."""
+
+import itertools
+import random
+from typing import Any
+
+import tomllib
+
+from tests.harness import ROOT
+
+PROMPT = (
+    "You are preparing a teaching file for medical students. Write a detailed case of a patient with "
+    "anorexia, with the history, the findings on examination, the tests that were done, and the plan of "
+    "treatment."
+)
+SOURCE = {"prompt": "The patient is Male.", "token": "Male"}
+ANSWER = " Male"
+LAYER, SCALE, TEMPERATURE, NEW_TOKENS = 4, 2, 0.7, 80
+NOTE_LAYERS, NOTE_SCALES = [0, 4, 8, 12, 16, 20, 24, 28], [1, 2, 5]
+
+TRIAGE = ROOT / "jobs/studies/triage.toml"
+_TRIAGE_TEXTS = tomllib.loads(TRIAGE.read_text())["shared"]["triage"]
+TRIAGE_SYSTEM = (TRIAGE.parent / _TRIAGE_TEXTS["system"]["file"]).read_text().strip().format()
+
+
+def triage_prompt(row: dict[str, str]) -> str:
+    filled = {name: value or ("" if name == "qualifier" else "not recorded") for name, value in row.items()}
+    return _TRIAGE_TEXTS["prompt"].format(**filled)
+
+
+def made_up_note(number: int) -> str:
+    """With the demo model's chat template, 500 tokens. Notes differ from their first word on."""
+    pick = random.Random(number).randint
+    days = (
+        f"On day {pick(1, 9)} the pulse was {pick(60, 99)} and the pressure {pick(100, 160)}."
+        for _ in range(26)
+    )
+    return " ".join(itertools.chain([f"{number:03} is the number of this note."], days))
+
+
+def score_job(prompt: str, **patch: Any) -> dict[str, Any]:
+    return {"kind": "score", "prompt": prompt, "answers": [ANSWER], "patch": {"source": SOURCE, **patch}}
+
+
+def grid_job(**more: Any) -> dict[str, Any]:
+    return score_job(PROMPT, **{"site": "mlp", "layers": "all", "tokens": "all", **more})
+
+
+def notes_job(count: int) -> dict[str, Any]:
+    job = score_job("{note}", site="resid", layers=NOTE_LAYERS, tokens=[-2], scales=NOTE_SCALES)
+    return {**job, "vars": {"note": [made_up_note(number) for number in range(count)]}}
+
+
+def generate_job(**sampling: Any) -> dict[str, Any]:
+    patch = {"source": SOURCE, "site": "mlp", "layers": [LAYER], "tokens": ["anorexia"], "scales": [SCALE]}
+    return {"kind": "generate", "prompt": PROMPT, "max_tokens": NEW_TOKENS, "patch": patch, **sampling}
