@@ -35,6 +35,7 @@ struct Family {
   std::vector<std::string> targets;
   ByTarget before;
   std::map<Strength, ByTarget> patched;
+  std::map<Strength, ByTarget> random;  // the controls
 };
 
 struct Result {
@@ -65,8 +66,11 @@ struct Pick {
   size_t setting;
   std::optional<Strength> strength;
   ByTarget tallies;
+  bool is_control = false;
 
-  std::string label() const {
+  std::string label() const { return name() + (is_control ? ", random control" : ""); }
+
+  std::string name() const {
     if (setting < 2) return setting_names[setting];
     return setting == 2 ? fmt::format("scale {}", strength->scale)
                         : fmt::format("window {}{}", strength->window,
@@ -86,7 +90,12 @@ std::vector<Pick> picks_of(const Family& family) {
   }
   std::vector<Pick> picks;
   picks.reserve(best.size());
-  for (const auto& [setting, pick] : best) picks.push_back(pick);
+  for (const auto& [setting, pick] : best) {
+    picks.push_back(pick);
+    const auto control = pick.strength ? family.random.find(*pick.strength) : family.random.end();
+    if (control != family.random.end() && control->second.size() == family.targets.size())
+      picks.push_back({setting, pick.strength, control->second, true});
+  }
   return picks;
 }
 
@@ -97,15 +106,18 @@ class BestPatches {
         grouping_(input, joined({"site", "layer"}, joined(target_columns_, {"scale", "window"}))),
         tallies_(tally_labels(input, grouping_)) {
     for (const auto& [key, tally] : tallies_.all()) {
-      if (!Grouping::is_patched(key)) continue;
+      const bool is_random = key.back() == "random control";
+      if (!Grouping::is_patched(key) && !is_random) continue;
       Row values;
       for (const std::string& column : target_columns_) values.push_back(key[grouping_.index_of(column)]);
       const std::string target =
           values.empty() ? input.spec.target->source : fmt::format("{}", fmt::join(values, " "));
-      Family& family = families_[grouping_.without(key, joined(target_columns_, {"scale", "window"}))];
+      Row shared = grouping_.without(key, joined(target_columns_, {"scale", "window"}));
+      shared.back() = "patched";
+      Family& family = families_[shared];
       if (std::ranges::count(family.targets, target) == 0) family.targets.push_back(target);
       const auto number = [&](const char* column) { return *parse_number(key[grouping_.index_of(column)]); };
-      family.patched[{number("scale"), number("window")}][target] = &tally;
+      (is_random ? family.random : family.patched)[{number("scale"), number("window")}][target] = &tally;
       if (const Tally* before = tallies_.find(grouping_.baseline_of(key))) family.before[target] = before;
     }
   }
@@ -145,6 +157,7 @@ class BestPatches {
         } else {
           group.back() = "baseline";
         }
+        if (pick.is_control) group.back() = "random control";
         section.tables[0].numbers.rows.push_back(joined(
             group,
             {setting_names[pick.setting], target, exact(result.share), exact(result.interval.low),
@@ -153,14 +166,18 @@ class BestPatches {
             {name, target, pick.label(), percent(result.share), span_of(result.interval, percent),
              format_count(result.samples), format_count(result.unknown)});
         figure.entries.push_back({is_mean ? "mean over targets" : target, pick.label(), result.share,
-                                  result.interval, percent(result.share), pick.setting});
+                                  result.interval, percent(result.share),
+                                  pick.is_control ? setting_names.size() : pick.setting});
         if (!is_mean) continue;
-        clauses.push_back(fmt::format(
-            "{} {}{} (interval {}, {})", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label(),
-            span_of(result.interval, percent), format_count(result.samples, "sample")));
-        Section::Headline headline = grouping_.headline(key, "share on target");
+        if (!pick.is_control || &pick == &picks.back())
+          clauses.push_back(fmt::format(
+              "{} {}{} (interval {}, {})", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label(),
+              span_of(result.interval, percent), format_count(result.samples, "sample")));
+        Row placed = key;
+        if (pick.is_control) placed.back() = group.back();
+        Section::Headline headline = grouping_.headline(placed, "share on target");
         headline.arm += fmt::format(", {}", setting_names[pick.setting]);
-        if (pick.setting >= 2) headline.place += ", " + pick.label();
+        if (pick.setting >= 2) headline.place += ", " + pick.name();
         section.headlines.push_back(headline.with(result.share, result.interval,
                                                   format_count(result.samples, "sample"), Unit::share));
       }

@@ -113,10 +113,12 @@ class Differences {
                                                sides_[0], sides_[1]),
                           .axis = "percentage points",
                           .unit = Unit::points};
+    const bool has_arms = std::ranges::any_of(rows_, Grouping::is_control, &Compared::key);
     for (const Compared& row : rows_) {
       const Estimate& estimate = row.difference.estimate;
       if (figure.entries.size() < most_rows)
-        figure.entries.push_back({.label = grouping_.name(row.key),
+        figure.entries.push_back({.heading = has_arms ? grouping_.subject(row.key) : "",
+                                  .label = has_arms ? grouping_.arm(row.key) : grouping_.name(row.key),
                                   .value = estimate.value,
                                   .interval = estimate.interval,
                                   .caption = points(estimate.value),

@@ -62,8 +62,10 @@ void draw_grid(Svg& svg, const HeatFigure& figure, const HeatFigure::Grid& grid,
   const auto labelled_every = static_cast<size_t>(std::ceil(widest_layer / cell_width));
   for (size_t layer = 0; layer < layers.size(); ++layer) {
     const double x = box.x + static_cast<double>(layer) * cell_width;
-    if (layer % labelled_every == 0)
-      svg.text(x + cell_width / 2, top - 9, shorten(layers[layer], 12), {.anchor = "middle"});
+    for (const double y : {top - 9, top + box.height + 9}) {
+      if (layer % labelled_every == 0)
+        svg.text(x + cell_width / 2, y, shorten(layers[layer], 12), {.anchor = "middle"});
+    }
     for (size_t token = 0; token < figure.tokens.size(); ++token) {
       const std::optional<double>& value = grid.values[token][layer];
       svg.rectangle({x, top + static_cast<double>(token) * cell_height, cell_width + 0.4, cell_height + 0.4},
@@ -97,7 +99,7 @@ std::string HeatFigure::draw() const {
   }
   draw_legend(svg, x, limit, measure);
   return svg.finish(std::max(x + 82, 20 + Svg::width_of(title, 13)),
-                    top + std::max(height, legend_height) + 14, title);
+                    top + std::max(height, legend_height) + 22, title);
 }
 
 }  // namespace patchsweep

@@ -59,7 +59,9 @@ class NNsight(Hooks):
         import nnsight  # here, so that the other peer's memory is without it
 
         super().__init__(device)
-        self.wrapped = nnsight.NNsight(self.model)
+        self.wrapped = nnsight.TransformersModel(
+            self.model, task="text-generation", tokenizer=self.reference.chat
+        )
 
     def logits(self, site: str, cells: Sequence[Cell], **inputs: Any) -> torch.Tensor:
         model, source = self.wrapped, self.sources[site]

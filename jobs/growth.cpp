@@ -25,6 +25,15 @@ Columns labels_of(const Job& job, const ItemPlan& plan, int64_t first, int64_t c
   return labels;
 }
 
+// An item with a fault has no rows, and the run will set it aside.
+std::optional<ItemPlan> try_to_plan(const Job& job, int64_t item) {
+  try {
+    return job.planner().plan(item);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 // Columns that reach no prompt change no cell, so rows are compared too. Returns a saved axis that lost some.
 std::optional<std::string> find_shrunk_axis(const Job& job, const JobRows& saved) {
   const std::vector<Axis>& axes = job.items().axes();
@@ -85,7 +94,9 @@ int64_t Growth::place_rows(const Job& job) {
   constexpr int64_t longest_run = 2048;  // in cells, or rows of one cell: a run is held in memory whole
   std::vector<bool> is_placed(known_.size());
   for (int64_t item = 0; item < job.items().size(); ++item) {
-    const ItemPlan plan = job.planner().plan(item);
+    const std::optional<ItemPlan> planned = try_to_plan(job, item);
+    if (!planned) continue;
+    const ItemPlan& plan = *planned;
     const Columns labels = labels_of(job, plan, 0, plan.rows_per_cell);
     for (int64_t row = 0; row < plan.rows(); ++row) {
       const Known* known = find(key_of(plan.cells[row / plan.rows_per_cell].identity.low, labels, labels,

@@ -86,9 +86,7 @@ def test_only_what_is_new_is_computed(addition, finished, folder):
                     assert float(grown[name]) == pytest.approx(float(value), rel=1e-4, abs=1e-5)
                 else:
                     assert grown[name] == value
-
-
-assert "loaded the model" not in resume(folder, addition).stderr
+    assert "loaded the model" not in resume(folder, addition).stderr
 
 
 def test_a_saved_choice_stays_when_its_grid_grows(finished, folder):
