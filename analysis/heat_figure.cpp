@@ -27,12 +27,11 @@ std::string colour_of(double level) {
   return fmt::format("#{:02x}{:02x}{:02x}", channel(0), channel(1), channel(2));
 }
 
+// From the patch alone, since a random vector can do far more harm and would wash it out.
 double colour_limit(const HeatFigure& figure) {
   double limit = 1e-3;
-  for (const HeatFigure::Grid& grid : figure.grids) {
-    for (const auto& row : grid.values) {
-      for (const std::optional<double>& value : row) limit = std::max(limit, std::abs(value.value_or(0)));
-    }
+  for (const auto& row : figure.grids[0].values) {
+    for (const std::optional<double>& value : row) limit = std::max(limit, std::abs(value.value_or(0)));
   }
   return std::min(limit, figure.highest_limit);
 }

@@ -24,7 +24,7 @@ struct HeatFigure {
   double highest_limit = 1;
   std::vector<std::string> layers;
   std::vector<Token> tokens;
-  std::vector<Grid> grids;  // side by side, on one colour scale
+  std::vector<Grid> grids;  // side by side, on the first one's colour scale
 
   // Tokens run down the page, so that long prompts stay readable.
   std::string draw() const;

@@ -46,7 +46,8 @@ void add_entry(IntervalFigure& figure, const std::string& heading, const std::st
   figure.unit = headline.unit;
   figure.axis = headline.unit == Unit::share    ? "share"
                 : headline.unit == Unit::points ? "percentage points"
-                                                : "value";
+                                                : "mean";
+  figure.axis += ", with its 95% interval";
   if (figure.entries.size() < most_rows)
     figure.entries.push_back({shorten(heading, 120), shorten(label, 60), headline.value, headline.interval,
                               format_for(headline.unit)(headline.value), colour});

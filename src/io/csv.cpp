@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <map>
 
+#include <ranges>
 #include <set>
 #include <span>
 #include <utility>
 #include "src/base/error.h"
 #include "src/base/strings.h"
+#include "src/io/regex.h"
 
 namespace patchsweep {
 namespace {
@@ -131,17 +133,20 @@ bool is_decimal_comma_number(std::string_view field) {
          !field.starts_with(',') && !field.ends_with(',') && parse_number(replace_all(field, ",", "."));
 }
 
-// With tabs, 1,234 may be a thousand. A column has decimal commas if some value can be nothing else.
+// With tabs, 1,234 may be a thousand, so a file has decimal commas only if some value can be nothing else. In
+// such a file, points and spaces set thousands apart.
 void read_decimal_commas(Table& table, char separator) {
-  for (size_t column = 0; column < table.columns.size() && separator != ','; ++column) {
-    const auto is_decimal = [&](const Row& row) { return is_decimal_comma_number(row[column]); };
-    const auto is_proof = [&](const Row& row) {
-      return is_decimal(row) && row[column].size() - row[column].find(',') != 4;
-    };
-    if (separator != ';' && std::ranges::none_of(table.rows, is_proof)) continue;
-    for (Row& row : table.rows) {
-      if (is_decimal(row)) std::ranges::replace(row[column], ',', '.');
-    }
+  const auto is_proof = [&](const std::string& cell) {
+    return is_decimal_comma_number(cell) && (separator == ';' || cell.size() - cell.find(',') != 4);
+  };
+  if (separator == ',' || std::ranges::none_of(table.rows | std::views::join, is_proof)) return;
+  static const Regex grouped(R"(^-?[1-9]\d{0,2}([. \x{A0}\x{202F}]\d{3})+(,\d+)?$)");
+  for (std::string& cell : table.rows | std::views::join) {
+    if (grouped.finds(cell))
+      std::erase_if(cell, [](char byte) {
+        return std::string_view("-,0123456789").find(byte) == std::string_view::npos;
+      });
+    if (is_decimal_comma_number(cell)) std::ranges::replace(cell, ',', '.');
   }
 }
 

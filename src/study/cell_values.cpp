@@ -32,7 +32,9 @@ bool holds_codes(const std::string& column) {
   return name.find("icd") != std::string::npos || name.find("code") != std::string::npos;
 }
 
-void drop_trailing_zeros(std::string& number) {
+void shorten_number(std::string& number) {
+  if (number.find("E+") != std::string::npos || number.find("E-") != std::string::npos)
+    number = fmt::format("{}", *parse_number(number));
   if (number.find('.') == std::string::npos || number.find_first_of("eE") != std::string::npos) return;
   number.erase(number.find_last_not_of('0') + 1);
   if (number.ends_with('.')) number.pop_back();
@@ -84,8 +86,7 @@ void standardize_values(Table& table, const Setting& options) {
       if (!row[column].empty()) cells.push_back(&row[column]);
     }
     if (all_are(cells, [](const std::string& cell) { return parse_number(cell).has_value(); })) {
-      for (std::string* cell : holds_codes(table.columns[column]) ? Cells() : cells)
-        drop_trailing_zeros(*cell);
+      for (std::string* cell : holds_codes(table.columns[column]) ? Cells() : cells) shorten_number(*cell);
     } else if (all_are(cells, [](const std::string& cell) {
                  return lower(cell) == "true" || lower(cell) == "false";
                })) {

@@ -32,6 +32,12 @@ TEST(Csv, ReadsOneTableHoweverItWasSaved) {
   }
 }
 
+TEST(Csv, BesideDecimalCommasAPointSetsThousandsApart) {
+  EXPECT_EQ(parse_csv("a;b\n1.200;2,5\n1.200,75;0.125\n").rows,
+            (std::vector<Row>{{"1200", "2.5"}, {"1200.75", "0.125"}}));
+  EXPECT_EQ(parse_csv("a\tb\n1.200\t1,200\n").rows, (std::vector<Row>{{"1.200", "1,200"}}));
+}
+
 TEST(Csv, NamesTheLineOfAFault) {
   EXPECT_THAT([] { parse_csv("a,b\n1,2\n1,2,3\n"); }, throws_saying("line 3 has 3 values"));
   EXPECT_THAT([] { parse_csv("a,b\n1,\"2\n"); }, throws_saying("line 2: a quote is never closed"));
