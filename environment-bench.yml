@@ -4,7 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - pytorch=2.10.0=cpu_mkl*
+  - pytorch=2.10.0  # for CUDA where there is a GPU, and otherwise with MKL
   - transformers=5.17
   - accelerate=1
   - psutil=7

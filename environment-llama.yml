@@ -3,4 +3,4 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - llama.cpp=9222=cpu_mkl*
+  - llama.cpp=9222  # for CUDA where there is a GPU, and otherwise with MKL

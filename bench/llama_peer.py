@@ -1,5 +1,6 @@
 """llama.cpp, with weights and cache in float32. Run as a program, this writes the demo model's GGUF file."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -78,18 +79,21 @@ class Llama:
         words = ["-p", text, "-n", NEW_TOKENS, "--temp", 0, "-no-cnv", "--no-display-prompt"]
         return measure(["llama-completion", *self.options, *words]).output
 
+    def choose_cache(self, prompt_tokens: int) -> None:
+        """The fastest of its kinds of cache and attention."""
+        plain, rates = self.options, {}
+        for cache, fused in itertools.product([[], ["-kvu"]], ["on", "off"]):
+            self.options = [*plain, *cache, "-fa", fused]
+            rates[tuple(self.options)] = self.generate(prompt_tokens, 16).rate
+        self.options = list(max(rates, key=lambda options: rates[options]))
+        print("  llama.cpp by cache and attention: " + ", ".join(f"{rate:.4g}" for rate in rates.values()))
+
     def generate(self, prompt_tokens: int, batch: int) -> Timing:
-        """Its own benchmark, which samples nothing, with the better of its two kinds of cache."""
-
-        def with_cache(*cache: str) -> Timing:
-            sizes = ["-npp", prompt_tokens, "-ntg", NEW_TOKENS, "-npl", batch, "-c", batch * 256]
-            done = measure(
-                ["llama-batched-bench", *self.options, *sizes, "-pps", *cache, "--output-format", "jsonl"]
-            )
-            row = next(json.loads(line) for line in done.output.splitlines() if line.startswith("{"))
-            return Timing(batch * NEW_TOKENS / row["t"], done.peak_mib)
-
-        return max(with_cache(), with_cache("-kvu"))
+        """Its own benchmark, which reads the prompt once and samples nothing."""
+        sizes = ["-npp", prompt_tokens, "-ntg", NEW_TOKENS, "-npl", batch, "-c", batch * 256]
+        done = measure(["llama-batched-bench", *self.options, *sizes, "-pps", "--output-format", "jsonl"])
+        row = next(json.loads(line) for line in done.output.splitlines() if line.startswith("{"))
+        return Timing(batch * NEW_TOKENS / row["t"], done.peak_mib)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ class Measured(NamedTuple):
     peak_mib: float
     output: str
     log: str
+    processor_seconds: float
 
 
 def measure(words: Sequence[object], stdin: str = "", status: int = 0, keeps_output: bool = True) -> Measured:
@@ -45,6 +46,12 @@ def measure(words: Sequence[object], stdin: str = "", status: int = 0, keeps_out
         _, ended, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(ended)
-        done = Measured(seconds, usage.ru_maxrss / 1024, from_start(output).read(), from_start(log).read())
+        done = Measured(
+            seconds,
+            usage.ru_maxrss / 1024,
+            from_start(output).read(),
+            from_start(log).read(),
+            usage.ru_utime + usage.ru_stime,
+        )
     assert process.returncode == status, done.log
     return done

@@ -24,9 +24,9 @@ PARTS = ["grid", "wide", "generate", "notes", "triage", "ranks", "start", "flat"
 
 
 def best_batch(name: str, timing_at: Callable[[int], Timing], batch: int) -> int:
-    """Doubles it until that gains nothing."""
+    """Doubles it until that gains under 3%."""
     rates = {batch: timing_at(batch).rate}
-    while rates[batch] == max(rates.values()) and batch < 4096:
+    while rates[batch] > 1.03 * rates.get(batch // 2, 0) and batch < 4096:
         batch *= 2
         rates[batch] = timing_at(batch).rate
     print(f"  {name} by batch size: " + ", ".join(f"{size}: {rate:.4g}" for size, rate in rates.items()))
@@ -71,7 +71,7 @@ class Bench:
         return json.loads(done.output.splitlines()[-1]), done.peak_mib
 
     def torch_peers(self, work: str, rows: Rows, first_batch: int) -> dict[str, Callable[[], Timing]]:
-        """Each at its best batch size, on a sample of the rows. Every result must be ours."""
+        """At the best batch size, on a sample of the rows. Every result must be ours."""
 
         def timing(peer: str, seconds: float, batch: int) -> Timing:
             answer, peak = self.ask(peer=peer, work=work, rows=rows[:batch], batch=batch, seconds=seconds)
@@ -79,12 +79,9 @@ class Bench:
                 assert abs(float(row["logprob"]) - theirs) < 1e-3, (peer, row, theirs)
             return Timing(answer["rate"], peak)
 
-        return {
-            peer: functools.partial(
-                timing, peer, 4, best_batch(peer, functools.partial(timing, peer, 2), first_batch)
-            )
-            for peer in TORCH_PEERS
-        }
+        # NNsight runs transformers' model, so one search serves both.
+        batch = best_batch("transformers", functools.partial(timing, "transformers", 2), first_batch)
+        return {peer: functools.partial(timing, peer, 4, batch) for peer in TORCH_PEERS}
 
     def study(self, job: dict[str, Any]) -> Path:
         return write_study(self.folder / "study.toml", DEMO_MODEL, {"exact": job}, dtype="float32")
@@ -172,7 +169,8 @@ class Bench:
 
     def wide(self) -> None:
         plain = self.grid_rate
-        rows, timing = self.cells(works.grid_job(scales=[1, 2, 5], windows=[1, 3, 5]))
+        tokens = list(range(1, self.prompt_tokens, 4))  # on average as early as the grid's
+        rows, timing = self.cells(works.grid_job(tokens=tokens, scales=[1, 2, 5], windows=[1, 3, 5]))
         print(
             f"  {len(rows):,} cells, once: {timing.rate:.4g} cells/s, "
             f"or {plain / timing.rate:.2f} times the grid's time a cell; peak {timing.peak_mib:,.0f} MiB"
@@ -207,6 +205,7 @@ class Bench:
             return Timing(sum(int(row["n_tokens"]) for row in rows) / done.seconds, done.peak_mib)
 
         peers = self.torch_peers("generate", [], 32)
+        llama.choose_cache(self.prompt_tokens)
         at_batch = functools.partial(llama.generate, self.prompt_tokens)
         peers["llama.cpp"] = functools.partial(at_batch, best_batch("llama.cpp", at_batch, 16))
         self.compare("tokens", own, own(), peers, self.operations(self.config["num_hidden_layers"], 1))

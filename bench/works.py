@@ -29,7 +29,7 @@ def triage_prompt(row: dict[str, str]) -> str:
 
 
 def made_up_note(number: int) -> str:
-    """With the demo model's chat template, 500 tokens. Notes differ from their first word on."""
+    """With the demo model's chat template, 508 tokens. Notes differ from their first word on."""
     pick = random.Random(number).randint
     days = (
         f"On day {pick(1, 9)} the pulse was {pick(60, 99)} and the pressure {pick(100, 160)}."

@@ -132,6 +132,17 @@ def test_only_bin_weights(folder):
     assert "save_pretrained" in refusal(folder)
 
 
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_an_index_cannot_name_a_file_outside_the_model(is_absolute, folder):
+    index = folder / "model/model.safetensors.index.json"
+    shard = next((folder / "model").glob("*.safetensors"))
+    outside = shard.rename(folder / shard.name)
+    index.write_text(
+        index.read_text().replace(shard.name, str(outside) if is_absolute else f"../{shard.name}")
+    )
+    assert "lies outside the model's folder" in refusal(folder)
+
+
 def test_a_folder_that_holds_no_run(tmp_path):
     for words in [("patchsweep", "status", tmp_path), ("patchsweep-analyze", "report", tmp_path)]:
         assert "holds no results" in errors_in(call(*words, status=2))[0]

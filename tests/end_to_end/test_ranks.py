@@ -81,6 +81,7 @@ def test_finished_units_are_saved_while_a_long_one_runs(slow_model, tmp_path):
     with LiveRun(write_study(tmp_path / "study.toml", slow_model, jobs), out) as live:
         wait_for(lambda: list(out.glob("segments/*.h5")))
         assert call("patchsweep", "status", out).stdout.startswith("running")
+        assert "The job 'endless'" in call("patchsweep-analyze", "report", out).stdout
         assert "is in use by process" in errors_in(run(tmp_path / "study.toml", out, status=2))[0]
         live.kill()
     assert len(export(out, "quick")) == 1
