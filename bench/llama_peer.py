@@ -1,6 +1,5 @@
 """llama.cpp, with weights and cache in float32. Run as a program, this writes the demo model's GGUF file."""
 
-import itertools
 import json
 import sys
 from pathlib import Path
@@ -81,12 +80,15 @@ class Llama:
 
     def choose_cache(self, prompt_tokens: int) -> None:
         """The fastest of its kinds of cache and attention."""
-        plain, rates = self.options, {}
-        for cache, fused in itertools.product([[], ["-kvu"]], ["on", "off"]):
-            self.options = [*plain, *cache, "-fa", fused]
-            rates[tuple(self.options)] = self.generate(prompt_tokens, 16).rate
-        self.options = list(max(rates, key=lambda options: rates[options]))
-        print("  llama.cpp by cache and attention: " + ", ".join(f"{rate:.4g}" for rate in rates.values()))
+        choices = [
+            [*self.options, *cache, "-fa", fused] for cache in [[], ["-kvu"]] for fused in ["on", "off"]
+        ]
+        rates = []
+        for choice in choices:
+            self.options = choice
+            rates.append(self.generate(prompt_tokens, 32).rate)
+        self.options = choices[rates.index(max(rates))]
+        print("  llama.cpp by cache and attention: " + ", ".join(f"{rate:.4g}" for rate in rates))
 
     def generate(self, prompt_tokens: int, batch: int) -> Timing:
         """Its own benchmark, which reads the prompt once and samples nothing."""

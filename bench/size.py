@@ -55,9 +55,8 @@ def measure_kind(kind: str, share: float, folder: Path) -> None:
     size = (out / "results.h5").stat().st_size / 1e9
     print(f"{count}: {size:.2f} GB, at most {max(files)} files, merged in {merging:.1f} s")
     for name, step in steps.items():
-        print(
-            f"  {name}: {step.seconds:.1f} s ({step.processor_seconds:.1f} s of CPU), {step.peak_mib:,.0f} MiB"
-        )
+        times = f"{step.seconds:.1f} s ({step.processor_seconds:.1f} s of CPU)"
+        print(f"  {name}: {times}, {step.peak_mib:,.0f} MiB")
 
 
 def main() -> None:

@@ -207,7 +207,7 @@ class Bench:
         peers = self.torch_peers("generate", [], 32)
         llama.choose_cache(self.prompt_tokens)
         at_batch = functools.partial(llama.generate, self.prompt_tokens)
-        peers["llama.cpp"] = functools.partial(at_batch, best_batch("llama.cpp", at_batch, 16))
+        peers["llama.cpp"] = functools.partial(at_batch, best_batch("llama.cpp", at_batch, 32))
         self.compare("tokens", own, own(), peers, self.operations(self.config["num_hidden_layers"], 1))
 
     def triage(self) -> None:

@@ -3,7 +3,6 @@ with an undisturbed one."""
 
 import argparse
 import random
-import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.harness import LiveRun, Sweep
+from tests.harness import LiveRun, Sweep, wait_for
 from tests.reference.small_models import save_small_model
 
 
@@ -21,15 +20,17 @@ def launch(sweep: Sweep, out: Path, pick: random.Random) -> str:
     # Kills at random may hit one unit often enough for it to be taken for their cause.
     with LiveRun(sweep.study, out, "--retry-crashed", ranks=ranks) as live:
         victim = pick.randrange(ranks)
-        time.sleep(pick.uniform(0.5, 4.5))
+        stage = pick.choice(["info: ", "computed", "computed"])
+        wait_for(lambda: stage in live.log() or live.process.poll() is not None)
+        time.sleep(pick.uniform(0, 3 if stage == "computed" else 0.3))
         try:
             live.rank(victim).kill()
         except (StopIteration, psutil.Error):
             assert live.status() == 0, live.log()
             return "nobody"
         try:
-            live.process.wait(timeout=pick.uniform(0, 1))
-        except subprocess.TimeoutExpired:
+            live.process.wait(timeout=pick.uniform(0, 0.5))
+        except psutil.TimeoutExpired:
             live.kill()
         return "the master" if victim == 0 else "a worker"
 
@@ -44,7 +45,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shape = {"hidden_size": 192, "intermediate_size": 512, "num_hidden_layers": 6}
-        sweep = Sweep(save_small_model("mistral", folder, sliding_window=None, **shape), folder, samples=2500)
+        sweep = Sweep(save_small_model("mistral", folder, sliding_window=None, **shape), folder, samples=1000)
         expected = sweep.expected()
         runs = 0
         while killed.total() < options.kills:
