@@ -21,7 +21,7 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - libtorch 2.10.0 cpu_mkl*
+    - libtorch 2.10.* cpu_mkl*
     - openmpi 5.0.*
     - hdf5 2.2.* nompi*
     - highfive 3.3.*

@@ -1,5 +1,6 @@
 // Fills a run folder through the real planner and store, with made-up outcomes in place of a model's.
-// Usage: size-bench STUDY FOLDER UNITS. It stops after so many units; with 0 it goes on to the end and merges.
+// Usage: size-bench STUDY FOLDER UNITS. It stops after so many units; with 0 it goes on to the end and
+// merges.
 
 #include "jobs/campaign.h"
 #include "src/base/random.h"
@@ -15,7 +16,8 @@ class MadeUp {
 
   Columns operator()(const ScoreRequest& request) {
     size_t rows = 0;
-    for (const auto& [task, wants_baseline] : request.items) rows += task.answers.size() * (task.patches.size() + (wants_baseline ? 1 : 0));
+    for (const auto& [task, wants_baseline] : request.items)
+      rows += task.answers.size() * (task.patches.size() + (wants_baseline ? 1 : 0));
     return {{{"logprob", std::vector(rows, -number())}, {"rewrite_score", std::vector(rows, number())}}};
   }
 
@@ -24,7 +26,8 @@ class MadeUp {
     for (const GenerateTask& task : request.tasks) {
       for (int64_t sample = 0; sample < task.samples; ++sample) {
         std::string text = fmt::format("Gender: {}.", number() < 0.5 ? "Male" : "Female");
-        while (text.size() < 320) text += fmt::format(" The pulse was {:.0f} on the next day.", 50 + 70 * number());
+        while (text.size() < 320)
+          text += fmt::format(" The pulse was {:.0f} on the next day.", 50 + 70 * number());
         outcomes.push("text", text);
         outcomes.push<int32_t>("n_tokens", request.max_tokens);
         outcomes.push<std::string>("finish", "length");
@@ -36,10 +39,13 @@ class MadeUp {
   Columns operator()(const CaptureRequest& request) {
     size_t rows = 0;
     for (const CaptureTask& task : request.tasks) rows += task.probes.size();
-    return {{{"norm", std::vector(rows, number())}, {"activation", Vectors{width_, std::vector(rows * width_, static_cast<float>(number()))}}}};
+    return {{{"norm", std::vector(rows, number())},
+             {"activation", Vectors{width_, std::vector(rows * width_, static_cast<float>(number()))}}}};
   }
 
-  Columns operator()(const auto&) { throw InputError("only score, generate and capture jobs can be made up"); }
+  Columns operator()(const auto&) {
+    throw InputError("only score, generate and capture jobs can be made up");
+  }
 
  private:
   double number() { return uniform({}, drawn_++, 0); }
@@ -53,7 +59,8 @@ ExitStatus fill(const std::string& file, const fs::path& folder, int64_t units) 
   const StudyModels models(study, {}, true);
   RunStore store(folder);
   std::optional<Results> saved = store.read();
-  Workload workload(study, models, {.samples = 256, .tokens = 16384, .bytes = int64_t{8} << 30}, saved ? &*saved : nullptr);
+  Workload workload(study, models, {.samples = 256, .tokens = 16384, .bytes = int64_t{8} << 30},
+                    saved ? &*saved : nullptr);
   Campaign campaign(workload, store, saved ? &*saved : nullptr, {}, false);
   saved.reset();
   MadeUp outcomes(models.at(study.model).architecture.hidden);

@@ -7,12 +7,11 @@ namespace {
 
 TEST(Parsers, RefuseOrReadAwkwardInput) {
   const std::string deep(100'000, '(');
-  const std::vector<std::pair<const char*, std::string>> inputs{
-      {"safetensors", std::string(8, '\xff')},
-      {"tokenizer", "{}"},
-      {"template", "{{ " + deep + " }}"},
-      {"tables", "a,b\n\""},
-      {"answers", deep}};
+  const std::vector<std::pair<const char*, std::string>> inputs{{"safetensors", std::string(8, '\xff')},
+                                                                {"tokenizer", "{}"},
+                                                                {"template", "{{ " + deep + " }}"},
+                                                                {"tables", "a,b\n\""},
+                                                                {"answers", deep}};
   for (const auto& [parser, bytes] : inputs) EXPECT_NO_THROW(feed_parser(parser, bytes)) << parser;
 }
 

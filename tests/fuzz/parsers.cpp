@@ -11,10 +11,10 @@
 #include "src/io/json.h"
 #include "src/measure/label.h"
 #include "src/measure/rank.h"
+#include "src/study/cell_values.h"
 #include "src/text/jinja/template.h"
 #include "src/text/tokenizer.h"
 #include "tests/scratch_folder.h"
-#include "src/study/cell_values.h"
 
 namespace patchsweep {
 namespace {
@@ -56,7 +56,7 @@ void feed_tables(std::string_view bytes) {
   const std::string text = decode_text(std::string(bytes));
   Table table = text.starts_with('{') || text.starts_with('[') ? parse_json_lines(text) : parse_csv(text);
   standardize_values(table, {});
-std::ostringstream written;
+  std::ostringstream written;
   for (const Row& row : table.rows) {
     if (row.size() != table.columns.size()) throw Error("a row is not as long as the header");
     write_csv_row(written, row);

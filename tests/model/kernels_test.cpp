@@ -14,7 +14,8 @@ namespace {
 
 void expect_close(const Tensor& fast, const Tensor& plain) {
   ASSERT_EQ(fast.sizes(), plain.sizes());
-  EXPECT_LT((fast - plain).abs().max().item<double>(), 2e-5 * std::max(1.0, plain.abs().max().item<double>()));
+  EXPECT_LT((fast - plain).abs().max().item<double>(),
+            2e-5 * std::max(1.0, plain.abs().max().item<double>()));
 }
 
 class VectorKernels : public testing::TestWithParam<int64_t> {
@@ -37,7 +38,8 @@ TEST_P(VectorKernels, Project) {
       const Tensor matrix = at::randn({outputs, inputs});
       const Tensor x = at::randn({1, rows, inputs + 2}).narrow(-1, 1, inputs);
       const Weight bias{at::randn({outputs}), outputs};
-      expect_close(fast->project(x, {{fast->pack(matrix), outputs}, bias}), plain.project(x, {{matrix, outputs}, bias}));
+      expect_close(fast->project(x, {{fast->pack(matrix), outputs}, bias}),
+                   plain.project(x, {{matrix, outputs}, bias}));
     }
   }
 }
@@ -55,7 +57,8 @@ TEST_P(VectorKernels, NormalizeActivateAndWeigh) {
     expect_close(fast->normalize(x, norm, kind, 1e-5), plain.normalize(x, norm, kind, 1e-5));
   for (const Activation activation : {Activation::silu, Activation::gelu_tanh}) {
     for (const bool gated : {false, true})
-      expect_close(fast->activate(x.clone(), activation, gated), plain.activate(x.clone(), activation, gated));
+      expect_close(fast->activate(x.clone(), activation, gated),
+                   plain.activate(x.clone(), activation, gated));
   }
   const auto shares = [&](const Kernels& kernels) {
     const Tensor weights = kernels.weigh(x[0].clone(), 0.7);
@@ -79,12 +82,15 @@ TEST_P(VectorKernels, AttendInParts) {
     const Tensor own = at::randn({2, 2, 2, tokens, 22});
     const Tensor shared = at::randn({2, 2, 2, 301, 22});
     std::vector<int64_t> ranges;
-    for (int64_t token = 0; token < tokens; ++token) ranges.insert(ranges.end(), {token * 6, 301 - token % 3});
+    for (int64_t token = 0; token < tokens; ++token)
+      ranges.insert(ranges.end(), {token * 6, 301 - token % 3});
     for (const AttentionOptions& options : {AttentionOptions{0.2}, AttentionOptions{1, 3}}) {
       const auto attend = [&](const Kernels& kernels) {
         PartialAttention sum;
         kernels.attend(sum, queries, own[0], own[1], {.is_causal = true}, options);
-        kernels.attend(sum, queries, shared[0], shared[1], kernels.sight(to_tensor(ranges, at::kCPU).view({-1, 2}), 301, queries.options()), options);
+        kernels.attend(sum, queries, shared[0], shared[1],
+                       kernels.sight(to_tensor(ranges, at::kCPU).view({-1, 2}), 301, queries.options()),
+                       options);
         return sum.output;
       };
       expect_close(attend(*fast), attend(plain));

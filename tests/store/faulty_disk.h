@@ -15,8 +15,8 @@ namespace patchsweep {
 enum class Fault { crash, full_disk, power_cut };
 inline constexpr std::array all_faults{Fault::crash, Fault::full_disk, Fault::power_cut};
 
-// A disk that fails at a chosen step. It remembers what is not synced, over any number of runs, so that a power
-// cut can lose just that.
+// A disk that fails at a chosen step. It remembers what is not synced, over any number of runs, so that a
+// power cut can lose just that.
 class FaultyDisk final : public Disk {
  public:
   // Counts only one in `write_stride` writes as a step.
@@ -98,7 +98,8 @@ class FaultyDisk final : public Disk {
     for (const auto& [from, to, before] : changes_) {
       if (!from.empty()) fs::rename(to, from, gone);
       if (from.empty() && !before) fs::remove_all(to);
-      if (before && (!from.empty() || !keeps_removals_) && fs::exists(to.parent_path())) real_disk().replace(to, *before);
+      if (before && (!from.empty() || !keeps_removals_) && fs::exists(to.parent_path()))
+        real_disk().replace(to, *before);
     }
     unsynced_.clear();
     changes_.clear();

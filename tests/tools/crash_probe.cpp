@@ -1,6 +1,6 @@
-// Runs some studies one after another in one folder, with a fault at each step of the disk in turn and another
-// during the recovery. Prints how many it tried, and fails unless every export equals an undisturbed run's.
-// Usage: crash-probe WRITE_STRIDE STUDY...
+// Runs some studies one after another in one folder, with a fault at each step of the disk in turn and
+// another during the recovery. Prints how many it tried, and fails unless every export equals an undisturbed
+// run's. Usage: crash-probe WRITE_STRIDE STUDY...
 
 #include <sstream>
 
@@ -39,7 +39,8 @@ class Sequence {
   void launch(const Study& study, const fs::path& folder, Disk& disk) {
     RunStore store(folder, {.disk = &disk, .files_per_tier = 4});
     std::optional<Results> saved = store.read();
-    Workload workload(study, models_, with_overrides({.bytes = int64_t{1} << 30}, study.batch), saved ? &*saved : nullptr);
+    Workload workload(study, models_, with_overrides({.bytes = int64_t{1} << 30}, study.batch),
+                      saved ? &*saved : nullptr);
     Campaign campaign(workload, store, saved ? &*saved : nullptr, {}, false);
     saved.reset();
     while (const std::optional<std::string> request = campaign.assign(0)) {
