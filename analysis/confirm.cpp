@@ -66,7 +66,7 @@ Section analyze_confirm(const AnalysisInput& input) {
           {group.begin(), group.end() - 1},
           {format_set(top.layers), top.line->text, top.line->role, on, control, std::to_string(cell->items()),
            exact(cell->mean.value()), exact(cell->interval().low), exact(cell->interval().high)}));
-      figure.entries.push_back({name + ": " + place, arm, cell->mean.value(), cell->interval(),
+      figure.entries.push_back({fmt::format("{}: {}", name, place), arm, cell->mean.value(), cell->interval(),
                                 signed_number(cell->mean.value()),
                                 &panels == &chosen_on ? 0U
                                 : control.empty()     ? 1U

@@ -107,7 +107,7 @@ void Disk::replace(const fs::path& path, std::string_view bytes, Readers readers
 }
 
 void Disk::make_folder(const fs::path& path) {
-  if (::mkdir(path.c_str(), 0700) != 0 && !(errno == EEXIST && fs::is_directory(path)))
+  if (::mkdir(path.c_str(), 0700) != 0 && (errno != EEXIST || !fs::is_directory(path)))
     throw Error("cannot make the folder {}: {}", path.string(), last_error());
 }
 

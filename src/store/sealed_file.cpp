@@ -92,7 +92,8 @@ void SealedFile::write(int64_t offset, std::string_view bytes) noexcept {
 }
 
 void SealedFile::extend_to(int64_t size) noexcept {
-  if (size > size_) write(size - 1, std::string_view("", 1));
+  constexpr char zero = 0;
+  if (size > size_) write(size - 1, {&zero, 1});
 }
 
 void SealedFile::check_writes() const {
