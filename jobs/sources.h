@@ -13,7 +13,7 @@ class Sources {
   std::set<Variable> variables() const;
 
   // The patch with its source, but with no layers, positions or scale yet. `text` is the item's prompt.
-  Patch patch_for(int patch, const ItemPlan& plan, const PromptText& text) const;
+  Patch patch_for(int index, const ItemPlan& plan, const PromptText& text) const;
 
   // Reads the prompt itself, from `first` on.
   static std::shared_ptr<const Source> aligned(const Prompt& prompt, int first);

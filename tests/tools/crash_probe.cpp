@@ -1,6 +1,7 @@
 // Runs some studies one after another in one folder, with a fault at each step of the disk in turn and
 // another during the recovery. Prints how many it tried, and fails unless every export equals an undisturbed
-// run's. Usage: crash-probe WRITE_STRIDE STUDY...
+// run's.
+// Usage: crash-probe WRITE_STRIDE STUDY...
 
 #include <sstream>
 
