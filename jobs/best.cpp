@@ -119,7 +119,7 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const 
                              .key = key,
                              .by = by,
                              .from = (*rule)->job,
-                             .at = patch.tokens[selector].describe(),
+                             .at = patch.tokens[selector].stored_id(),
                              .rule = (*rule)->identity().hex(),
                              .layers = point.layers,
                              .scale = point.scale,

@@ -19,11 +19,11 @@ class CaptureKind final : public JobKind {
 
   std::string noun() const override { return "activation"; }
 
-  std::map<std::string, Digest> fingerprint() const override {
+  Fingerprint fingerprint() const override {
     Hasher probes;
     probes.add(std::vector(sites_.begin(), sites_.end()), std::vector(layers_.begin(), layers_.end()));
-    for (const TokenSelector& selector : spec_.tokens) probes.add(selector.describe());
-    return {{"captured sites, layers or tokens", probes.digest()}};
+    for (const TokenSelector& selector : spec_.tokens) probes.add(selector.stored_id());
+    return {{fingerprint_part::captured, probes.digest()}};
   }
 
   Prepared prepare(ItemPlan& plan) const override {

@@ -13,8 +13,9 @@ class GenerateKind final : public JobKind {
 
   std::string noun() const override { return "sample"; }
 
-  std::map<std::string, Digest> fingerprint() const override {
-    return {{"samples", Hasher().add(spec_.samples).digest()}, {"sampling", sampling_identity()}};
+  Fingerprint fingerprint() const override {
+    return {{fingerprint_part::samples, Hasher().add(spec_.samples).digest()},
+            {fingerprint_part::sampling, sampling_identity()}};
   }
 
   Prepared prepare(ItemPlan& plan) const override {

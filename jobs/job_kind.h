@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "jobs/fingerprint.h"
 #include "jobs/item_plan.h"
 #include "jobs/job_model.h"
 #include "jobs/request.h"
@@ -47,7 +48,7 @@ class JobKind {
   virtual int64_t rows_per_noun() const { return 1; }
 
   // A hash for each of the kind's own keys.
-  virtual std::map<std::string, Digest> fingerprint() const = 0;
+  virtual Fingerprint fingerprint() const = 0;
 
   // Called once the jobs that this one waits for are complete. Results cannot be read while a job runs.
   virtual void take_from(const Results&) {}

@@ -1,7 +1,6 @@
 #include "jobs/job_record.h"
 
 #include <fmt/ranges.h>
-#include <set>
 
 namespace patchsweep {
 namespace {
@@ -42,11 +41,11 @@ Digest hash_patches(const JobSetting& job) {
                source.terms.size());
     for (size_t term = 0; term < source.terms.size(); ++term) {
       const SourcePrompts& prompts = source.terms[term];
-      hasher.add(sources_of(prompts.texts), source_of(prompts.system), prompts.token.describe(),
+      hasher.add(sources_of(prompts.texts), source_of(prompts.system), prompts.token.stored_id(),
                  hash_axes(job.source_axes[index][term]));
     }
     for (const auto& [variable, text] : source.swap) hasher.add(variable, text.source);
-    for (const TokenSelector& selector : patch.tokens) hasher.add(selector.describe());
+    for (const TokenSelector& selector : patch.tokens) hasher.add(selector.stored_id());
     add_sweep(hasher, patch.layers);
     add_sweep(hasher, patch.scales);
     add_sweep(hasher, patch.windows);
@@ -54,23 +53,21 @@ Digest hash_patches(const JobSetting& job) {
   return hasher.digest();
 }
 
-std::map<std::string, std::string> fingerprint_of(const Job& job) {
+Fingerprint fingerprint_of(const Job& job) {
   const auto& [spec, model, runner, items, source_axes, seed] = job.setting();
   const bool chat = spec.chat.value_or(model.has_chat_template());
-  std::map<std::string, Digest> parts = job.kind().fingerprint();
-  parts.insert({{"kind", Hasher().add(spec.kind_name()).digest()},
-                {"seed", Hasher().add(seed).digest()},
-                {"model or dtype", model.identity},
-                {"chat template", model.chat_identity},
-                {"prompts", Hasher()
-                                .add(sources_of(spec.prompts), source_of(spec.system), spec.prefill.source,
-                                     source_of(spec.focus), chat)
-                                .digest()},
-                {"variables or tables", hash_axes(items.axes())},
-                {"patch", hash_patches(job.setting())}});
-  std::map<std::string, std::string> fingerprint;
-  for (const auto& [name, digest] : parts) fingerprint[name] = digest.hex();
-  return fingerprint;
+  Fingerprint parts = job.kind().fingerprint();
+  parts.insert({{fingerprint_part::kind, Hasher().add(spec.kind_name()).digest()},
+                {fingerprint_part::seed, Hasher().add(seed).digest()},
+                {fingerprint_part::model, model.identity},
+                {fingerprint_part::chat_template, model.chat_identity},
+                {fingerprint_part::prompts, Hasher()
+                                                .add(sources_of(spec.prompts), source_of(spec.system),
+                                                     spec.prefill.source, source_of(spec.focus), chat)
+                                                .digest()},
+                {fingerprint_part::variables, hash_axes(items.axes())},
+                {fingerprint_part::patch, hash_patches(job.setting())}});
+  return parts;
 }
 
 }  // namespace
@@ -83,8 +80,8 @@ JobRecord record_of(const Job& job) {
                    .prompts = sources_of(spec.prompts),
                    .items = job.items().size(),
                    .patches = static_cast<int>(spec.patches.size()),
-                   .fingerprint = fingerprint_of(job),
                    .choices = job.choices()};
+  for (const auto& [part, digest] : fingerprint_of(job)) record.fingerprint.emplace(part.id, digest.hex());
   const JobShape shape = shape_of(spec, job.setting().model);
   std::tie(record.has_operations, record.has_controls) = std::tie(shape.has_operations, shape.has_controls);
   if (const auto* generate = std::get_if<GenerateSpec>(&spec.kind))
@@ -112,15 +109,15 @@ std::vector<Block> axis_blocks_of(const Job& job) {
 }
 
 std::vector<std::string> changes_since(const Job& job, const JobRecord& saved) {
-  const std::set<std::string> can_grow{
-      "samples", "limit", "prompts", "variables or tables", "patch", "captured sites, layers or tokens"};
   std::vector<std::string> changed;
-  for (const auto& [name, hash] : fingerprint_of(job)) {
-    const auto before = saved.fingerprint.find(name);
-    if (before != saved.fingerprint.end() && before->second != hash) changed.push_back(name);
+  bool can_grow = true;
+  for (const auto& [part, digest] : fingerprint_of(job)) {
+    const auto before = saved.fingerprint.find(std::string(part.id));
+    if (before == saved.fingerprint.end() || before->second == digest.hex()) continue;
+    changed.emplace_back(part.wording);
+    can_grow = can_grow && part.can_grow;
   }
-  if (!std::ranges::all_of(changed, [&](const std::string& name) { return can_grow.contains(name); }))
-    refuse_change(job, changed, "");
+  if (!can_grow) refuse_change(job, changed, "");
   return changed;
 }
 

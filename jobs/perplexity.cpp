@@ -25,8 +25,9 @@ class PerplexityKind final : public JobKind {
 
   std::string noun() const override { return "text"; }
 
-  std::map<std::string, Digest> fingerprint() const override {
-    return {{"limit", Hasher().add(samples_).digest()}, {"texts or model", identity()}};
+  Fingerprint fingerprint() const override {
+    return {{fingerprint_part::limit, Hasher().add(samples_).digest()},
+            {fingerprint_part::texts, identity()}};
   }
 
   void take_from(const Results& results) override {

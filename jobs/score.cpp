@@ -22,10 +22,10 @@ class ScoreKind final : public JobKind {
   std::string noun() const override { return "cell"; }
   int64_t rows_per_noun() const override { return std::ssize(spec_.answers); }
 
-  std::map<std::string, Digest> fingerprint() const override {
+  Fingerprint fingerprint() const override {
     Hasher answers;
     for (const TextTemplate& answer : spec_.answers) answers.add(answer.source);
-    return {{"answers", answers.add(spec_.first_token).digest()}};
+    return {{fingerprint_part::answers, answers.add(spec_.first_token).digest()}};
   }
 
   Prepared prepare(ItemPlan& plan) const override {

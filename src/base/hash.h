@@ -34,9 +34,16 @@ class Hasher {
 
  private:
   template <class Value>
-    requires std::is_arithmetic_v<Value> || std::is_enum_v<Value>
+    requires std::is_arithmetic_v<Value>
   void append(Value value) {
     bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+
+  // An enum is hashed by the id that its `stored_id` gives, so its values may be added to and reordered.
+  template <class Value>
+    requires std::is_enum_v<Value>
+  void append(Value value) {
+    append(int32_t{stored_id(value)});
   }
 
   template <class Value>

@@ -18,6 +18,18 @@ using Tokens = std::vector<TokenId>;
 enum class Site { attn, attn_added, mlp, mlp_added, resid };
 inline constexpr Names<Site, 5> site_names{"site", {"attn", "attn_added", "mlp", "mlp_added", "resid"}};
 
+// These ids are hashed into stored identities, so none may ever change.
+constexpr int32_t stored_id(Site value) {
+  switch (value) {
+    case Site::attn: return 0;
+    case Site::attn_added: return 1;
+    case Site::mlp: return 2;
+    case Site::mlp_added: return 3;
+    case Site::resid: return 4;
+  }
+  return -1;
+}
+
 struct Prompt {
   Tokens tokens;
   // Ascending positions before which other prompts may be the same. The tokens between two cuts are always
@@ -41,6 +53,17 @@ struct Source {
 // part along v.
 enum class Operation { replace, add, zero, remove };
 inline constexpr Names<Operation, 4> operation_names{"way to patch", {"replace", "add", "zero", "remove"}};
+
+// These ids are hashed into stored identities, so none may ever change.
+constexpr int32_t stored_id(Operation value) {
+  switch (value) {
+    case Operation::replace: return 0;
+    case Operation::add: return 1;
+    case Operation::zero: return 2;
+    case Operation::remove: return 3;
+  }
+  return -1;
+}
 
 // Changes the activation at every layer and position listed.
 struct Patch {
@@ -75,5 +98,14 @@ struct Sampling {
 enum class Dtype { float32, bfloat16 };
 inline constexpr Names<Dtype, 2> dtype_names{"dtype", {"float32", "bfloat16"}};
 constexpr int64_t bytes_of(Dtype dtype) { return dtype == Dtype::float32 ? 4 : 2; }
+
+// These ids are hashed into stored identities, so none may ever change.
+constexpr int32_t stored_id(Dtype value) {
+  switch (value) {
+    case Dtype::float32: return 0;
+    case Dtype::bfloat16: return 1;
+  }
+  return -1;
+}
 
 }  // namespace patchsweep

@@ -44,6 +44,17 @@ struct PerplexitySpec {
 enum class JobKindName { score, generate, capture, perplexity };
 inline constexpr Names<JobKindName, 4> job_kinds{"job kind", {"score", "generate", "capture", "perplexity"}};
 
+// These ids are hashed into stored identities, so none may ever change.
+constexpr int32_t stored_id(JobKindName value) {
+  switch (value) {
+    case JobKindName::score: return 0;
+    case JobKindName::generate: return 1;
+    case JobKindName::capture: return 2;
+    case JobKindName::perplexity: return 3;
+  }
+  return -1;
+}
+
 struct JobSpec {
   std::string name;
   std::string place;

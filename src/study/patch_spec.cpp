@@ -140,7 +140,7 @@ std::vector<const TextTemplate*> TokenSelector::templates() const {
   return all;
 }
 
-std::string TokenSelector::describe() const {
+std::string TokenSelector::stored_id() const {
   switch (kind) {
     case Kind::all: return "any token";
     case Kind::position: return fmt::format("position {}", position);
@@ -149,11 +149,11 @@ std::string TokenSelector::describe() const {
       return fmt::format("\"{}\"{}{}", span.source,
                          occurrence ? fmt::format(" (occurrence {})", *occurrence) : "",
                          index.source == "-1" ? "" : fmt::format(" (token {})", index.source));
-    case Kind::onward: return fmt::format("all from {} on", members[0].describe());
+    case Kind::onward: return fmt::format("all from {} on", members[0].stored_id());
     case Kind::together: break;
   }
   std::string joined;
-  for (const TokenSelector& member : members) joined += (joined.empty() ? "[" : ", ") + member.describe();
+  for (const TokenSelector& member : members) joined += (joined.empty() ? "[" : ", ") + member.stored_id();
   return joined + "]";
 }
 

@@ -25,7 +25,10 @@ struct TokenSelector {
   std::vector<TokenSelector> members;  // for `onward`, the one where it starts
 
   std::vector<const TextTemplate*> templates() const;
-  std::string describe() const;
+
+  // Runs store this text and hash it, so it may never change. Messages use `describe`, which may.
+  std::string stored_id() const;
+  std::string describe() const { return stored_id(); }
 };
 
 // { best = "JOB" }
