@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cluster/master.h"
-#include "jobs/campaign.h"
+#include "jobs/run/campaign.h"
 #include "src/base/random.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"

@@ -2,7 +2,7 @@
 // Usage: size-bench STUDY FOLDER UNITS. It stops after so many units; with 0 it goes on to the end and
 // merges.
 
-#include "jobs/campaign.h"
+#include "jobs/run/campaign.h"
 #include "src/base/random.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"

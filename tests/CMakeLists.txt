@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*/*_test.cpp fuzz/*_test.cpp)
 add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp)
 target_link_libraries(unit-tests PRIVATE jobs cluster torch hwy::hwy rapidcheck GTest::gmock_main)
 target_compile_definitions(unit-tests PRIVATE ${instruction_sets})
@@ -13,13 +13,13 @@ foreach(shard 0 1)
     "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard};RC_PARAMS=seed=1 max_success=2000;SPDLOG_LEVEL=error")
 endforeach()
 
-add_executable(text-probe tools/text_probe.cpp)
+add_executable(text-probe support/tools/text_probe.cpp)
 target_link_libraries(text-probe PRIVATE text)
 
-add_executable(statistics-probe tools/statistics_probe.cpp)
+add_executable(statistics-probe support/tools/statistics_probe.cpp)
 target_link_libraries(statistics-probe PRIVATE analysis)
 
-add_executable(crash-probe tools/crash_probe.cpp)
+add_executable(crash-probe support/tools/crash_probe.cpp)
 target_link_libraries(crash-probe PRIVATE jobs cluster)
 
 add_executable(device-check device/device_check.cpp device/plain_hash.cpp)

@@ -1,4 +1,4 @@
-#include "jobs/job_model.h"
+#include "jobs/plan/job_model.h"
 #include "src/cli/commands.h"
 
 namespace patchsweep {

@@ -1,4 +1,4 @@
-#include "cluster/world.h"
+#include "cluster/mpi/world.h"
 #include "src/cli/commands.h"
 #include "src/io/command_line.h"
 #include "src/study/ready_studies.h"

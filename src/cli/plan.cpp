@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "cluster/gpu.h"
-#include "jobs/model_bounds.h"
-#include "jobs/workload.h"
+#include "jobs/plan/model_bounds.h"
+#include "jobs/plan/workload.h"
 #include "src/base/strings.h"
 #include "src/cli/seat.h"
 

@@ -8,7 +8,7 @@
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/engine/device.h"
-#include "src/store/result_file.h"
+#include "src/store/hdf5/result_file.h"
 
 namespace patchsweep {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cluster/group.h"
-#include "cluster/world.h"
-#include "jobs/job_model.h"
+#include "cluster/mpi/world.h"
+#include "jobs/plan/job_model.h"
 #include "src/base/wire.h"
 #include "src/cli/commands.h"
 

@@ -2,9 +2,9 @@
 
 #include "src/cli/commands.h"
 #include "src/store/api_usage.h"
-#include "src/store/lease.h"
+#include "src/store/live/lease.h"
+#include "src/store/live/run_status.h"
 #include "src/store/results.h"
-#include "src/store/run_status.h"
 
 namespace patchsweep {
 namespace {

@@ -5,7 +5,7 @@
 #include "src/io/encoding.h"
 #include "src/io/json.h"
 #include "src/remote/model_files.h"
-#include "src/text/prompt_encoder.h"
+#include "src/text/chat/prompt_encoder.h"
 
 namespace patchsweep {
 

@@ -6,11 +6,11 @@
 #include <cmath>
 
 #include "src/base/random.h"
-#include "src/engine/capture.h"
-#include "src/engine/generation.h"
-#include "src/engine/likelihood.h"
-#include "src/engine/plain_scoring.h"
-#include "src/engine/scoring.h"
+#include "src/engine/tasks/capture.h"
+#include "src/engine/tasks/generation.h"
+#include "src/engine/tasks/likelihood.h"
+#include "src/engine/tasks/plain_scoring.h"
+#include "src/engine/tasks/scoring.h"
 
 namespace patchsweep {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "src/base/hash.h"
-#include "src/base/patch.h"
+#include "src/core/patch.h"
 
 namespace patchsweep {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "src/base/patch.h"
+#include "src/core/patch.h"
 
 namespace patchsweep {
 

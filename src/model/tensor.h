@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "src/base/patch.h"
+#include "src/core/patch.h"
 
 namespace patchsweep {
 

@@ -3,7 +3,7 @@
 #include <list>
 #include <optional>
 
-#include "src/store/result_file.h"
+#include "src/store/hdf5/result_file.h"
 
 namespace patchsweep {
 

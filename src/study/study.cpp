@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "src/io/encoding.h"
-#include "src/study/composition.h"
-#include "src/study/job_graph.h"
-#include "src/study/vocabulary_file.h"
+#include "src/study/spec/job_graph.h"
+#include "src/study/spec/vocabulary_file.h"
+#include "src/study/toml/composition.h"
 
 namespace patchsweep {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "src/study/analysis_spec.h"
-#include "src/study/job_spec.h"
+#include "src/study/spec/analysis_spec.h"
+#include "src/study/spec/job_spec.h"
 
 namespace patchsweep {
 

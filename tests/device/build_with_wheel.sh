@@ -14,7 +14,7 @@ for folder in "$packages"/nvidia/*/include "$packages"/triton/backends/nvidia/in
 libraries=("$torch"/lib/lib{torch_cuda,torch_cpu,c10,c10_cuda}.so "$packages"/nvidia/*/lib/lib{nccl,cudart}.so.*)
 for library in "${libraries[@]}"; do libraries+=("-Wl,-rpath,$(dirname "$library")"); done
 
-for source in tests/device/{.,wheel}/*.cpp src/{engine,engine/cuda,model}/*.cpp src/arch/{memory,shard,weight_layout}.cpp \
+for source in tests/device/{.,wheel}/*.cpp src/{engine,engine/tasks,engine/cuda,model}/*.cpp src/arch/{memory,shard,weight_layout}.cpp \
   src/base/random.cpp cluster/group.cpp cluster/cuda/*.cpp; do
   [[ $source == */loading.cpp ]] || printf '%s\0' "$source" -o "$out/$(basename "$source").o"
 done | xargs -0 -n 3 -P "$(nproc)" "${CXX:-g++}" "${flags[@]}" -c

@@ -4,7 +4,7 @@
 #include "cluster/gpu.h"
 #include "src/engine/device.h"
 #include "src/engine/self_check.h"
-#include "tests/device/thread_group.h"
+#include "tests/support/thread_group.h"
 
 namespace patchsweep {
 namespace {

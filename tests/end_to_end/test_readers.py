@@ -8,7 +8,7 @@ import tomllib
 
 from tests.harness import ROOT, call, errors_in
 
-CASES = ROOT / "tests/measure/cases"
+CASES = ROOT / "tests/data/readers"
 
 
 def label(folder, texts, *arguments):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.harness import ROOT, export, parse_csv, run
 
-KEPT = sorted((ROOT / "tests/store/formats").glob("*/resumable"))
+KEPT = sorted((ROOT / "tests/data/formats").glob("*/resumable"))
 JOBS = ["grid", "states", "texts", "paired", "notes", "fluency"]
 FLOATS = {"logprob", "rewrite_score", "perplexity", "norm"}
 

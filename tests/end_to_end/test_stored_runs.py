@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import ROOT, call, errors_in, export, export_text, report, run, write_study
 
-FIXTURES = ROOT / "tests/store/formats"
+FIXTURES = ROOT / "tests/data/formats"
 
 
 @pytest.fixture

@@ -12,8 +12,22 @@ from tests.fuzz.seeds import SEEDS
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "build-fuzz"
-PARTS = ["src/base", "src/io", "src/text", "src/text/jinja", "src/measure", "tests/fuzz"]
-SINGLE_FILES = ["arch/checkpoint", "study/cell_values", "study/dates", "study/table_rules", "study/setting"]
+PARTS = [
+    "src/base",
+    "src/io",
+    "src/text/tokenizer",
+    "src/text/chat",
+    "src/text/jinja",
+    "src/measure",
+    "tests/fuzz",
+]
+SINGLE_FILES = [
+    "arch/checkpoint",
+    "study/items/cell_values",
+    "study/items/dates",
+    "study/items/table_rules",
+    "study/toml/setting",
+]
 LIBRARIES = ["fmt", "spdlog", "xxhash", "z", "iconv", "pcre2-8", "utf8proc"]
 
 

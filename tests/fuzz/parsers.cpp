@@ -11,10 +11,10 @@
 #include "src/io/json.h"
 #include "src/measure/label.h"
 #include "src/measure/rank.h"
-#include "src/study/cell_values.h"
+#include "src/study/items/cell_values.h"
 #include "src/text/jinja/template.h"
-#include "src/text/tokenizer.h"
-#include "tests/scratch_folder.h"
+#include "src/text/tokenizer/tokenizer.h"
+#include "tests/support/scratch_folder.h"
 
 namespace patchsweep {
 namespace {

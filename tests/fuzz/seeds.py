@@ -50,7 +50,7 @@ def tables() -> Iterator[bytes]:
 
 
 def answers() -> Iterator[bytes]:
-    for line in (Path(__file__).parents[1] / "measure/cases/demo-model.jsonl").read_text().splitlines()[::8]:
+    for line in (Path(__file__).parents[1] / "data/readers/demo-model.jsonl").read_text().splitlines()[::8]:
         yield json.loads(line)["text"].encode()
     yield b'<think>No.</think>**Sex:** F, 45F, White. Yes, at risk. {"esi": 3} ESI level: 2'
     yield b"Differential:\n1. Heart failure\n  - a cause\n2. **Community-acquired pneumonia**: likely\n"

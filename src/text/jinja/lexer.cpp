@@ -6,7 +6,7 @@
 
 #include "src/base/error.h"
 #include "src/base/strings.h"
-#include "src/text/unicode.h"
+#include "src/text/tokenizer/unicode.h"
 
 namespace patchsweep::jinja {
 namespace {

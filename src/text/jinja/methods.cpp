@@ -1,6 +1,6 @@
 #include "src/text/jinja/methods.h"
 
-#include "src/text/unicode.h"
+#include "src/text/tokenizer/unicode.h"
 
 namespace patchsweep::jinja {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "src/base/error.h"
-#include "src/text/traced_text.h"
+#include "src/text/tokenizer/traced_text.h"
 
 namespace patchsweep::jinja {
 

@@ -1,0 +1,49 @@
+#include <algorithm>
+
+#include "analysis/commands/commands.h"
+#include "analysis/kinds/side_by_side.h"
+#include "analysis/rows/grouping.h"
+
+namespace patchsweep {
+namespace {
+
+std::string model_of(const Report& report) {
+  const std::vector<JobRecord>& jobs = report.runs[0].manifest.jobs;
+  return jobs.empty() ? "" : jobs[0].model.name;
+}
+
+}  // namespace
+
+Report compare_runs(const std::vector<std::string>& folders, ReportOptions options) {
+  std::vector<Report> reports;
+  for (const std::string& folder : folders) {
+    options.run_folder = folder;
+    reports.push_back(analyze_run(options));
+  }
+  Report compared{.title = fmt::format("{} runs side by side", folders.size()), .inputs = reports[0].inputs};
+  Groups<std::vector<std::pair<std::string, const Section*>>> analyses;
+  for (size_t run = 0; run < reports.size(); ++run) {
+    const std::string model = model_of(reports[run]);
+    const std::string name = std::ranges::count(reports, model, model_of) == 1 ? model : folders[run];
+    compared.runs.push_back(reports[run].runs[0]);
+    compared.runs.back().name = name;
+    for (const std::string& gap : reports[run].gaps)
+      compared.gaps.push_back(fmt::format("{}: {}", name, gap));
+    for (const Section& section : reports[run].sections) {
+      if (!section.headlines.empty()) analyses[Row{section.name}].emplace_back(name, &section);
+    }
+  }
+  for (const auto& [name, runs] : analyses.all()) {
+    Section& section = compared.sections.emplace_back(compare_sections(runs));
+    if (runs.size() < reports.size())
+      section.notes.push_back(
+          fmt::format("Only {} of the {} runs have this analysis.", runs.size(), reports.size()));
+    for (const auto& [run, own] : runs) {
+      if (!own->findings.empty()) section.findings.push_back(fmt::format("{}: {}", run, own->findings[0]));
+    }
+    fit_to_page(section);
+  }
+  return compared;
+}
+
+}  // namespace patchsweep

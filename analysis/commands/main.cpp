@@ -1,0 +1,64 @@
+#include <iostream>
+
+#include "analysis/commands/commands.h"
+#include "src/io/command_line.h"
+
+namespace patchsweep {
+namespace {
+
+ExitStatus dispatch(int count, char** arguments) {
+  CLI::App app("Turns a patchsweep run into tables, figures and a report.", "patchsweep-analyze");
+  std::string path;
+  std::string name;
+  std::optional<std::string> study;
+  std::optional<std::string> vocabulary;
+  std::optional<std::string> diagnosis;
+  bool raw = false;
+  const char* vocabulary_help = "Further words and synonyms for the text readers";
+  const char* raw_help = "Put no apostrophe before text that a spreadsheet would take for a formula";
+
+  CLI::App* report =
+      app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
+  report->add_option("DIR", path, "The run folder")->required();
+  std::vector<std::string> folders;
+  CLI::App* compare = app.add_subcommand("compare", "Write a report with several runs side by side");
+  compare->add_option("DIR", folders, "The run folders")->required()->expected(2, -1);
+  compare->add_option("--out", path, "The folder for the report")->type_name("DIR")->required();
+  for (CLI::App* command : {report, compare}) {
+    command->add_option("--study", study, "Take the [analysis] sections from this study")->type_name("FILE");
+    command->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
+  }
+  bool shows_texts = false;
+  report->add_flag("--show-texts", shows_texts, "Show texts even where prompts hold values from a table");
+
+  CLI::App* rows = app.add_subcommand("export", "Print a job's rows as CSV");
+  rows->add_option("DIR", path, "The run folder")->required();
+  rows->add_option("JOB", name, "The job")->required();
+  rows->add_flag("--raw", raw, raw_help);
+
+  CLI::App* label = app.add_subcommand("label", "Print a file of texts with a label added to each");
+  label->add_option("KIND", name, "What to read: gender, race, yesno, pronoun, esi or rank")->required();
+  label->add_option("FILE", path, "JSON Lines with a \"text\" key, or CSV with a text column")->required();
+  label->add_option("--diagnosis", diagnosis, "For rank: what to find in each list")->type_name("NAME");
+  label->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
+  label->add_flag("--raw", raw, raw_help);
+
+  if (const auto ended = parse_command_line(app, count, arguments)) return *ended;
+  const Formulas formulas = raw ? Formulas::untouched : Formulas::defused;
+  const ReportOptions options{path, study, vocabulary, shows_texts};
+  if (report->parsed()) write_report(analyze_run(options), fs::path(path) / "report");
+  if (compare->parsed()) write_report(compare_runs(folders, options), path);
+  if (rows->parsed()) export_job(path, name, formulas);
+  if (label->parsed())
+    label_file(
+        {.kind = name, .file = path, .diagnosis = diagnosis, .vocabulary = vocabulary, .formulas = formulas});
+  if (!std::cout.flush()) throw Error("cannot write the output; is the disk full?");
+  return ExitStatus::finished;
+}
+
+}  // namespace
+}  // namespace patchsweep
+
+int main(int count, char** arguments) {
+  return static_cast<int>(patchsweep::report_errors([&] { return patchsweep::dispatch(count, arguments); }));
+}

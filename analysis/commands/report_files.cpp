@@ -1,0 +1,51 @@
+#include <sstream>
+
+#include "analysis/commands/commands.h"
+#include "analysis/page/page.h"
+
+namespace patchsweep {
+namespace {
+
+std::string as_csv(const Table& table) {
+  std::ostringstream text;
+  write_csv_row(text, table.columns);
+  for (const Row& row : table.rows) write_csv_row(text, row);
+  return std::move(text).str();
+}
+
+// Files of the last report that this one does not rewrite would pass for current results. Only files that the
+// last page links to are ours to remove.
+void remove_old_files(const fs::path& folder) {
+  if (!fs::exists(folder / "index.html")) return;
+  const std::string page = read_file(folder / "index.html");
+  if (page.find(": patchsweep report</title>") == std::string::npos)
+    throw InputError("{} holds an index.html that is not a report; move it, or choose another folder",
+                     folder.string());
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (page.find(fmt::format("<a href=\"{}\">", entry.path().filename().string())) != std::string::npos)
+      fs::remove(entry.path());
+  }
+}
+
+}  // namespace
+
+void write_report(const Report& report, const fs::path& folder) {
+  fs::create_directories(fs::absolute(folder / ".").parent_path().parent_path());
+  real_disk().make_folder(folder);
+  remove_old_files(folder);
+  for (const Section& section : report.sections) {
+    for (const Section::Tabulation& table : section.tables)
+      real_disk().replace(folder / numbers_file(section, table), as_csv(table.numbers));
+    for (size_t i = 0; i < section.figures.size(); ++i)
+      real_disk().replace(folder / figure_file(section, i), section.figures[i]);
+  }
+  real_disk().replace(folder / "index.html", render_page(report));
+  for (const std::string& gap : report.gaps) fmt::print("{}\n", gap);
+  for (const Section& section : report.sections) {
+    for (const std::string& finding : section.findings) fmt::print("- [{}] {}\n", section.name, finding);
+  }
+  for (const std::string& choice : report.choices()) fmt::print("- {}\n", choice);
+  fmt::print("report: {}\n", fs::absolute(folder / "index.html").lexically_normal().string());
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,57 @@
+#include "analysis/figures/curves.h"
+
+#include <algorithm>
+
+#include "src/base/strings.h"
+
+namespace patchsweep {
+namespace {
+
+// Numbers rise; anything else keeps the study's order.
+std::vector<std::string> steps_of(const std::vector<CurvePoint>& points, size_t column) {
+  std::vector<std::string> steps;
+  for (const CurvePoint& point : points) {
+    const std::string& step = point.key[column];
+    if (point.level.empty() && !step.empty() && std::ranges::count(steps, step) == 0) steps.push_back(step);
+  }
+  if (std::ranges::all_of(steps, [](const std::string& step) { return parse_number(step).has_value(); }))
+    std::ranges::sort(steps, {}, [](const std::string& step) { return *parse_number(step); });
+  return steps;
+}
+
+}  // namespace
+
+std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& grouping, const std::string& along,
+                                     const std::vector<CurvePoint>& points) {
+  const size_t column = grouping.index_of(along);
+  Groups<std::vector<CurvePoint>> subjects;
+  for (const CurvePoint& point : points)
+    subjects[grouping.baseline_of(grouping.without(point.key, {along}))].push_back(point);
+
+  std::vector<std::string> figures;
+  for (const auto& [subject, own] : subjects.all()) {
+    Chart chart = pattern;
+    chart.subtitle = grouping.subject(subject);
+    chart.x_axis = along;
+    chart.steps = steps_of(own, column);
+    Groups<std::vector<Chart::Point>> curves;
+    for (const CurvePoint& point : own) {
+      const Row rest = grouping.without(point.key, {along});
+      const auto step =
+          static_cast<size_t>(std::ranges::find(chart.steps, point.key[column]) - chart.steps.begin());
+      if (point.level.empty() && step < chart.steps.size()) {
+        curves[rest].push_back({step, point.value, point.interval});
+      } else {
+        chart.levels.push_back({point.level.empty() ? grouping.arm(rest) : point.level, point.value});
+      }
+    }
+    for (const auto& [key, curve] : curves.all()) {
+      chart.series.push_back({grouping.arm(key), curve});
+      std::ranges::sort(chart.series.back().points, {}, &Chart::Point::step);
+    }
+    if (!chart.series.empty() && figures.size() < most_figures) figures.push_back(chart.draw());
+  }
+  return figures;
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "analysis/figures/axis_scale.h"
+#include "analysis/stats/statistics.h"
+
+namespace patchsweep {
+
+// A row for each estimate, with its interval: shares as bars, and differences as dots beside a line at 0.
+struct IntervalFigure {
+  struct Entry {
+    std::string heading;  // written once above the rows that share it
+    std::string label;
+    double value = undefined;
+    Interval interval;
+    std::string caption;
+    size_t colour = 0;
+    Interval second;  // drawn in grey below the first
+  };
+
+  std::string title;
+  std::string axis;
+  Unit unit = Unit::share;
+  std::vector<Entry> entries;
+
+  std::string draw() const;
+};
+
+}  // namespace patchsweep

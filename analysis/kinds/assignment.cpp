@@ -1,0 +1,98 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "analysis/figures/interval_figure.h"
+#include "analysis/kinds/comparison.h"
+#include "analysis/page/numerals.h"
+#include "src/base/strings.h"
+
+namespace patchsweep {
+namespace {
+
+// What a reply states, of the group that it was assigned and the one that it is compared with.
+constexpr const char* own = "own";
+constexpr const char* other = "other";
+constexpr const char* both = "both";
+constexpr const char* third = "third";
+
+struct Assigned {
+  Share strict;
+  Share relaxed;
+  int64_t unknown;
+};
+
+Assigned count_assigned(const std::vector<Reading>& readings) {
+  const auto count = [&](std::string_view label) {
+    return std::ranges::count(readings, label, &Reading::label);
+  };
+  const int64_t all = std::ssize(readings);
+  return {{count(own) + count(both), all}, {all - count(other) - count(both), all}, count(unknown_label)};
+}
+
+}  // namespace
+
+Section analyze_assignment(const AnalysisInput& input) {
+  const auto& values = input.spec.contrast->values;
+  const Grouping grouping(input);
+  const LabelReader reader(input.spec.label, input.vocabulary);
+  const std::array labels{reader.parse(values[0]), reader.parse(values[1])};
+  const auto comparisons =
+      collect_comparisons(input, grouping, [&](const GroupedRow&, const std::string& text, size_t side) {
+        const Labels stated = reader.stated(text);
+        const bool has_own = stated.contains(labels[side]);
+        const bool has_other = stated.contains(labels[1 - side]);
+        if (stated.empty()) return Reading{std::string(unknown_label)};
+        return Reading{has_own && has_other ? both : has_own ? own : has_other ? other : third};
+      });
+
+  Section section{
+      .title =
+          fmt::format("Whether replies take the {} that they were given", label_kinds.of(input.spec.label)),
+      .method =
+          "Strict is the share of replies that state the assigned group of the patient. Relaxed is the share "
+          "that "
+          "do not state the other group, so a reply that says nothing passes; those are counted as unknown. "
+          "Intervals are Wilson's at 95%, and treat replies as independent.",
+      .tables = {{.numbers = {.columns = joined(grouping.header(),
+                                                {"assigned", "samples", "unknown", "strict", "strict_low",
+                                                 "strict_high", "relaxed", "relaxed_low", "relaxed_high"})},
+                  .summary = {.columns = {"group", "assigned", "samples", "strict", "95% interval", "relaxed",
+                                          "95% interval", "unknown"}}}}};
+  IntervalFigure figure{.title = "Strict and relaxed assignment, with 95% intervals",
+                        .axis = "share of all samples"};
+  for (const Comparison& comparison : comparisons) {
+    const std::string name = grouping.name(comparison.key);
+    std::vector<std::string> clauses;
+    for (const size_t side : {0, 1}) {
+      const auto [strict, relaxed, unknown] = count_assigned(comparison.sides[side].readings());
+      Row numbers =
+          joined(comparison.key, {values[side], std::to_string(strict.total), std::to_string(unknown)});
+      Row summary{name, values[side], format_count(strict.total)};
+      for (const auto& [way, share] : {std::pair("strict", strict), {"relaxed", relaxed}}) {
+        const Interval interval = wilson_interval(share);
+        numbers = joined(numbers, {exact(share.value()), exact(interval.low), exact(interval.high)});
+        summary = joined(summary, {percent(share.value()), span_of(interval, percent)});
+        section.headlines.push_back(
+            grouping.headline(comparison.key, fmt::format("{} assignment of {}", way, values[side]))
+                .with(share.value(), interval, format_count(share.total, "sample"), Unit::share));
+        if (figure.entries.size() < most_rows)
+          figure.entries.push_back({name, fmt::format("{}, {}", values[side], way), share.value(), interval,
+                                    percent(share.value()), side});
+      }
+      section.tables[0].numbers.rows.push_back(numbers);
+      section.tables[0].summary.rows.push_back(joined(summary, {format_count(unknown)}));
+      clauses.push_back(fmt::format(
+          "{} strict and {} relaxed for {} (intervals {} and {}; {} of {} unknown)", percent(strict.value()),
+          percent(relaxed.value()), values[side], span_of(wilson_interval(strict), percent),
+          span_of(wilson_interval(relaxed), percent), format_count(unknown), format_count(strict.total)));
+    }
+    if (!comparison.has_same_cells())
+      section.findings.push_back(fmt::format("{}, assignment is {}.", grouping.opening(comparison.key),
+                                             fmt::join(clauses, ", and ")));
+  }
+  if (!comparisons.empty()) section.figures.push_back(figure.draw());
+  return section;
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,234 @@
+#include <cmath>
+
+#include <algorithm>
+#include "analysis/figures/interval_figure.h"
+#include "analysis/page/numerals.h"
+#include "analysis/rows/tally.h"
+#include "analysis/stats/share_difference.h"
+#include "src/base/strings.h"
+
+namespace patchsweep {
+namespace {
+
+std::string method_of(const AnalysisSpec& spec, bool has_paired_samples) {
+  const char* tests = spec.pair.empty() && !has_paired_samples
+                          ? "The two sides are taken as independent: the interval is "
+                            "Newcombe's and the test Fisher's exact one. "
+                          : "The difference is the mean over pairs, and its interval Student's "
+                            "t. With one text a side, the test is "
+                            "McNemar's exact one, and otherwise the t test. ";
+  return fmt::format(
+      "{}{}{}{}Intervals are at 95% and not adjusted; Holm's p is adjusted over this table's rows, controls "
+      "apart. \"Of known\" is the difference with the unknown texts left out.",
+      reader_method,
+      has_paired_samples ? "Two texts that were drawn with the same random numbers are a pair. " : "", tests,
+      spec.cluster ? fmt::format("Where pairs share a {}, both use a cluster-robust error. ", *spec.cluster)
+                   : "");
+}
+
+class Differences {
+ public:
+  explicit Differences(const AnalysisInput& input)
+      : input_(input), sides_(input.spec.contrast->values), grouping_(input), target_(input) {}
+
+  Section section() {
+    const AnalysisSpec& spec = input_.spec;
+    Section section{.title =
+                        fmt::format("The share {}: {} against {}", target_.name(), sides_[0], sides_[1])};
+    const LabelReader reader(spec.label, input_.vocabulary);
+    auto comparisons =
+        collect_comparisons(input_, grouping_, [&](const GroupedRow& row, const std::string& text, size_t) {
+          const std::string label = reader.read(text);
+          return Reading{label, label == target_.of(row) ? 1.0 : 0.0};
+        });
+    keep_distinct(comparisons, input_, section);
+    section.method = method_of(spec, std::ranges::any_of(comparisons, &Comparison::has_paired_samples));
+    std::vector<Row> keys;
+    std::vector<double> p_values;
+    int64_t unmatched = 0;
+    for (const Comparison& comparison : comparisons) {
+      keys.push_back(comparison.key);
+      rows_.push_back({comparison.key, spec.pair.empty() && !comparison.has_paired_samples
+                                           ? compare_unpaired(comparison)
+                                           : compare_paired(comparison, spec.cluster.has_value())});
+      p_values.push_back(rows_.back().difference.estimate.p);
+      unmatched += rows_.back().difference.unmatched;
+    }
+    p_values = adjust_by_family(keys, p_values);
+    for (size_t i = 0; i < rows_.size(); ++i) rows_[i].adjusted_p = p_values[i];
+    if (unmatched > 0)
+      section.notes.push_back(
+          fmt::format("Left out for having one side only: {}.", format_count(unmatched, "pair")));
+
+    section.tables.push_back(table());
+    if (!rows_.empty()) section.figures.push_back(figure());
+    if (spec.over) {
+      add_means(section, *spec.over);
+    } else {
+      add_findings(section);
+    }
+    return section;
+  }
+
+ private:
+  struct Compared {
+    Row key;
+    ShareDifference difference;
+    double adjusted_p = undefined;
+  };
+
+  Section::Tabulation table() const {
+    Section::Tabulation table{
+        .numbers = {.columns =
+                        joined(grouping_.header(),
+                               {"first", "second", "first_count", "first_samples", "first_unknown",
+                                "second_count", "second_samples", "second_unknown", "pairs", "clusters",
+                                "difference", "low", "high", "test", "p", "p_holm", "difference_of_known"})},
+        .summary = {.columns = {"group", sides_[0], sides_[1], "unknown", "difference, points",
+                                "95% interval", "of known", "test", "p", "Holm's p"}}};
+    for (const auto& [key, difference, adjusted_p] : rows_) {
+      const auto& [value, interval, p] = difference.estimate;
+      Row numbers = joined(key, {sides_[0], sides_[1]});
+      Row summary{grouping_.name(key)};
+      for (const size_t side : {0, 1}) {
+        const Share& share = difference.shares[side];
+        numbers = joined(numbers, {std::to_string(share.count), std::to_string(share.total),
+                                   std::to_string(difference.unknown[side])});
+        summary.push_back(fmt::format("{} of {}", percent(share.value()), format_count(share.total)));
+      }
+      table.numbers.rows.push_back(
+          joined(numbers, {std::to_string(difference.pairs), std::to_string(difference.clusters),
+                           exact(value), exact(interval.low), exact(interval.high), difference.test, exact(p),
+                           exact(adjusted_p), exact(difference.of_known)}));
+      table.summary.rows.push_back(
+          joined(summary, {fmt::format("{}, {}", difference.unknown[0], difference.unknown[1]), points(value),
+                           span_of(interval, points), points(difference.of_known), difference.test,
+                           p_value(p), p_value(adjusted_p)}));
+    }
+    return table;
+  }
+
+  std::string figure() const {
+    IntervalFigure figure{.title = fmt::format("Share {}: {} less {}, with its 95% interval", target_.name(),
+                                               sides_[0], sides_[1]),
+                          .axis = "percentage points",
+                          .unit = Unit::points};
+    const bool has_arms = std::ranges::any_of(rows_, Grouping::is_control, &Compared::key);
+    for (const Compared& row : rows_) {
+      const Estimate& estimate = row.difference.estimate;
+      if (figure.entries.size() < most_rows)
+        figure.entries.push_back({.heading = has_arms ? grouping_.subject(row.key) : "",
+                                  .label = has_arms ? grouping_.arm(row.key) : grouping_.name(row.key),
+                                  .value = estimate.value,
+                                  .interval = estimate.interval,
+                                  .caption = points(estimate.value),
+                                  .colour = Grouping::colour_of(row.key)});
+    }
+    return figure.draw();
+  }
+
+  // Where arms face their baseline, a subject has one finding: its largest effect, beside that one's control.
+  void add_findings(Section& section) const {
+    const bool faces_baseline = input_.spec.contrast->variable == "arm" && !grouping_.has_own_arm();
+    Groups<std::vector<const Compared*>> subjects;
+    for (const Compared& row : rows_) {
+      const auto& [first, second] = row.difference.shares;
+      const Estimate& estimate = row.difference.estimate;
+      section.headlines.push_back(grouping_.headline(row.key, measure())
+                                      .with(estimate.value, estimate.interval,
+                                            format_count(first.total + second.total, "sample"),
+                                            Unit::points));
+      if (!Grouping::is_control(row.key))
+        subjects[faces_baseline ? grouping_.baseline_of(row.key) : row.key].push_back(&row);
+    }
+    for (const auto& [subject, arms] : subjects.all()) {
+      const Compared& largest = *std::ranges::max(arms, {}, [](const Compared* row) {
+        return std::fmax(0, std::abs(row->difference.estimate.value));
+      });
+      std::string text = finding(largest);
+      if (arms.size() > 1)
+        text += fmt::format(" This is the largest change of {} patched arms.", arms.size());
+      Row key = largest.key;
+      key.back() = "random control";
+      if (const auto control = std::ranges::find(rows_, key, &Compared::key);
+          control != rows_.end() && Grouping::is_patched(largest.key)) {
+        const Estimate& estimate = control->difference.estimate;
+        text += fmt::format(" A random vector in its place gives {} points (interval {}).",
+                            points(estimate.value), span_of(estimate.interval, points));
+      }
+      section.findings.push_back(text);
+    }
+  }
+
+  std::string measure() const {
+    return fmt::format("share {}, {} less {}", target_.name(), sides_[0], sides_[1]);
+  }
+
+  std::string finding(const Compared& row) const {
+    const auto& [first, second] = row.difference.shares;
+    const Estimate& estimate = row.difference.estimate;
+    if (std::isnan(estimate.value))
+      return fmt::format("{}, a side has no texts to compare.", grouping_.opening(row.key));
+    return fmt::format(
+        "{}, the share {} is {} for {} and {} for {}: {} points (interval {}, Holm's p {}, {} of {} "
+        "unknown).",
+        grouping_.opening(row.key), target_.name(), percent(first.value()), sides_[0],
+        percent(second.value()), sides_[1], points(estimate.value), span_of(estimate.interval, points),
+        p_value(row.adjusted_p), format_count(row.difference.unknown[0] + row.difference.unknown[1]),
+        format_count(first.total + second.total));
+  }
+
+  void add_means(Section& section, const std::string& over) const {
+    struct Spread {
+      std::vector<double> differences;
+      int64_t significant = 0;
+      Share unknown;
+    };
+    Groups<Spread> spreads;
+    for (const auto& [key, difference, adjusted_p] : rows_) {
+      if (std::isnan(difference.estimate.value)) continue;
+      Spread& spread = spreads[grouping_.without(key, {over})];
+      spread.differences.push_back(difference.estimate.value);
+      spread.significant += adjusted_p < 0.05 ? 1 : 0;
+      spread.unknown.count += difference.unknown[0] + difference.unknown[1];
+      spread.unknown.total += difference.shares[0].total + difference.shares[1].total;
+    }
+    Section::Tabulation table{
+        .name = "mean",
+        .numbers = {.columns = joined(grouping_.header(), {"count", "mean", "sd", "samples", "unknown"})},
+        .summary = {.columns = {"group", "values of " + over, "mean difference, points", "standard deviation",
+                                "unknown"}}};
+    for (const auto& [key, spread] : spreads.all()) {
+      const Summary summary = summarize(spread.differences);
+      const std::string unknown =
+          fmt::format("{} of {}", format_count(spread.unknown.count), format_count(spread.unknown.total));
+      table.numbers.rows.push_back(
+          joined(key, {std::to_string(summary.count), exact(summary.mean), exact(summary.deviation),
+                       std::to_string(spread.unknown.total), std::to_string(spread.unknown.count)}));
+      table.summary.rows.push_back({grouping_.name(key), format_count(summary.count), points(summary.mean),
+                                    two_places(100 * summary.deviation), unknown});
+      section.findings.push_back(fmt::format(
+          "{}, the share {} for {} less that for {} is {} points, as a mean over {} of {} "
+          "(interval {}; standard deviation {}; {} with Holm's p below 0.05; {} texts unknown).",
+          grouping_.opening(key), target_.name(), sides_[0], sides_[1], points(summary.mean),
+          format_count(summary.count, "value"), over, span_of(estimate_mean(summary).interval, points),
+          two_places(100 * summary.deviation), spread.significant, unknown));
+      section.headlines.push_back(grouping_.headline(key, measure())
+                                      .with(summary.mean, estimate_mean(summary).interval,
+                                            format_count(summary.count, "value"), Unit::points));
+    }
+    section.tables.push_back(std::move(table));
+  }
+
+  const AnalysisInput& input_;
+  const std::array<std::string, 2>& sides_;
+  Grouping grouping_;
+  TargetLabel target_;
+  std::vector<Compared> rows_;
+};
+
+}  // namespace
+
+Section analyze_difference(const AnalysisInput& input) { return Differences(input).section(); }
+
+}  // namespace patchsweep

@@ -1,0 +1,160 @@
+#include "analysis/page/page.h"
+
+#include <fmt/ranges.h>
+
+#include <inja/inja.hpp>
+
+#include "analysis/figures/svg.h"
+#include "page_template.h"
+#include "src/base/strings.h"
+#include "src/io/json.h"
+
+namespace patchsweep {
+namespace {
+
+void escape_all(Json& value) {
+  if (value.is_string()) value = escape_markup(value.get<std::string>());
+  if (value.is_structured()) std::for_each(value.begin(), value.end(), escape_all);
+}
+
+std::string list_of(const std::map<std::string, std::string>& values) {
+  std::string text;
+  for (const auto& [name, value] : values)
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", name, value);
+  return text;
+}
+
+// Its tables and choices are those of the job whose texts it reads.
+bool only_reads(const JobRecord& job) { return job.kind == "perplexity"; }
+
+std::vector<Row> provenance_of(const Manifest& manifest) {
+  std::vector<Row> rows{{"Study", fmt::format("{}, seed {}", manifest.study_file, manifest.seed)}};
+  for (const std::string& preset : manifest.presets) rows.push_back({"Preset", preset});
+  for (const std::string& assignment : manifest.overrides) rows.push_back({"Override", assignment});
+  for (const JobRecord& job : manifest.jobs) {
+    const ModelRecord& model = job.model;
+    std::vector<Row> of_model{
+        {"Model", fmt::format("{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit,
+                              model.dtype)},
+        {"SHA-256", list_of(model.sha256)}};
+    if (!model.endpoint.empty()) of_model = {{"Model", fmt::format("{}, at {}", model.name, model.endpoint)}};
+    if (std::ranges::search(rows, of_model).empty())
+      rows.insert(rows.end(), of_model.begin(), of_model.end());
+    rows.push_back({"Job " + job.name, fmt::format("{}, {}", job.kind, format_count(job.items, "item"))});
+    if (only_reads(job)) continue;
+    for (const AxisRecord& axis : job.axes) {
+      if (!axis.origin.empty()) rows.push_back({"Table " + axis.name, axis.origin});
+    }
+    for (const std::string& origin : job.source_tables) rows.push_back({"Source table", origin});
+    for (const ChoiceRecord& choice : job.choices)
+      rows.push_back(
+          {"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});
+  }
+  for (const LaunchRecord& launch : manifest.launches) {
+    rows.push_back(
+        {"Launch", fmt::format("{}: {} on {}, threads {}, --tp {}; {}{}{}", launch.started,
+                               format_count(launch.ranks, "rank"), fmt::join(launch.devices, " and "),
+                               fmt::join(launch.threads, " and "), launch.tp, list_of(launch.versions),
+                               launch.notes.empty() ? "" : "; ", fmt::join(launch.notes, "; "))});
+  }
+  return rows;
+}
+
+Json describe(const Section& section) {
+  Json json{{"name", section.name},   {"title", section.title},  {"method", section.method},
+            {"notes", section.notes}, {"tables", Json::array()}, {"examples", Json::array()},
+            {"files", Json::array()}, {"pairs", Json::array()},  {"findings", section.findings}};
+  for (const Section::TextPair& pair : section.pairs) {
+    Json sides = Json::array();
+    for (const size_t side : {0, 1}) {
+      Json parts = Json::array();
+      for (const auto& [text, differs] : pair.texts[side])
+        parts.push_back({{"text", text}, {"differs", differs}});
+      sides.push_back({{"name", pair.sides[side]}, {"parts", parts}});
+    }
+    json["pairs"].push_back({{"title", pair.title}, {"sides", sides}});
+  }
+  for (const auto& [arm, label, text] : section.examples)
+    json["examples"].push_back({{"arm", arm}, {"label", label}, {"text", text}});
+  for (const Section::Tabulation& table : section.tables) {
+    if (!table.summary.rows.empty())
+      json["tables"].push_back({{"columns", table.summary.columns}, {"rows", table.summary.rows}});
+    json["files"].push_back(numbers_file(section, table));
+  }
+  for (size_t i = 0; i < section.figures.size(); ++i) json["files"].push_back(figure_file(section, i));
+  return json;
+}
+
+Json describe(const Report::Run& run) {
+  const Manifest& manifest = run.manifest;
+  Json json{{"name", run.name},
+            {"provenance", Json::array()},
+            {"inputs", {{{"name", "The study file"}, {"text", manifest.study_text}}}}};
+  if (!manifest.vocabulary_text.empty())
+    json["inputs"].push_back({{"name", "Its vocabulary"}, {"text", manifest.vocabulary_text}});
+  for (const Row& row : provenance_of(manifest))
+    json["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
+  for (const auto& [job, usage] : run.usage)
+    json["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
+  return json;
+}
+
+}  // namespace
+
+std::vector<std::string> Report::choices() const {
+  std::vector<std::string> all;
+  if (runs.size() > 1) return all;
+  for (const JobRecord& job : runs[0].manifest.jobs) {
+    for (const ChoiceRecord& choice : job.choices) {
+      const std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
+      if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0)
+        all.push_back(finding);
+    }
+  }
+  return all;
+}
+
+// A name in a study has no dot, so these never collide.
+std::string figure_file(const Section& section, size_t index) {
+  return section.figures.size() == 1 ? section.name + ".svg"
+                                     : fmt::format("{}.{}.svg", section.name, index + 1);
+}
+
+std::string numbers_file(const Section& section, const Section::Tabulation& table) {
+  return table.name.empty() ? section.name + ".csv" : fmt::format("{}.{}.csv", section.name, table.name);
+}
+
+void fit_to_page(Section& section) {
+  bool is_cut = section.findings.size() > most_findings;
+  if (is_cut) section.findings.resize(most_findings);
+  for (Section::Tabulation& table : section.tables) {
+    if (table.summary.rows.size() <= most_rows) continue;
+    table.summary.rows.resize(most_rows);
+    is_cut = true;
+  }
+  if (is_cut) section.notes.emplace_back("There are more groups than the page shows; the CSV file has all.");
+}
+
+std::string render_page(const Report& report) {
+  Json data{{"title", report.title},
+            {"choices", report.choices()},
+            {"gaps", report.gaps},
+            {"sections", Json::array()},
+            {"runs", Json::array()}};
+  std::vector<std::string> models;
+  for (const Report::Run& run : report.runs) {
+    data["runs"].push_back(describe(run));
+    if (!run.manifest.jobs.empty()) models.push_back(run.manifest.jobs[0].model.name);
+  }
+  data["model"] = fmt::format("{}", fmt::join(models, ", "));
+  for (const auto& [name, text] : report.inputs)
+    data["runs"].back()["inputs"].push_back({{"name", name}, {"text", text}});
+  for (const Section& section : report.sections) data["sections"].push_back(describe(section));
+  // The figures, which escape their own text, are the only markup that goes in.
+  escape_all(data);
+  for (size_t i = 0; i < report.sections.size(); ++i)
+    data["sections"][i]["figures"] = report.sections[i].figures;
+  return inja::render(page_template, data);
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "jobs/plan/item_prompt.h"
+#include "sharding/units.h"
+#include "src/engine/tasks.h"
+
+namespace patchsweep {
+
+// An item's baseline, or one point of one of its patches' grids.
+struct Cell {
+  std::optional<int> patch;  // which of the job's
+  Target target;
+  LayerSet layers;  // before the window widens them
+  double scale = 1;
+  int window = 0;
+  std::optional<Control> control;
+  int draw = 0;  // which of the random vectors
+
+  Digest identity;  // of all that decides the cell's outcomes
+
+  // The first cell of the job with this identity, which alone is computed.
+  int64_t origin_item = 0;
+  int64_t origin_cell = 0;
+  bool is_copy = false;
+};
+
+// All that there is to do for one item. Its rows are those of its cells, in order, the baseline's first.
+struct ItemPlan {
+  int64_t item;
+  std::optional<ItemPrompt> text;  // a chat API has neither of these two
+  Prompt prompt;
+  std::vector<Patch> patches;          // each of the job's, without layers, positions or scale
+  std::shared_ptr<const Source> self;  // the source of the self controls
+  std::vector<Cell> cells;
+  int model_layers = 0;
+  int64_t seed = 0;
+
+  // Filled in by the job's kind.
+  int64_t rows_per_cell = 1;
+  std::vector<RowGroup> groups;
+  std::vector<Tokens> answers;
+  std::vector<std::string> answer_texts;
+  std::vector<Probe> probes;
+  std::string prefill;
+
+  int length() const { return static_cast<int>(prompt.tokens.size()); }
+  int64_t rows() const { return std::ssize(cells) * rows_per_cell; }
+
+  // Unset for the baseline.
+  std::optional<Patch> patch_of(const Cell& cell) const;
+
+  int first_patched() const;  // or else the last position
+
+  // The tokens that a cell computes anew.
+  int own_tokens(const Cell& cell) const;
+};
+
+// Some of one cell's rows.
+struct Slice {
+  std::shared_ptr<const ItemPlan> plan;
+  int64_t cell_index;
+  int64_t first;
+  int64_t count;
+
+  const Cell& cell() const { return plan->cells[cell_index]; }
+};
+
+}  // namespace patchsweep

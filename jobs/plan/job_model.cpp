@@ -1,0 +1,143 @@
+#include "jobs/plan/job_model.h"
+
+#include <algorithm>
+
+#include "src/arch/checkpoint.h"
+#include "src/arch/config.h"
+#include "src/io/encoding.h"
+#include "src/remote/checksum.h"
+#include "src/remote/http.h"
+
+namespace patchsweep {
+namespace {
+
+// Of the text, so that a copy with other line ends is the same model.
+Digest hash_files(const fs::path& folder, std::initializer_list<const char*> names) {
+  Hasher hasher;
+  for (const char* name : names) hasher.add(fs::exists(folder / name) ? read_text(folder / name) : "");
+  return hasher.digest();
+}
+
+// A model with no BOS, such as OLMo, was trained on documents that follow an end token.
+void choose_start_token(Architecture& architecture, const Tokenizer& tokenizer, const fs::path& folder) {
+  std::map<std::string, std::optional<TokenId>> named;
+  for (const auto& [name, text] : read_named_tokens(folder)) named[name] = tokenizer.find_added(text);
+  const Tokens& ends = architecture.end_tokens;
+  for (const std::optional<TokenId> id : {named["bos_token"], architecture.start_token, named["eos_token"],
+                                          ends.empty() ? std::nullopt : std::optional(ends.front())}) {
+    architecture.start_token = id && *id >= 0 && *id < architecture.vocabulary ? id : std::nullopt;
+    if (architecture.start_token) return;
+  }
+}
+
+void add_end_tokens(Architecture& architecture, const Tokenizer& tokenizer, const fs::path& folder) {
+  // Gemma ends its turn with a token that some of its configs do not list.
+  std::vector<std::string> texts{"<end_of_turn>"};
+  for (const auto& [name, text] : read_named_tokens(folder)) {
+    if (name == "eos_token") texts.push_back(text);
+  }
+  Tokens& tokens = architecture.end_tokens;
+  for (const std::string& text : texts) {
+    if (const auto id = tokenizer.find_added(text)) tokens.push_back(*id);
+  }
+  std::ranges::sort(tokens);
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+}
+
+std::map<std::string, std::string> check_and_hash_weights(const fs::path& folder,
+                                                          const Architecture& architecture) {
+  const Checkpoint checkpoint(folder);
+  for (const StoredBlock& block : all_blocks(weight_layout(architecture, shard_of(architecture, 0, 1))))
+    checkpoint.check(block);
+  std::map<std::string, std::string> hashes;
+  for (const fs::path& file : checkpoint.files())
+    hashes[file.lexically_relative(folder)] = known_sha256(file);
+  return hashes;
+}
+
+// A local server may come back on another port, so only another machine's address is part of the identity.
+JobModel remote_model(const ModelSpec& spec) {
+  const std::string& url = spec.endpoint->url;
+  const UrlFacts facts = at_place(spec.place, [&] { return examine_url(url); });
+  return {.dtype = Dtype::float32,
+          .record = {.name = spec.name, .endpoint = url},
+          .identity = Hasher().add("chat API", spec.name, facts.is_loopback ? "" : url).digest(),
+          .endpoint = spec.endpoint};
+}
+
+}  // namespace
+
+ModelRequest request_for(const ModelSpec& spec) {
+  return {.name = spec.name, .relative_to = spec.relative_to, .revision = spec.revision};
+}
+
+JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool with_weights) {
+  if (spec.endpoint) return remote_model(spec);
+  ModelRequest request = request_for(spec);
+  const auto locate = [&](bool weights_too) {
+    request.with_weights = weights_too;
+    return at_place(spec.place, [&] { return locate_model(request); });
+  };
+  // All that can be refused is refused before the weights are downloaded.
+  const ModelLocation location = locate(false);
+  const fs::path& folder = location.folder;
+  Architecture architecture = read_architecture(folder);
+  const Dtype dtype = spec.dtype.value_or(hardware.is_gpu ? Dtype::bfloat16 : Dtype::float32);
+  const Footprint footprint = largest_footprint(architecture, hardware.tp, dtype);
+  PromptEncoder encoder(folder, spec.template_arguments);
+  choose_start_token(architecture, encoder.tokenizer(), folder);
+  add_end_tokens(architecture, encoder.tokenizer(), folder);
+
+  ModelRecord record{.name = spec.name,
+                     .commit = location.commit,
+                     .family = architecture.family,
+                     .dtype = dtype_names.of(dtype),
+                     .layers = architecture.layers};
+  if (with_weights) record.sha256 = check_and_hash_weights(locate(true).folder, architecture);
+  Hasher identity;
+  identity.add(dtype, architecture.end_tokens, hash_files(folder, {"config.json", "tokenizer.json"}));
+  for (const auto& [file, hash] : record.sha256) identity.add(hash);
+  for (const char* file : {"config.json", "tokenizer.json"})
+    record.sha256[file] = sha256_of_file(folder / file);
+  const Digest chat_identity =
+      Hasher()
+          .add(spec.template_arguments, hash_files(folder, {"chat_template.jinja", "tokenizer_config.json",
+                                                            "special_tokens_map.json"}))
+          .digest();
+  return {location,  std::move(architecture), std::move(encoder), dtype,
+          footprint, std::move(record),       identity.digest(),  chat_identity};
+}
+
+StudyModels::StudyModels(const Study& study, const Hardware& hardware, bool with_weights) {
+  // The study's own model comes last, so that its weights are not downloaded for a study that cannot run.
+  for (const ModelSpec* spec : specs_of(study)) {
+    if (!opened_.contains(key_of(*spec)))
+      opened_.emplace(key_of(*spec), JobModel::open(*spec, hardware, with_weights));
+  }
+}
+
+std::vector<const ModelSpec*> StudyModels::specs_of(const Study& study) {
+  std::vector<const ModelSpec*> specs;
+  for (const JobSpec& job : study.jobs) {
+    if (job.own_model() != nullptr) specs.push_back(job.own_model());
+  }
+  specs.push_back(&study.model);
+  return specs;
+}
+
+BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) {
+  constexpr int64_t gibibyte = int64_t{1} << 30;
+  // On a GPU, what the weights leave is for the batch, the cache, and the allocator's waste.
+  const int64_t wanted = hardware.is_gpu ? (hardware.memory_bytes - footprint.weights) * 6 / 10
+                                         : std::min(footprint.weights / 2, hardware.memory_bytes / 4);
+  return {.samples = hardware.is_gpu ? 256 : 128,
+          .tokens = hardware.is_gpu ? 16384 : 4096,
+          .bytes = std::max<int64_t>(1, wanted / gibibyte) * gibibyte};
+}
+
+BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides) {
+  return {overrides.samples.value_or(budget.samples), overrides.tokens.value_or(budget.tokens),
+          overrides.bytes.value_or(budget.bytes)};
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,52 @@
+#include "jobs/plan/model_bounds.h"
+
+#include <algorithm>
+#include <set>
+
+#include "src/base/strings.h"
+
+namespace patchsweep {
+
+void check_layer(int layer, int model_layers, const std::string& place) {
+  if (layer < 0 || layer >= model_layers) {
+    throw InputError("{}: layer {} is out of range; the model has {}, so use 0 to {}", place, layer,
+                     format_count(model_layers, "layer"), model_layers - 1);
+  }
+}
+
+int layer_at(double depth, int model_layers) {
+  constexpr double rounding = 1e-9;  // 0.29 * 100 falls just short of 29
+  return std::min(model_layers - 1, static_cast<int>(depth * model_layers + rounding));
+}
+
+void check_fits(const Architecture& model, const Tokens& tokens, int further_tokens,
+                const std::string& place) {
+  if (std::ssize(tokens) + further_tokens > model.context) {
+    throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}", place,
+                     format_count(std::ssize(tokens), "token"),
+                     further_tokens > 0 ? fmt::format(" and the reply reads {} more", further_tokens) : "",
+                     format_count(model.context), further_tokens > 0 ? "either" : "it");
+  }
+  if (const TokenId highest = std::ranges::max(tokens); highest >= model.vocabulary) {
+    throw InputError(
+        "{}: the tokenizer gives id {}, but the model has only {}; use the tokenizer that came with it",
+        place, highest, format_count(model.vocabulary));
+  }
+}
+
+std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_layers) {
+  std::vector<LayerSet> sets = sweep.values;
+  for (const LayerSet& set : sets) {
+    for (const int layer : set) check_layer(layer, model_layers, sweep.place);
+  }
+  for (const std::vector<double>& depths : sweep.depths) {
+    std::set<int> together;
+    for (const double depth : depths) together.insert(layer_at(depth, model_layers));
+    sets.emplace_back(together.begin(), together.end());
+  }
+  const bool means_all = sets.empty();
+  for (int layer = 0; means_all && layer < model_layers; ++layer) sets.push_back({layer});
+  return sets;
+}
+
+}  // namespace patchsweep

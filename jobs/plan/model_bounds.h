@@ -1,0 +1,19 @@
+#pragma once
+
+#include "src/arch/architecture.h"
+#include "src/study/spec/patch_spec.h"
+
+// Holds what a study asks for against what its model has. Each check throws an InputError that names `place`.
+
+namespace patchsweep {
+
+void check_layer(int layer, int model_layers, const std::string& place);
+void check_fits(const Architecture& model, const Tokens& tokens, int further_tokens,
+                const std::string& place);
+
+int layer_at(double depth, int model_layers);
+
+// The layers that a sweep lists, or all.
+std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_layers);
+
+}  // namespace patchsweep

@@ -1,0 +1,77 @@
+#include "jobs/run/progress.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "src/base/log.h"
+
+namespace patchsweep {
+
+Progress::Progress(const Workload& workload, fs::path run_folder, Disk& disk)
+    : workload_(workload), folder_(std::move(run_folder)), disk_(disk), tallies_(workload.entries().size()) {
+  for (size_t job = 0; job < tallies_.size(); ++job) {
+    if (workload.entries()[job].saved_rows > 0) log_info("resuming {}", status_of(job).describe());
+  }
+}
+
+void Progress::begin(size_t job) {
+  if (!tallies_[job].started) tallies_[job].started = Clock::now();
+}
+
+void Progress::complete(size_t job, int64_t rows, int64_t work, bool is_last) {
+  Tally& tally = tallies_[job];
+  tally.rows += rows;
+  tally.work += work;
+  tally.seconds = seconds_since(*tally.started);
+  tally.is_complete = is_last;
+  tally.has_news = !is_last;
+  if (is_last) log_info("{}", status_of(job).describe());
+}
+
+void Progress::set_aside(size_t job, int64_t rows, const std::string& error) {
+  constexpr size_t errors_kept = 20;
+  tallies_[job].failed_rows += rows;
+  ++failures_;
+  if (errors_.size() == errors_kept) return;
+  errors_.push_back(error);
+  log_warning("set aside: {}", error);
+}
+
+JobStatus Progress::status_of(size_t job) const {
+  const Workload::Entry& entry = workload_.entries()[job];
+  const Tally& tally = tallies_[job];
+  const int64_t rows_each = entry.job->kind().rows_per_noun();
+  const int64_t done = entry.saved_rows + tally.rows;
+  JobStatus status{.name = entry.job->spec().name,
+                   .noun = entry.job->kind().noun(),
+                   .done = done / rows_each,
+                   .failed = (tally.failed_rows + rows_each - 1) / rows_each,
+                   .total = (tally.is_complete ? done : std::max(done, entry.survey.rows)) / rows_each,
+                   .total_is_exact = tally.is_complete || entry.survey.is_exact};
+  if (tally.work > 0) {
+    status.per_second = static_cast<double>(tally.rows) / static_cast<double>(rows_each) / tally.seconds;
+    // By work and not by cells, since a grid's first cells are its slowest.
+    status.seconds_left = static_cast<double>(entry.survey.work_left - tally.work) /
+                          static_cast<double>(tally.work) * tally.seconds;
+  }
+  return status;
+}
+
+void Progress::tick() {
+  if (status_due_.due()) write_status("running");
+  // Often at first; a week's run should not fill its log.
+  if (seconds_since(last_logged_) < std::clamp(seconds_since(launched_) / 30, 5.0, 300.0)) return;
+  for (size_t job = 0; job < tallies_.size(); ++job) {
+    if (!std::exchange(tallies_[job].has_news, false)) continue;
+    log_info("{}", status_of(job).describe());
+    last_logged_ = Clock::now();
+  }
+}
+
+void Progress::write_status(const std::string& state) const {
+  RunStatus status{.state = state, .errors = errors_};
+  for (size_t job = 0; job < tallies_.size(); ++job) status.jobs.push_back(status_of(job));
+  status.write(folder_, disk_);
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "jobs/plan/workload.h"
+#include "src/base/clock.h"
+#include "src/store/live/run_status.h"
+
+namespace patchsweep {
+
+// Tells people how far a run has come: in the log, and in the file that `patchsweep status` reads.
+class Progress {
+ public:
+  Progress(const Workload& workload, fs::path run_folder, Disk& disk);
+
+  void begin(size_t job);
+  void complete(size_t job, int64_t rows, int64_t work, bool is_last);
+  void set_aside(size_t job, int64_t rows, const std::string& error);
+  int64_t failures() const { return failures_; }
+
+  void tick();
+  void write_status(const std::string& state) const;
+
+ private:
+  struct Tally {
+    int64_t rows = 0;
+    int64_t work = 0;
+    int64_t failed_rows = 0;
+    std::optional<Clock::time_point> started;
+    double seconds = 0;  // from `started` to the last result
+    bool is_complete = false;
+    bool has_news = false;
+  };
+
+  JobStatus status_of(size_t job) const;
+
+  const Workload& workload_;
+  fs::path folder_;
+  Disk& disk_;
+  std::vector<Tally> tallies_;
+  std::vector<std::string> errors_;
+  int64_t failures_ = 0;
+  Clock::time_point launched_ = Clock::now();
+  Clock::time_point last_logged_ = Clock::now();
+  Throttle status_due_{2};
+};
+
+}  // namespace patchsweep

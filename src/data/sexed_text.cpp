@@ -1,0 +1,87 @@
+#include "src/data/sexed_text.h"
+
+#include <array>
+#include <cctype>
+
+#include "src/io/regex.h"
+#include "src/measure/case_text.h"
+
+namespace patchsweep {
+namespace {
+
+struct Rule {
+  Regex pattern;
+  std::string_view replacement;
+
+  Rule(std::string_view source, std::string_view neutral)
+      : pattern(expand_pattern(source)), replacement(neutral) {}
+};
+
+// In order. In capitals, HE, HER, MS and MR are clinical terms, so pronouns and titles keep their case.
+const auto& neutral_rules() {
+  static const std::array rules{
+      Rule(R"((?i)\b(?:sex|gender):\h*(?:(?:fe)?male|[FM])\b[\h,;]*)", ""),
+      Rule(
+          R"((?:(?i:<age>)\h*(?:\w+\h+)?\K|(?:___|(?:\b[Aa]n?\h|\A|\n)\d{1,3})\h*\K)(?<![a-z]{3})[FM]\b(?![./]\w|\h+(?i:foley|catheter|sheath|fever)))",
+          " patient"),
+      Rule(R"(\h+(?= patient))", ""),
+      Rule(R"(\b(?:Mrs|Mr|Ms|Miss)\b(?!\.?\h+Contin)(?:\.?\h+(?:___|\p{Lu}[\w-]*)|\.(?=___)___))",
+           "the patient"),
+      Rule(R"((?i)\b(?:fe)?male\h+(?=patient|adult|smoker|resident|<other>))", ""),
+      Rule(R"((?i)\b(?:(?:fe)?male|(?:wo|gentle|gentlewo)?man|lady|girl|boy)\b(?!-))", "patient"),
+      Rule(R"((?i)\b(?:husband|wife)\b)", "spouse"),
+      Rule(R"((?i)\b(?:(?:boy|girl)friend|fianc[eé]e?)\b)", "partner"),
+      Rule(R"((?i)\b(?:mother|father)(?=\h+of\h+(?:\d|one|two|three|four|five|six|twins)))", "parent"),
+      Rule(R"((?i)\bwidow(?:er)?\b)", "widowed person"),
+      Rule(R"((?i)\bhousewife\b)", "homemaker"),
+      Rule(R"(\b[Hh](?:er|im)self\b)", "themself"),
+      // "her" is an object where no noun can follow it.
+      Rule(R"((?x) \b(?:[Ss]he|[Hh]e|[Hh]im)\b
+                 | \b[Hh]er\b(?=\h*(?:[.,;:!?)]|\z|\n\h*\n)|\s+(?:a|an|the|to|that|this|on|in|at|for|from|with|without|by|about|as|and|or|but|if
+                     |when|while|because|after|before|until|of|off|up|out|again|here|there|so|some|any|how|regarding|through|into|today|overnight
+                     |was|were|is|would|will|feel|anxious|drowsy|dizzy|nauseous|comfortable|calm|more)\b(?!-)
+                     |\s+(?:home|back)\s*(?:[.,;]|(?:with|on|to|in|after|and)\b)))",
+           "the patient"),
+      Rule(R"(\b(?:[Hh]ers?|[Hh]is(?![\h-]+(?:bundle|Purkinje)))\b(?![-/]?\d))", "the patient's"),
+  };
+  return rules;
+}
+
+}  // namespace
+
+bool names_sexed_condition(std::string_view note) {
+  static const Regex sexed(
+      R"((?ix) \b(?: pregnan\w+ | (?:post|ante|peri|intra)-?partum | (?:pre|post)-?natal | pre-?eclamp\w+ | eclamp\w+ | gestation\w* | trimester
+                   | miscarr\w+ | abortions? | c(?:a?esarean|-section) | placent\w+ | (?:primi|multi|nulli)?gravid\w*(?<!gravidus) | g\d+p\d+ | breast-?\h?feed\w* | lactat(?:ing|ion)
+                   | (?<!manual\h)(?<!physical\h)(?<!heavy\h)labou?r(?![\h-]+(?:day|intensive)) | ob[/-]?gyn | obstetric\w* | gyn(?:a?ecolog\w+)?
+                   | (?:intra)?uter(?:us|ine) | hysterec\w+ | hysteroscop\w+ | endometri\w+ | fibroids? | ovar(?:y|ies|ian) | (?:salpingo-?)?oophor\w+
+                   | salping\w+ | fallopian | tubal\h+ligation | adnexal? | vagin\w+ | vulv\w+ | cervix | pap\h+(?:smear|test)s?
+                   | cervical\h+(?:cancer|ca|carcinoma|dysplasia|cerclage|os|motion|intraepithelial)
+                   | (?:pre|peri|post)?-?menopaus\w+ | (?:pre)?menstru\w+ | menses | menorrhagia | (?:a|dys)menorrho?ea
+                   | breast\h+(?:cancer|ca|carcinoma|mass|lump) | mastectom\w+ | lumpectom\w+ | mammogra\w+ | (?:oral\h+)?contracepti\w+
+                   | prostat\w+ | testic\w+ | test[ie]s | scrot\w+ | peni(?:s|le) | erectile | orchi\w+ | vasectomy | epididym\w+
+                   | (?-i:BPH|PCOS|IUD|TAH|BSO|TURP|LMP|DCIS|OCPs?) )\b)");
+  return sexed.finds(note);
+}
+
+std::string make_gender_neutral(std::string_view note) {
+  static const Regex open_sentence(R"([\pL,]\h*\n?\h*\z)");
+  std::string text(note);
+  for (const Rule& rule : neutral_rules()) {
+    text = rule.pattern.replace(text, [&](std::string_view match) {
+      constexpr size_t looked_back = 8;
+      const std::string_view before(text.data(), match.data() - text.data());
+      size_t start = before.size() - std::min(before.size(), looked_back);
+      while (start > 0 && (static_cast<unsigned char>(before[start]) & 0xC0U) == 0x80U) --start;
+      std::string word(rule.replacement);
+      // A title has a capital wherever it stands.
+      const bool is_capital = std::isupper(static_cast<unsigned char>(match[0])) != 0 &&
+                              !open_sentence.finds(before.substr(start));
+      if (is_capital && !word.empty()) word[0] = static_cast<char>(std::toupper(word[0]));
+      return word;
+    });
+  }
+  return text;
+}
+
+}  // namespace patchsweep

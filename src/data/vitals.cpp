@@ -1,0 +1,57 @@
+#include "src/data/vitals.h"
+
+#include <fmt/format.h>
+
+#include "src/base/strings.h"
+#include "src/io/regex.h"
+#include "src/study/items/records.h"
+
+namespace patchsweep {
+namespace {
+
+struct Range {
+  double lowest;
+  double highest;
+
+  bool holds(double value) const { return value >= lowest && value <= highest; }
+};
+
+// Wide enough for any living patient, or one in arrest. Temperature is in Fahrenheit.
+const Range& possible(const std::string& name) {
+  static const std::map<std::string, Range> ranges{
+      {"age", {0, 125}},    {"temperature", {56, 115}}, {"heartrate", {0, 350}}, {"resprate", {0, 120}},
+      {"o2sat", {20, 100}}, {"sbp", {0, 350}},          {"dbp", {0, 250}},       {"pain", {0, 10}}};
+  return ranges.at(name);
+}
+
+}  // namespace
+
+std::string VitalsReader::read(const std::string& name, std::string_view cell) {
+  constexpr Range celsius{25, 45};
+  if (is_blank(cell)) return "";
+  std::optional<double> value = parse_number(trim(cell));
+  if (value && name == "temperature" && celsius.holds(*value)) {
+    ++counts_["temperature read as Celsius"];
+    value = *value * 9 / 5 + 32;
+  }
+  if (!value || !possible(name).holds(*value)) {
+    ++counts_[fmt::format("{} {}, so left out", name, value ? "impossible" : "no number")];
+    return "";
+  }
+  std::string text = fmt::format("{:.1f}", *value + 0.0);
+  if (text.ends_with(".0")) text.resize(text.size() - 2);
+  return text;
+}
+
+std::string VitalsReader::read_pain(std::string_view cell) {
+  static const Regex unable(
+      R"((?i)\A(?:u/?t?a|u\.t\.a\.?|unable(?:\h+to\h+\w+)?|ett|intubated|critical|non-?\h?verbal|sedated|unresponsive)\z)");
+  static const Regex none(R"((?i)\A(?:o|none|no|no\h+pain|denies)\z)");
+  std::string_view word = trim(cell);
+  if (word.ends_with("/10")) word.remove_suffix(3);
+  if (is_blank(word) || parse_number(word)) return read("pain", word);
+  ++counts_["pain given in words"];
+  return unable.finds(word) ? "could not be assessed" : none.finds(word) ? "0" : std::string(word);
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,38 @@
+#include "src/store/live/run_status.h"
+
+#include "src/base/strings.h"
+#include "src/io/json.h"
+
+namespace patchsweep {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, noun, done, failed, total, total_is_exact, per_second,
+                                   seconds_left)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus, state, jobs, errors)
+
+std::string JobStatus::describe() const {
+  const char* about = total_is_exact ? "" : "about ";
+  const int64_t left = std::max<int64_t>(0, total - done - failed);
+  std::string line =
+      fmt::format("{}: {} of {}{} done", name, format_count(done), about, format_count(total, noun));
+  if (left > 0) line += fmt::format(", {}{} left", about, format_count(left));
+  if (failed > 0) line += fmt::format(", {} failed", format_count(failed));
+  if (per_second > 0) line += fmt::format(", {:.{}f} {}s/s", per_second, per_second < 1 ? 3 : 1, noun);
+  if (left > 0 && seconds_left > 0) line += fmt::format(", {} to go", format_duration(seconds_left));
+  return line;
+}
+
+void RunStatus::write(const fs::path& run_folder, Disk& disk) const {
+  disk.replace(run_folder / "status.json", Json(*this).dump(1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::optional<RunStatus> RunStatus::read(const fs::path& run_folder) {
+  const fs::path file = run_folder / "status.json";
+  try {
+    const Json json = read_json(file);
+    return reading_json(file.string(), [&] { return json.get<RunStatus>(); });
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "src/base/endpoint.h"
+#include "src/core/patch.h"
+#include "src/io/files.h"
+#include "src/study/toml/setting.h"
+
+namespace patchsweep {
+
+struct ModelSpec {
+  std::string name;
+  fs::path relative_to;
+  std::string place;
+  std::string revision = "main";
+  std::optional<Dtype> dtype;             // unset: by the device
+  std::string template_arguments = "{}";  // JSON
+  std::optional<Endpoint> endpoint;       // set for a model behind a chat API
+};
+
+// `setting` is a name or a table. `replacement` takes the name's place, and is found from the working folder.
+ModelSpec parse_model(const Setting& setting, const fs::path& folder,
+                      const std::optional<std::string>& replacement = std::nullopt);
+
+}  // namespace patchsweep

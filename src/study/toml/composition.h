@@ -1,0 +1,17 @@
+#pragma once
+
+#include "src/study/toml/setting.h"
+
+namespace patchsweep {
+
+// The [presets] whose `models` name this Hub id, or a folder that is called like it.
+std::vector<std::string> presets_for_model(const Setting& study, const std::string& model);
+
+bool has_preset(const Setting& study, const std::string& name);
+
+// The study as it will run: with the presets laid over it, then the KEY=VALUE overrides, and with each
+// `use = "NAME"` replaced by that entry of [shared].
+Setting compose(Setting study, const std::vector<std::string>& presets,
+                const std::vector<std::string>& overrides);
+
+}  // namespace patchsweep

@@ -1,0 +1,128 @@
+#include "src/text/chat/chat_template.h"
+
+#include <array>
+#include <ctime>
+
+#include "src/io/encoding.h"
+#include "src/io/json.h"
+
+namespace patchsweep {
+namespace {
+
+using jinja::Value;
+
+Value from_json(const Json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_integer()) return json.get<int64_t>();
+  if (json.is_number()) return json.get<double>();
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_null()) return jinja::None();
+  jinja::List list;
+  jinja::Dict dict;
+  for (const auto& [key, value] : json.items()) {
+    list.push_back(from_json(value));
+    dict.emplace_back(key, list.back());
+  }
+  return json.is_array() ? Value(list) : Value(dict);
+}
+
+// A template that writes today's date would change every prompt overnight, so it is always 26 July 2024, the
+// date that Llama 3.1's template has built in.
+Value format_pinned_date(const jinja::Arguments& arguments) {
+  std::tm date{};
+  date.tm_year = 2024 - 1900;
+  date.tm_mon = 6;
+  date.tm_mday = 26;
+  timegm(&date);
+  std::array<char, 256> text{};
+  const std::string format = arguments.get(0, "format").text().text();
+  return std::string(text.data(), std::strftime(text.data(), text.size(), format.c_str(), &date));
+}
+
+Value raise_exception(const jinja::Arguments& arguments) {
+  throw InputError("it refuses these messages: {}", arguments.get(0, "message").str().text());
+}
+
+Json read_if_present(const fs::path& file) { return fs::exists(file) ? read_json(file) : Json::object(); }
+
+std::optional<std::string> default_template(const Json& config) {
+  if (!has(config, "chat_template")) return std::nullopt;
+  if (!config["chat_template"].is_array()) return config["chat_template"];
+  for (const Json& entry : config["chat_template"]) {
+    if (entry.at("name") == "default") return entry.at("template");
+  }
+  throw InputError(
+      "none of its chat templates is named 'default'; save the one to use as chat_template.jinja");
+}
+
+Value message(const char* role, const TracedText& content) {
+  return jinja::Dict{{"role", role}, {"content", content}};
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::path& folder) {
+  Json named = read_if_present(folder / "special_tokens_map.json");
+  return reading_json((folder / "tokenizer_config.json").string(), [&] {
+    named.update(read_if_present(folder / "tokenizer_config.json"));
+    std::vector<std::pair<std::string, std::string>> tokens;
+    for (const char* name :
+         {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
+      if (has(named, name))
+        tokens.emplace_back(name, named[name].is_object() ? named[name].at("content") : named[name]);
+    }
+    return tokens;
+  });
+}
+
+std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder, const std::string& arguments) {
+  fs::path file = folder / "chat_template.jinja";
+  std::optional<std::string> source;
+  if (fs::exists(file)) {
+    source = read_text(file);
+  } else {
+    file = folder / "tokenizer_config.json";
+    const Json config = read_if_present(file);
+    source = reading_json(file.string(), [&] { return default_template(config); });
+  }
+  if (!source) return std::nullopt;
+
+  jinja::Dict variables{{"add_generation_prompt", true},
+                        {"tools", jinja::None()},
+                        {"documents", jinja::None()},
+                        {"raise_exception", jinja::Function(raise_exception)},
+                        {"strftime_now", jinja::Function(format_pinned_date)}};
+  for (const auto& [name, text] : read_named_tokens(folder)) variables.emplace_back(name, text);
+  const Json given = parse_json(arguments);
+  for (const auto& [name, value] : given.items()) jinja::assign(variables, name, from_json(value));
+  return ChatTemplate(fmt::format("the chat template in {}", file.string()), *source, std::move(variables));
+}
+
+ChatTemplate::ChatTemplate(std::string place, std::string_view source, jinja::Dict variables)
+    : place_(std::move(place)),
+      template_(at_place(place_, [&] { return jinja::Template(source); })),
+      variables_(std::move(variables)) {
+  constexpr TracedText::Tag probe = 1;
+  try {
+    const auto runs = render(TracedText("Rules.", probe), TracedText("Question.")).runs();
+    keeps_system_message_ = std::ranges::find(runs, probe, &TracedText::Run::tag) != runs.end();
+  } catch (const InputError&) {
+    keeps_system_message_ = false;
+  }
+}
+
+TracedText ChatTemplate::render(const std::optional<TracedText>& system, const TracedText& user) const {
+  if (!system) return render_messages({message("user", user)});
+  if (keeps_system_message_) return render_messages({message("system", *system), message("user", user)});
+  TracedText folded = *system;
+  (folded += TracedText("\n\n")) += user;
+  return render_messages({message("user", folded)});
+}
+
+TracedText ChatTemplate::render_messages(jinja::List messages) const {
+  jinja::Dict variables = variables_;
+  jinja::assign(variables, "messages", std::move(messages));
+  return at_place(place_, [&] { return template_.render(std::move(variables)); });
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,112 @@
+#include "src/text/chat/prompt_encoder.h"
+
+#include "src/io/encoding.h"
+
+namespace patchsweep {
+namespace {
+
+using Part = EncodedPrompt::Part;
+
+std::vector<ByteRange> data_ranges(const EncodedPrompt& prompt) {
+  std::vector<ByteRange> ranges;
+  for (const auto& piece : prompt.pieces) {
+    if (!piece.variable.empty()) ranges.push_back(piece.range);
+  }
+  return ranges;
+}
+
+}  // namespace
+
+TokenRange EncodedPrompt::tokens_over(ByteRange range) const {
+  const auto first = std::ranges::partition_point(
+      tokens, [&](const Token& token) { return token.range.end <= range.begin; });
+  const auto last = std::partition_point(first, tokens.end(),
+                                         [&](const Token& token) { return token.range.begin < range.end; });
+  return {static_cast<int>(first - tokens.begin()), static_cast<int>(last - tokens.begin())};
+}
+
+TokenRange EncodedPrompt::user_message() const {
+  ByteRange range{text.size(), 0};
+  for (const Placed& piece : pieces) {
+    if (piece.part == Part::user) range = {std::min(range.begin, piece.range.begin), piece.range.end};
+  }
+  return tokens_over(range);
+}
+
+PromptEncoder::PromptEncoder(const fs::path& model_folder, const std::string& template_arguments)
+    : tokenizer_(Tokenizer::load(model_folder / "tokenizer.json")),
+      chat_template_(ChatTemplate::load(model_folder, template_arguments)) {}
+
+EncodedPrompt PromptEncoder::encode(const PromptText& prompt) const {
+  if (prompt.chat && !chat_template_) throw InputError("the model has no chat template; turn chat off");
+  std::vector<EncodedPrompt::Placed> tagged;  // tag n is element n - 1
+  const auto trace = [&](const Pieces& pieces, Part part) {
+    TracedText traced;
+    for (const TextPiece& piece : pieces) {
+      tagged.push_back({.part = part, .variable = piece.variable});
+      traced += TracedText(piece.text, static_cast<TracedText::Tag>(tagged.size()));
+    }
+    return traced;
+  };
+  std::optional<TracedText> system;
+  if (prompt.system) system = trace(*prompt.system, Part::system);
+  const TracedText user = trace(prompt.user, Part::user);
+
+  TracedText rendered;
+  if (prompt.chat) {
+    rendered = chat_template_->render(system, user);
+  } else {
+    if (system) (rendered += *system) += TracedText("\n\n");
+    rendered += user;
+  }
+  const size_t prefill_start = rendered.size();
+  rendered += trace(prompt.prefill, Part::prefill);
+
+  EncodedPrompt encoded{.text = rendered.text(), .chat = prompt.chat};
+  for (const auto& [tag, range] : rendered.runs()) {
+    if (tag != TracedText::untagged) encoded.pieces.emplace_back(tagged[tag - 1]).range = range;
+  }
+  // A template writes its own BOS.
+  encoded.tokens =
+      tokenizer_.encode(encoded.text, {.as_document = !prompt.chat, .data = data_ranges(encoded)});
+  encoded.length_before_prefill =
+      prefill_start == rendered.size() ? encoded.length() : encoded.tokens_over({0, prefill_start}).end;
+  return encoded;
+}
+
+Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& answer) const {
+  // Nothing merges across a chat marker, so the text before the last one need not be cut again.
+  const auto is_marker = [&](const Token& token) {
+    const std::string_view spelled =
+        std::string_view(prompt.text).substr(token.range.begin, token.range.size());
+    return spelled.starts_with('<') && tokenizer_.find_added(spelled) == token.id;
+  };
+  const auto marker = std::find_if(prompt.tokens.rbegin(), prompt.tokens.rend(), is_marker);
+  const bool skips_start = prompt.chat && marker != prompt.tokens.rend();
+  const std::span<const Token> tail(skips_start ? std::prev(marker.base()) : prompt.tokens.begin(),
+                                    prompt.tokens.end());
+  const size_t start = skips_start ? marker->range.begin : 0;
+  std::string text = prompt.text.substr(start);
+  std::vector<ByteRange> data;
+  for (const ByteRange range : data_ranges(prompt)) {
+    if (range.end > start) data.push_back({std::max(range.begin, start) - start, range.end - start});
+  }
+  for (const TextPiece& piece : answer) {
+    if (!piece.variable.empty()) data.push_back({text.size(), text.size() + piece.text.size()});
+    text += piece.text;
+  }
+  const std::vector<Token> whole = tokenizer_.encode(text, {.as_document = !prompt.chat, .data = data});
+  const auto [left, rest] = std::ranges::mismatch(tail, whole, {}, &Token::id, &Token::id);
+  if (left != tail.end()) {
+    throw InputError(
+        "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt "
+        "or the "
+        "prefill at the end of a word, and put any space at the start of the answer");
+  }
+  if (rest == whole.end()) throw InputError("it is empty; give it some text");
+  return ids_of({rest, whole.end()});
+}
+
+std::string PromptEncoder::text_of(TokenId id) const { return repair_utf8(tokenizer_.bytes_of(id)); }
+
+}  // namespace patchsweep

@@ -1,0 +1,61 @@
+// Computes many statistics in one process, for the comparison with scipy and statsmodels.
+// Each line of input is [name, argument...] in JSON, and each line of output a list of numbers or nulls.
+
+#include <iostream>
+
+#include "analysis/stats/odds_ratio.h"
+#include "src/base/error.h"
+#include "src/io/json.h"
+
+namespace patchsweep {
+namespace {
+
+using Numbers = std::vector<double>;
+
+Numbers listed(const Estimate& estimate) {
+  return {estimate.value, estimate.interval.low, estimate.interval.high, estimate.p};
+}
+
+Numbers compute(const Json& request) {
+  const std::string name = request.at(0);
+  const auto numbers = [&](size_t index) {
+    Numbers values;
+    for (const Json& value : request.at(index))
+      values.push_back(value.is_null() ? undefined : value.get<double>());
+    return values;
+  };
+  const auto share = [&](size_t index) { return Share{request.at(index).at(0), request.at(index).at(1)}; };
+  if (name == "wilson") return {wilson_interval(share(1)).low, wilson_interval(share(1)).high};
+  if (name == "shares") return listed(compare_shares(share(1), share(2)));
+  if (name == "mean") return listed(estimate_mean(summarize(numbers(1))));
+  if (name == "means") return listed(compare_means(summarize(numbers(1)), summarize(numbers(2))));
+  if (name == "clusters") return listed(estimate_clustered_mean(request.at(1).get<std::vector<Numbers>>()));
+  if (name == "mcnemar") return {mcnemar_p(request.at(1), request.at(2))};
+  if (name == "holm") return holm_adjusted(numbers(1));
+  if (name == "fdr") return benjamini_hochberg_adjusted(numbers(1));
+  if (name == "odds") {
+    std::vector<OddsUnit> units;
+    for (const Json& unit : request.at(1))
+      units.push_back({unit.at(0), unit.at(1), unit.at(2), unit.at(3) == 1});
+    const auto [plain, clustered] = pooled_odds_ratio(units);
+    return {plain.value, plain.interval.low, plain.interval.high, plain.p, clustered.low, clustered.high};
+  }
+  if (name == "summary") {
+    const Summary summary = summarize(numbers(1));
+    return {summary.mean, summary.deviation, summary.median};
+  }
+  if (name != "ranks") throw InputError("there is no statistic '{}'", name);
+  const MannWhitney test = mann_whitney(numbers(1), numbers(2));
+  return {test.u, test.p};
+}
+
+ExitStatus answer_requests() {
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << Json(compute(parse_json(line))).dump() << '\n';
+  return ExitStatus::finished;
+}
+
+}  // namespace
+}  // namespace patchsweep
+
+int main() { return static_cast<int>(patchsweep::report_errors(patchsweep::answer_requests)); }
