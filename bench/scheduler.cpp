@@ -22,10 +22,8 @@ class SimulatedWorkers final : public Transport {
   void send(int rank, Message message) override {
     if (message.kind != Message::Kind::work) return;
     const auto request = from_wire<Request>(std::move(message.body));
-    size_t rows = 0;
-    for (const auto& [task, wants_baseline] : std::get<ScoreRequest>(request.work).items) {
-      rows += task.answers.size() * (task.patches.size() + (wants_baseline ? 1 : 0));
-    }
+    const size_t rows = std::get<ScoreRequest>(request.work).rows();
+
     const double seconds = 0.5 + uniform({}, units++, 0);
     const Columns outcomes{
         {{"logprob", std::vector(rows, -seconds)}, {"rewrite_score", std::vector(rows, seconds)}}};

@@ -15,9 +15,7 @@ class MadeUp {
   explicit MadeUp(int64_t width) : width_(width) {}
 
   Columns operator()(const ScoreRequest& request) {
-    size_t rows = 0;
-    for (const auto& [task, wants_baseline] : request.items)
-      rows += task.answers.size() * (task.patches.size() + (wants_baseline ? 1 : 0));
+    const size_t rows = request.rows();
     return {{{"logprob", std::vector(rows, -number())}, {"rewrite_score", std::vector(rows, number())}}};
   }
 
@@ -38,7 +36,7 @@ class MadeUp {
 
   Columns operator()(const CaptureRequest& request) {
     size_t rows = 0;
-    for (const CaptureTask& task : request.tasks) rows += task.probes.size();
+    for (const CaptureTask& task : request.tasks) rows += task.points.size();
     return {{{"norm", std::vector(rows, number())},
              {"activation", Vectors{width_, std::vector(rows * width_, static_cast<float>(number()))}}}};
   }

@@ -3,10 +3,9 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <span>
 #include <vector>
 
-#include "src/model/collective.h"
+#include "src/base/collective.h"
 
 namespace patchsweep {
 
@@ -21,7 +20,7 @@ class Group : public Collective {
 
   int rank() const final { return rank_; }
   int size() const final { return size_; }
-  void sum(void*, int64_t, Dtype) override { check_interrupt(); }
+  void sum(float*, int64_t, DeviceStream) override { check_interrupt(); }
 
   // From any thread. This and every later sum throws Cancelled, until `start_over`.
   virtual void interrupt() { interrupted_ = true; }
@@ -40,10 +39,6 @@ class Group : public Collective {
   int size_;
   std::atomic<bool> interrupted_ = false;
 };
-
-// On the host, sums are made in float32 whatever the model's type.
-void read_as_floats(const void* numbers, Dtype dtype, std::span<float> floats);
-void write_floats(std::span<const float> floats, Dtype dtype, void* numbers);
 
 // `ranks` are world ranks, this process's among them. All of them call this together.
 std::unique_ptr<Group> make_mpi_group(const std::vector<int>& ranks);

@@ -67,6 +67,8 @@ void Master::receive(Envelope envelope, Coordinator& coordinator) {
     return;
 
   if (message.kind == Kind::failure) {
+    if (message.failure == Failure::device_fault)
+      message.body = fmt::format("rank {}: {}", rank, message.body);
     if (!group.failure) {
       // The others may be waiting for this rank in a sum.
       for (const int other : group.awaited) transport_.send(other, {Kind::cancel});
@@ -82,6 +84,7 @@ void Master::receive(Envelope envelope, Coordinator& coordinator) {
 void Master::settle(int index, Coordinator& coordinator) {
   Group& group = groups_[index];
   --busy_;
+  if (group.failure && group.failure->failure == Failure::device_fault) retire(group);
   if (!group.is_lost) idle_.insert(index);
   group.broke_off = group.failure.has_value();
   if (group.failure) {
@@ -90,6 +93,16 @@ void Master::settle(int index, Coordinator& coordinator) {
     coordinator.complete(index, std::move(group.result));
   }
   hand_out(coordinator);
+}
+
+// Its processes live, so the others can go on without MPI's fault tolerance.
+void Master::retire(Group& group) {
+  group.is_lost = true;
+  const std::string& news = group.failure->body;
+  if (std::ranges::all_of(groups_, &Group::is_lost))
+    throw Error("{}, and no other is left. Finished work is saved; run the same command again to go on",
+                news);
+  log_warning("{}; the run goes on without its group", news);
 }
 
 void Master::look_for_hangs(Coordinator& coordinator) {

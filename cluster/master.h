@@ -40,6 +40,7 @@ class Master {
   void hand_out(Coordinator& coordinator);
   void receive(Envelope envelope, Coordinator& coordinator);
   void settle(int index, Coordinator& coordinator);
+  void retire(Group& group);
   void look_for_hangs(Coordinator& coordinator);
   void lose(int rank, std::string_view how, Coordinator& coordinator);
   void tell(const Group& group, const Message& message);

@@ -20,6 +20,8 @@ Message attempt(const Worker::Execute& execute, Message unit) {
     return {Kind::failure, error.what(), Failure::bad_input};
   } catch (const Halt& error) {
     return {Kind::failure, error.what(), Failure::halt};
+  } catch (const DeviceFault& error) {
+    return {Kind::failure, error.what(), Failure::device_fault};
   } catch (const OutOfMemory& error) {
     return {Kind::failure, error.what(), Failure::out_of_memory};
   } catch (const std::bad_alloc&) {

@@ -1,7 +1,7 @@
 # The conda package, for CPUs. `./run package` builds it.
 package:
   name: patchsweep
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ..

@@ -6,7 +6,7 @@
 namespace patchsweep {
 
 // From the least to the most telling. When a group's ranks fail in different ways, the last one is the cause.
-enum class Failure { cancelled, error, out_of_memory, halt, bad_input, lost };
+enum class Failure { cancelled, error, out_of_memory, halt, bad_input, device_fault, lost };
 
 // What the master serves: work and results as bytes that it never looks into. A group has one unit at a time.
 class Coordinator {

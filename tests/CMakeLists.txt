@@ -1,16 +1,34 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# The simulated device takes the place of CUDA's kernels, so it needs a libtorch that has none. In a CUDA build the
+# unit tests use a real GPU if there is one.
+if(PATCHSWEEP_CUDA)
+  set(tested_device ${device_parts})
+else()
+  set(tested_device simulated_cuda)
+  file(GLOB simulated_sources CONFIGURE_DEPENDS support/simulated_cuda/*.cpp)
+  add_library(simulated_cuda OBJECT ${simulated_sources})
+  target_link_libraries(simulated_cuda PRIVATE cluster torch)
+
+  # The whole program on that device. It stands beside the real one, where it finds the ready studies.
+  add_executable(patchsweep-simulated ../src/cli/main.cpp)
+  target_link_libraries(patchsweep-simulated PRIVATE cli simulated_cuda)
+
+  add_executable(simulated-costs support/tools/simulated_costs.cpp)
+  target_link_libraries(simulated-costs PRIVATE jobs cluster simulated_cuda)
+endif()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*/*_test.cpp fuzz/*_test.cpp)
 add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp)
-target_link_libraries(unit-tests PRIVATE jobs cluster torch hwy::hwy rapidcheck GTest::gmock_main)
-target_compile_definitions(unit-tests PRIVATE ${instruction_sets})
+target_link_libraries(unit-tests PRIVATE jobs cluster ${tested_device} torch hwy::hwy rapidcheck GTest::gmock_main)
+target_compile_definitions(unit-tests PRIVATE ${instruction_sets} PATCHSWEEP_SIMULATED=$<NOT:$<BOOL:${PATCHSWEEP_CUDA}>>)
 # Tests run briefly, and compile much faster this way.
 target_compile_options(unit-tests PRIVATE -O0)
 foreach(shard 0 1)
   add_test(NAME unit-tests-${shard} COMMAND unit-tests --gtest_brief=1)
   set_tests_properties(unit-tests-${shard} PROPERTIES ENVIRONMENT
-    "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard};RC_PARAMS=seed=1 max_success=2000;SPDLOG_LEVEL=error")
+    "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard};RC_PARAMS=seed=1 max_success=2000;SPDLOG_LEVEL=error;OMP_NUM_THREADS=1")
 endforeach()
 
 add_executable(text-probe support/tools/text_probe.cpp)
@@ -20,12 +38,8 @@ add_executable(statistics-probe support/tools/statistics_probe.cpp)
 target_link_libraries(statistics-probe PRIVATE analysis)
 
 add_executable(crash-probe support/tools/crash_probe.cpp)
-target_link_libraries(crash-probe PRIVATE jobs cluster)
+target_link_libraries(crash-probe PRIVATE jobs cluster ${device_parts})
 
-add_executable(device-check device/device_check.cpp device/plain_hash.cpp)
-target_link_libraries(device-check PRIVATE engine cluster)
-add_test(NAME device-check COMMAND device-check)
-
-# Other builds link these. Here they are compiled so that they are checked.
-add_library(linked-elsewhere OBJECT fuzz/entry.cpp device/wheel/plain_kernels.cpp)
-target_link_libraries(linked-elsewhere PRIVATE model torch)
+# The fuzzer's own build links this. Here it is compiled so that it is checked.
+add_library(fuzz-entry OBJECT fuzz/entry.cpp)
+target_link_libraries(fuzz-entry PRIVATE base)

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub.errors import HfHubHTTPError
 
-from tests.harness import DEMO_MODEL, Sweep, download
+from tests.harness import BIN, DEMO_MODEL, DEVICE, Sweep, download
+from tests.reference.published_models import save_published_models
 from tests.reference.small_models import save_small_model
 
 
@@ -48,6 +49,23 @@ def outside_data():
     if not os.environ.get("PATCHSWEEP_TEST_DATA"):
         pytest.skip("PATCHSWEEP_TEST_DATA is not set")
     return Path(os.environ["PATCHSWEEP_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def published(outside_data, tmp_path_factory):
+    return save_published_models(outside_data, tmp_path_factory.mktemp("published"))
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    if not (BIN / "patchsweep-simulated").exists():
+        pytest.skip("a CUDA build has no simulated device")
+    return "simulated"
+
+
+@pytest.fixture(scope="session", params=[DEVICE, "simulated"])
+def device(request):
+    return request.getfixturevalue("simulated") if request.param == "simulated" else request.param
 
 
 @pytest.fixture(scope="session")

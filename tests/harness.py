@@ -15,9 +15,20 @@ from huggingface_hub import snapshot_download
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(os.environ.get("PATCHSWEEP_BIN", ROOT / "build" / "bin"))
+STUDY_FOLDER = ROOT / "jobs/studies"
+READY_STUDIES = sorted(file.stem for file in STUDY_FOLDER.glob("*.toml") if not file.stem.startswith("demo"))
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Shared memory only, so that no test touches a network.
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
+
+# Where `run` computes unless a test says otherwise. The acceptance test sets it to "cuda".
+DEVICE = os.environ.get("PATCHSWEEP_TEST_DEVICE", "cpu")
+# NCCL refuses two ranks on one GPU unless it takes them to be on different hosts.
+AS_SEPARATE_HOSTS = [
+    "sh",
+    "-c",
+    'NCCL_HOSTID="rank-$OMPI_COMM_WORLD_RANK" NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 exec "$0" "$@"',
+]
 
 Finished = subprocess.CompletedProcess[str]
 
@@ -41,7 +52,7 @@ def toml_value(value: Any) -> str:
 
 
 def write_study(
-    path: Path, model: Path | str, jobs: dict[str, dict[str, Any]], dtype: str = "auto", **top: Any
+    path: Path, model: Path | str, jobs: dict[str, dict[str, Any]], dtype: str = "float32", **top: Any
 ) -> Path:
     lines = [
         f"{key} = {toml_value(value)}"
@@ -57,6 +68,8 @@ def command(
     program: str, *arguments: object, ranks: int | None = None, launcher: Sequence[str] = ()
 ) -> list[str]:
     prefix = [] if ranks is None else [*MPIRUN, *launcher, "-n", str(ranks)]
+    if ranks is not None and os.environ.get("PATCHSWEEP_TEST_SHARES_GPU"):
+        prefix += AS_SEPARATE_HOSTS
     return [*prefix, str(BIN / program), *map(str, arguments)]
 
 
@@ -83,8 +96,14 @@ def call(
     return result
 
 
-def run(study: Path, out: Path, *arguments: object, threads: int = 1, **options: Any) -> Finished:
-    return call("patchsweep", "run", study, "--out", out, "--threads", threads, *arguments, **options)
+def run(
+    study: Path, out: Path, *arguments: object, threads: int = 1, device: str = DEVICE, **options: Any
+) -> Finished:
+    """The device may also be "simulated", for the tests' stand-in for a GPU."""
+    program, kind = ("patchsweep-simulated", "cuda") if device == "simulated" else ("patchsweep", device)
+    return call(
+        program, "run", study, "--out", out, "--threads", threads, "--device", kind, *arguments, **options
+    )
 
 
 def export_text(out: Path, job: str) -> str:
@@ -141,6 +160,7 @@ class LiveRun:
             out,
             "--threads",
             threads,
+            *([] if "--device" in arguments else ["--device", DEVICE]),
             *arguments,
             ranks=ranks,
             launcher=launcher,
@@ -193,7 +213,7 @@ class LiveRun:
 class Sweep:
     """A study with every job kind and many units, and what undisturbed runs of it export."""
 
-    def __init__(self, model: Path, folder: Path, samples: int = 250) -> None:
+    def __init__(self, model: Path, folder: Path, samples: int = 250, dtype: str = "float32") -> None:
         items = {
             "prompt": "Write a short case of a patient with {condition}.",
             "vars": {"condition": ["gout", "asthma"]},
@@ -226,7 +246,7 @@ class Sweep:
         }
         self.folder = folder
         self.study = write_study(
-            folder / "study.toml", model, self.jobs, batch={"samples": 16, "tokens": 512}
+            folder / "study.toml", model, self.jobs, dtype, batch={"samples": 16, "tokens": 512}
         )
 
     def exports(self, out: Path) -> dict[str, str]:

@@ -4,18 +4,26 @@
 #include <algorithm>
 #include <mutex>
 #include <thread>
-#include <utility>
 
 #include "cluster/gpu.h"
 
 namespace patchsweep {
+
 namespace {
 
-// Sums go on the default stream, as libtorch's kernels do, so they are in order with those and the host never
-// waits.
+void check(ncclResult_t code) {
+  if (code != ncclSuccess)
+    throw Error("NCCL failed: {}; set NCCL_DEBUG=WARN to see why", ncclGetErrorString(code));
+}
+
+// Sums are queued on the model's own stream, so they are in order with its kernels, the host does not wait
+// for them, and a CUDA graph can hold them. The communicator is a blocking one, since the other kind starts a
+// thread for every sum.
 //
-// A lost peer may raise no error, and leaves a kernel that spins for ever. So the communicator never blocks,
-// and `interrupt` aborts it from a thread of its own. If even that hangs, the master gives the group up.
+// A lost peer may raise no error, and leaves a kernel that spins for ever. So `interrupt` aborts the
+// communicator from a thread of its own. That ends the kernels at once, but returns only when no graph holds
+// a sum any more, so the model must destroy its graphs before `start_over`. If even the abort hangs, the
+// master gives the group up.
 class NcclGroup final : public Group {
  public:
   explicit NcclGroup(std::unique_ptr<Group> hosts)
@@ -32,22 +40,27 @@ class NcclGroup final : public Group {
     abort();
   }
 
-  void sum(void* numbers, int64_t count, Dtype dtype) override {
-    const ncclDataType_t type = dtype == Dtype::float32 ? ncclFloat32 : ncclBfloat16;
-    if (!call(
-            [&] { return ncclAllReduce(numbers, numbers, count, type, ncclSum, communicator_, nullptr); })) {
-      wait_until([&] { return is_ready(); });
-    }
+  void sum(float* numbers, int64_t count, DeviceStream stream) override {
+    call([&](ncclComm_t communicator) {
+      return ncclAllReduce(numbers, numbers, count, ncclFloat32, ncclSum, communicator,
+                           static_cast<cudaStream_t>(stream));
+    });
   }
 
-  void wait() override {
+  void wait(DeviceStream stream) override {
     wait_until([&] {
-      is_ready();
-      const cudaError_t state = cudaStreamQuery(nullptr);
+      call([](ncclComm_t communicator) {
+        ncclResult_t state = ncclSuccess;
+        const ncclResult_t code = ncclCommGetAsyncError(communicator, &state);
+        return code == ncclSuccess ? state : code;
+      });
+      const cudaError_t state = cudaStreamQuery(static_cast<cudaStream_t>(stream));
       if (state != cudaSuccess && state != cudaErrorNotReady)
         throw Error("CUDA failed: {}", cudaGetErrorString(state));
       return state == cudaSuccess;
     });
+    // libtorch would take a leftover "not ready" for the failure of its next kernel.
+    static_cast<void>(cudaGetLastError());
     check_interrupt();  // an abort also ends the wait, and leaves wrong sums
   }
 
@@ -67,43 +80,36 @@ class NcclGroup final : public Group {
   }
 
  private:
-  // False while the call goes on in the background.
-  bool call(const std::function<ncclResult_t()>& body) {
-    const std::scoped_lock lock(communicator_mutex_);
+  void call(const std::function<ncclResult_t(ncclComm_t)>& body) {
+    const std::scoped_lock lock(call_mutex_);
+    // The communicator is taken away only after the interrupt is set, so one that passes this check is not
+    // null.
+    ncclComm_t communicator = communicator_;
     check_interrupt();
-    const ncclResult_t code = body();
-    if (code != ncclSuccess && code != ncclInProgress)
-      throw Error("NCCL failed: {}; set NCCL_DEBUG=WARN to see why", ncclGetErrorString(code));
-    return code == ncclSuccess;
-  }
-
-  bool is_ready() {
-    return call([&] {
-      ncclResult_t state = ncclSuccess;
-      const ncclResult_t code = ncclCommGetAsyncError(communicator_, &state);
-      return code == ncclSuccess ? state : code;
-    });
+    check(body(communicator));
   }
 
   void connect() {
     ncclUniqueId id{};
-    if (rank() == 0) call([&] { return ncclGetUniqueId(&id); });
+    if (rank() == 0) check(ncclGetUniqueId(&id));
     // The others add zeros, so the sum is the first rank's id.
     std::vector<float> bytes(std::begin(id.internal), std::end(id.internal));
-    hosts_->sum(bytes.data(), std::ssize(bytes), Dtype::float32);
+    hosts_->sum(bytes.data(), std::ssize(bytes), nullptr);
     std::ranges::transform(bytes, id.internal, [](float byte) { return static_cast<char>(byte); });
-
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    call([&] { return ncclCommInitRankConfig(&communicator_, size(), id, rank(), &config); });
-    wait_until([&] { return is_ready(); });
+    ncclComm_t communicator = nullptr;
+    check(ncclCommInitRank(&communicator, size(), id, rank()));
+    communicator_ = communicator;
   }
 
   void abort() {
-    const std::scoped_lock lock(communicator_mutex_);
-    if (communicator_ == nullptr) return;
+    // A call under way normally returns at once. One that does not is stuck behind the lost peer, and only
+    // the abort can free it.
+    std::unique_lock lock(call_mutex_, std::chrono::seconds(5));
+    ncclComm_t communicator = communicator_.exchange(nullptr);
+    if (lock.owns_lock()) lock.unlock();
+    if (communicator == nullptr) return;
     cudaSetDevice(device_);
-    ncclCommAbort(std::exchange(communicator_, nullptr));
+    ncclCommAbort(communicator);
   }
 
   void join_aborter() {
@@ -114,8 +120,8 @@ class NcclGroup final : public Group {
 
   std::unique_ptr<Group> hosts_;
   int device_ = 0;
-  std::mutex communicator_mutex_;
-  ncclComm_t communicator_ = nullptr;
+  std::timed_mutex call_mutex_;
+  std::atomic<ncclComm_t> communicator_ = nullptr;
   std::mutex aborter_mutex_;
   std::jthread aborter_;
 };

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "cluster/group.h"
+#include "src/base/error.h"
 
 namespace patchsweep {
 namespace {
@@ -25,15 +26,19 @@ class MpiGroup final : public Group {
     connect();
   }
 
-  void sum(void* numbers, int64_t count, Dtype dtype) override {
-    constexpr int64_t most_at_once = 1 << 28;  // MPI counts are int
+  // MPI's own sum adds in an order that depends on a number's place in the message. Here every rank adds all
+  // ranks' parts in their order, so a row's sum is the same in any batch.
+  void sum(float* numbers, int64_t count, DeviceStream) override {
+    constexpr int64_t most_at_once = 1 << 20;
     check_interrupt();
     for (int64_t first = 0; first < count; first += most_at_once) {
-      void* part = static_cast<char*>(numbers) + first * bytes_of(dtype);
-      buffer_->resize(std::min(most_at_once, count - first));
-      read_as_floats(part, dtype, *buffer_);
-      sum_buffer();
-      write_floats(*buffer_, dtype, part);
+      const int64_t length = std::min(most_at_once, count - first);
+      float* const own = numbers + first;
+      const float* const parts = gather(own, length);
+      std::copy_n(parts, length, own);
+      for (int other = 1; other < size(); ++other) {
+        for (int64_t i = 0; i < length; ++i) own[i] += parts[other * length + i];
+      }
     }
   }
 
@@ -58,15 +63,19 @@ class MpiGroup final : public Group {
     MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN);
   }
 
-  void sum_buffer() {
+  // Returns [ranks, length].
+  const float* gather(const float* own, int64_t length) {
+    buffer_->resize(std::max<size_t>(buffer_->size(), size() * length));
+    std::copy_n(own, length, buffer_->data() + rank() * length);
     MPI_Request request = MPI_REQUEST_NULL;
-    check(MPI_Iallreduce(MPI_IN_PLACE, buffer_->data(), static_cast<int>(buffer_->size()), MPI_FLOAT, MPI_SUM,
+    check(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_FLOAT, buffer_->data(), static_cast<int>(length), MPI_FLOAT,
                          communicator_, &request));
     wait_until([&] {
       int done = 0;
       check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
       return done != 0;
     });
+    return buffer_->data();
   }
 
   std::vector<int> ranks_;

@@ -4,7 +4,6 @@
 
 #include "jobs/kinds/job_kind.h"
 #include "jobs/plan/model_bounds.h"
-#include "src/engine/engine.h"
 
 namespace patchsweep {
 namespace {
@@ -20,10 +19,10 @@ class CaptureKind final : public JobKind {
   std::string noun() const override { return "activation"; }
 
   Fingerprint fingerprint() const override {
-    Hasher probes;
-    probes.add(std::vector(sites_.begin(), sites_.end()), std::vector(layers_.begin(), layers_.end()));
-    for (const TokenSelector& selector : spec_.tokens) probes.add(selector.stored_id());
-    return {{fingerprint_part::captured, probes.digest()}};
+    Hasher points;
+    points.add(std::vector(sites_.begin(), sites_.end()), std::vector(layers_.begin(), layers_.end()));
+    for (const TokenSelector& selector : spec_.tokens) points.add(selector.stored_id());
+    return {{fingerprint_part::captured, points.digest()}};
   }
 
   Prepared prepare(ItemPlan& plan) const override {
@@ -34,10 +33,10 @@ class CaptureKind final : public JobKind {
     }
     for (const Site site : sites_) {
       for (const int layer : layers_) {
-        for (const int position : positions) plan.probes.push_back({site, layer, position});
+        for (const int position : positions) plan.capture_points.push_back({site, layer, position});
       }
     }
-    plan.rows_per_cell = std::ssize(plan.probes);
+    plan.rows_per_cell = std::ssize(plan.capture_points);
     return {Hasher().add("capture").digest(), 0};
   }
 
@@ -47,27 +46,27 @@ class CaptureKind final : public JobKind {
     for (const Cell& cell : plan.cells) {
       groups.push_back({.steps = plan.rows_per_cell,
                         .per_step = {0, row_bytes()},
-                        .fixed = {cell.is_copy ? 0 : plan.own_tokens(plan.cells[0]), 0}});
+                        .fixed = {cell.is_copy ? 0 : plan.own_tokens(cell), 0}});
     }
     return groups;
   }
 
   // A unit's activations travel as one message, and are saved as one block.
   Load capacity(const BatchBudget& budget) const override {
-    return {budget.tokens, std::min(budget.bytes, int64_t{64} << 20)};
+    return {budget.tokens, std::min(budget.bytes, int64_t{64} << 20) / budget.per_unit};
   }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
-    constexpr int copies = 3;  // on the device, on the host, and in the message
-    return {.key_tokens = plan.length(),
-            .work_tokens = plan.length(),
-            .other_bytes = copies * std::min(capacity.bytes, job_.items.size() * plan.rows() * row_bytes())};
+  bool reads_prompts() const override { return true; }
+  Load load_of_prompt(int64_t tokens) const override { return {tokens, 0}; }
+
+  MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const override {
+    return memory_to_capture(std::get<CaptureRequest>(request(slices)).tasks, question);
   }
 
   Request::Work request(std::span<const Slice> slices) const override {
     CaptureRequest request;
     for (const Slice& slice : slices) {
-      const auto first = slice.plan->probes.begin() + slice.first;
+      const auto first = slice.plan->capture_points.begin() + slice.first;
       request.tasks.push_back(
           {slice.plan->prompt, slice.plan->patch_of(slice.cell()), {first, first + slice.count}});
     }
@@ -80,11 +79,11 @@ class CaptureKind final : public JobKind {
   }
 
   void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
-    const Probe& probe = plan.probes[row_in_cell];
-    const PlaceLabel place = plan.text->label(probe.site, {probe.layer}, {probe.position});
+    const CapturePoint& point = plan.capture_points[row_in_cell];
+    const PlaceLabel place = plan.text->label(point.site, {point.layer}, {point.position});
     columns.push("read_site", place.site);
-    columns.push<int32_t>("read_layer", probe.layer);
-    columns.push<int32_t>("read_token", probe.position);
+    columns.push<int32_t>("read_layer", point.layer);
+    columns.push<int32_t>("read_token", point.position);
     columns.push("read_token_text", place.token_text);
     columns.push("read_token_role", place.token_role);
   }
@@ -104,19 +103,15 @@ std::unique_ptr<JobKind> make_kind(const CaptureSpec& spec, const JobSetting& jo
   return std::make_unique<CaptureKind>(spec, job);
 }
 
-Columns execute(const CaptureRequest& request, Engine& engine, const Tokenizer&) {
+Columns execute(const CaptureRequest& request, LoadedModel& model, const BatchBudget& budget) {
+  Vectors activations{.width = model.engine.architecture().hidden,
+                      .values = model.engine.capture(request.tasks, budget)};
   Columns outcomes;
-  Vectors activations{.width = 1};
-  for (const CaptureTask& task : request.tasks) {
-    const std::vector<float> values = engine.capture(task);
-    activations.width = std::ssize(values) / std::ssize(task.probes);
-    activations.values.insert(activations.values.end(), values.begin(), values.end());
-    for (auto row = values.begin(); row != values.end(); row += activations.width) {
-      const double squares = std::accumulate(row, row + activations.width, 0.0,
-                                             [](double sum, double value) { return sum + value * value; });
-      if (!std::isfinite(squares)) throw not_a_number();
-      outcomes.push("norm", std::sqrt(squares));
-    }
+  for (auto row = activations.values.begin(); row != activations.values.end(); row += activations.width) {
+    const double squares = std::accumulate(row, row + activations.width, 0.0,
+                                           [](double sum, double value) { return sum + value * value; });
+    if (!std::isfinite(squares)) throw not_a_number();
+    outcomes.push("norm", std::sqrt(squares));
   }
   outcomes.all.push_back({"activation", std::move(activations)});
   return outcomes;

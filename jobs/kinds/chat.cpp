@@ -35,8 +35,7 @@ class ChatKind final : public JobKind {
   }
 
   Load capacity(const BatchBudget&) const override { return {job_.model.endpoint->concurrency, 0}; }
-  Demand peak_demand(const ItemPlan&, const Load&, const Footprint&) const override { return {}; }
-  Demand cached_demand(const ItemPlan&) const override { return {}; }
+  MemoryNeed memory_needed(std::span<const Slice>, const MemoryQuestion&) const override { return {}; }
 
   Request::Work request(std::span<const Slice> slices) const override {
     ChatRequest request{.settings = {.endpoint = *job_.model.endpoint,

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "jobs/kinds/request.h"
-#include "src/model/collective.h"
+#include "src/base/collective.h"
 #include "src/store/columns.h"
 
 namespace patchsweep {

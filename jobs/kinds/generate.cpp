@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "jobs/kinds/job_kind.h"
-#include "src/engine/engine.h"
 #include "src/io/encoding.h"
 
 namespace patchsweep {
@@ -29,26 +28,23 @@ class GenerateKind final : public JobKind {
     for (const Cell& cell : plan.cells) {
       RowGroup& group = groups.emplace_back(RowGroup{.steps = spec_.samples});
       if (cell.is_copy) continue;
-      group.fixed.bytes = plan.own_tokens(cell) * job_.model.footprint.keys_per_token;
+      group.fixed = load_of_prompt(plan.own_tokens(cell));
       // A cell's greedy samples are all one row of the batch.
       Load& load = spec_.sampling.temperature == 0 ? group.fixed : group.per_step;
-      load = load + Load{1, demand_of(1).bytes(job_.model.footprint)};
+      load = load + Load{1, (spec_.max_tokens - 1) * job_.model.footprint.keys_per_token};
     }
     return groups;
   }
 
   Load capacity(const BatchBudget& budget) const override { return {budget.samples, budget.bytes}; }
+  bool reads_prompts() const override { return true; }
+  Load load_of_prompt(int64_t tokens) const override {
+    return {0, tokens * job_.model.footprint.keys_per_token};
+  }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint& footprint) const override {
-    const int64_t rows_per_cell = spec_.sampling.temperature == 0 ? 1 : spec_.samples;
-    const int64_t fitting =
-        std::max<int64_t>(1, std::min(capacity.count, capacity.bytes / demand_of(1).bytes(footprint)));
-    const int64_t cells =
-        std::clamp<int64_t>(fitting / rows_per_cell, 1, job_.items.size() * std::ssize(plan.cells));
-    Demand demand = demand_of(std::min(fitting, cells * rows_per_cell));
-    demand.key_tokens += cells * plan.own_tokens(plan.cells.back());
-    demand.work_tokens = std::max<int64_t>(demand.work_tokens, plan.length());
-    return demand;
+  MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const override {
+    const GenerateOptions options{.sampling = spec_.sampling, .max_tokens = spec_.max_tokens};
+    return memory_to_generate(std::get<GenerateRequest>(request(slices)).tasks, options, question);
   }
 
   Request::Work request(std::span<const Slice> slices) const override {
@@ -86,10 +82,6 @@ class GenerateKind final : public JobKind {
     return identity.digest();
   }
 
-  Demand demand_of(int64_t rows) const {
-    return {.key_tokens = rows * (spec_.max_tokens - 1), .work_tokens = rows, .logit_rows = rows};
-  }
-
   const GenerateSpec& spec_;
   JobSetting job_;
 };
@@ -112,7 +104,8 @@ std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& j
   return std::make_unique<GenerateKind>(spec, job);
 }
 
-Columns execute(const GenerateRequest& request, Engine& engine, const Tokenizer& tokenizer) {
+Columns execute(const GenerateRequest& request, LoadedModel& model, const BatchBudget& budget) {
+  const Tokenizer& tokenizer = model.tokenizer;
   GenerateOptions options{
       .sampling = request.sampling, .max_tokens = request.max_tokens, .end_tokens = request.end_tokens};
   if (!request.stop.empty()) {
@@ -120,7 +113,7 @@ Columns execute(const GenerateRequest& request, Engine& engine, const Tokenizer&
       return first_stop(bytes_of(reply, tokenizer), request.stop) != std::string::npos;
     };
   }
-  const std::vector<Sample> samples = engine.generate(request.tasks, options);
+  const std::vector<Sample> samples = model.engine.generate(request.tasks, options, budget);
   Columns outcomes;
   auto sample = samples.begin();
   for (size_t task = 0; task < request.tasks.size(); ++task) {

@@ -7,22 +7,9 @@
 #include "jobs/plan/fingerprint.h"
 #include "jobs/plan/item_plan.h"
 #include "jobs/plan/job_model.h"
+#include "src/engine/engine.h"
 
 namespace patchsweep {
-
-// Memory in terms that hold for any --tp.
-struct Demand {
-  int64_t key_tokens = 0;
-  int64_t trace_tokens = 0;
-  int64_t work_tokens = 0;
-  int64_t logit_rows = 0;
-  int64_t other_bytes = 0;
-
-  int64_t bytes(const Footprint& footprint) const {
-    return key_tokens * footprint.keys_per_token + trace_tokens * footprint.trace_per_token +
-           work_tokens * footprint.work_per_token + logit_rows * footprint.logits_per_row + other_bytes;
-  }
-};
 
 using SourceAxes = std::vector<std::vector<std::vector<Axis>>>;  // [patch][term of its source]
 
@@ -61,14 +48,13 @@ class JobKind {
   // Fills in the kind's part of a plan, all but the groups.
   virtual Prepared prepare(ItemPlan& plan) const = 0;
   virtual std::vector<RowGroup> group_rows(const ItemPlan& plan) const = 0;
-  virtual Load capacity(const BatchBudget& budget) const = 0;
+  virtual Load capacity(const BatchBudget& budget) const = 0;  // of one batch
 
-  // The most that a unit of items like this one holds at once, and what each leaves in the cache.
-  virtual Demand peak_demand(const ItemPlan& plan, const Load& capacity,
-                             const Footprint& footprint) const = 0;
-  virtual Demand cached_demand(const ItemPlan& plan) const {
-    return {.key_tokens = plan.own_tokens(plan.cells[0])};
-  }
+  // Whether the job's prompts go through a local model, and what so many clean tokens then ask of a unit.
+  virtual bool reads_prompts() const { return false; }
+  virtual Load load_of_prompt(int64_t) const { return {}; }
+
+  virtual MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const = 0;
 
   // The worker answers with the outcome columns, a row for each of the slices' rows.
   virtual Request::Work request(std::span<const Slice> slices) const = 0;
@@ -86,11 +72,15 @@ std::unique_ptr<JobKind> make_kind(const PerplexitySpec& spec, const JobSetting&
 // For a job whose model is behind a chat API. Throws if the job asks what an API cannot give.
 std::unique_ptr<JobKind> make_chat_kind(const JobSetting& job);
 
-class Engine;
+// What a worker computes a unit with.
+struct LoadedModel {
+  Engine engine;
+  Tokenizer tokenizer;
+};
 
-Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer& tokenizer);
-Columns execute(const GenerateRequest& request, Engine& engine, const Tokenizer& tokenizer);
-Columns execute(const CaptureRequest& request, Engine& engine, const Tokenizer& tokenizer);
-Columns execute(const PerplexityRequest& request, Engine& engine, const Tokenizer& tokenizer);
+Columns execute(const ScoreRequest& request, LoadedModel& model, const BatchBudget& budget);
+Columns execute(const GenerateRequest& request, LoadedModel& model, const BatchBudget& budget);
+Columns execute(const CaptureRequest& request, LoadedModel& model, const BatchBudget& budget);
+Columns execute(const PerplexityRequest& request, LoadedModel& model, const BatchBudget& budget);
 
 }  // namespace patchsweep

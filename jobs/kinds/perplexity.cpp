@@ -4,7 +4,6 @@
 
 #include "jobs/kinds/job_kind.h"
 #include "src/base/strings.h"
-#include "src/engine/engine.h"
 #include "src/store/job_rows.h"
 
 namespace patchsweep {
@@ -55,22 +54,23 @@ class PerplexityKind final : public JobKind {
     std::vector<RowGroup> groups;
     groups.reserve(plan.cells.size());
     for (const Cell& cell : plan.cells) {
-      groups.push_back(
-          {.steps = samples_,
-           .per_step = cell.is_copy ? Load() : Load{tokens, tokens * job_.runner.footprint.work_per_token}});
+      groups.push_back({.steps = samples_, .per_step = cell.is_copy ? Load() : Load{tokens, 0}});
     }
     return groups;
   }
 
-  Load capacity(const BatchBudget& budget) const override { return {budget.tokens, budget.bytes}; }
+  Load capacity(const BatchBudget& budget) const override { return {budget.tokens, 0}; }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
-    return {
-        .work_tokens = std::min(capacity.count, job_.items.size() * plan.rows() * spec_.generated.max_tokens),
-        .logit_rows = scored_rows_at_once};
+  // The texts are not written yet, so the estimate takes each to be as long as it may be, and unlike the
+  // others.
+  MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const override {
+    std::vector<Tokens> texts;
+    for (const Slice& slice : slices) {
+      for (int64_t text = 0; text < slice.count; ++text)
+        texts.emplace_back(spec_.generated.max_tokens + 1, static_cast<TokenId>(texts.size()));
+    }
+    return memory_for_likelihoods(texts, question);
   }
-
-  Demand cached_demand(const ItemPlan&) const override { return {}; }
 
   Request::Work request(std::span<const Slice> slices) const override {
     const Architecture& model = job_.runner.architecture;
@@ -111,19 +111,18 @@ std::unique_ptr<JobKind> make_kind(const PerplexitySpec& spec, const JobSetting&
 }
 
 // A text that is empty, or too long for the context, has no perplexity.
-Columns execute(const PerplexityRequest& request, Engine& engine, const Tokenizer& tokenizer) {
+Columns execute(const PerplexityRequest& request, LoadedModel& model, const BatchBudget& budget) {
   const auto can_be_read = [&](int32_t tokens) { return tokens > 0 && tokens <= request.context; };
   std::vector<int32_t> counts;
   std::vector<Tokens> readable;
   for (const std::string& text : request.texts) {
     const ByteRange whole{0, text.size()};
-    Tokens tokens = ids_of(tokenizer.encode(text, {.data = {&whole, 1}}));
+    Tokens tokens = ids_of(model.tokenizer.encode(text, {.data = {&whole, 1}}));
     counts.push_back(static_cast<int32_t>(tokens.size()));
     tokens.insert(tokens.begin(), request.start_token);
     if (can_be_read(counts.back())) readable.push_back(std::move(tokens));
   }
-  const std::vector<double> sums =
-      readable.empty() ? std::vector<double>() : engine.log_likelihoods(readable);
+  const std::vector<double> sums = model.engine.log_likelihoods(readable, budget);
   if (!std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); })) throw not_a_number();
   Columns outcomes;
   auto sum = sums.begin();

@@ -3,22 +3,25 @@
 #include <string>
 #include <variant>
 
+#include "src/core/batch_budget.h"
+#include "src/core/dtype.h"
 #include "src/engine/tasks.h"
 #include "src/remote/chat_api.h"
 
 namespace patchsweep {
 
 struct ScoreRequest {
-  struct Item {
-    ScoreTask task;
-    bool wants_baseline = false;
+  std::vector<ScoreTask> tasks;
+  std::vector<bool> wants_baseline;  // for each task, whether its clean scores are rows of this unit
 
-    void serialize(auto& archive) { archive(task, wants_baseline); }
-  };
-  std::vector<Item> items;
-  bool is_unpatched = false;  // the whole job is, so no later unit needs these items' clean runs
+  size_t rows() const {
+    size_t count = 0;
+    for (size_t i = 0; i < tasks.size(); ++i)
+      count += tasks[i].answers.size() * (tasks[i].patches.size() + (wants_baseline[i] ? 1 : 0));
+    return count;
+  }
 
-  void serialize(auto& archive) { archive(items, is_unpatched); }
+  void serialize(auto& archive) { archive(tasks, wants_baseline); }
 };
 
 struct GenerateRequest {
@@ -64,17 +67,17 @@ struct Request {
   struct Model {
     std::string folder;
     Dtype dtype = Dtype::float32;
-    int64_t cache_bytes = 0;
 
     bool operator==(const Model&) const = default;
-    void serialize(auto& archive) { archive(folder, dtype, cache_bytes); }
+    void serialize(auto& archive) { archive(folder, dtype); }
   };
   using Work = std::variant<ScoreRequest, GenerateRequest, CaptureRequest, PerplexityRequest, ChatRequest>;
 
   Model model;
+  BatchBudget budget;
   Work work;
 
-  void serialize(auto& archive) { archive(model, work); }
+  void serialize(auto& archive) { archive(model, budget, work); }
 };
 
 }  // namespace patchsweep

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "jobs/kinds/job_kind.h"
-#include "src/engine/engine.h"
 #include "src/measure/rewrite_score.h"
 
 namespace patchsweep {
@@ -43,59 +42,44 @@ class ScoreKind final : public JobKind {
     return {Hasher().add("score", plan.answers).digest(), static_cast<int>(longest) - 1};
   }
 
-  // Patches that start at one position run as one batch.
+  // Cells that start at one position are a group, which keeps the list of groups short.
   std::vector<RowGroup> group_rows(const ItemPlan& plan) const override {
     std::vector<RowGroup> groups;
+    const int64_t after_prompt = answer_tokens(plan);
     const Cell* previous = nullptr;
     for (const Cell& cell : plan.cells) {
       if (previous == nullptr || !previous->patch || previous->target.front() != cell.target.front()) {
         groups.push_back({.steps = 0, .rows_per_step = plan.rows_per_cell});
       }
       ++groups.back().steps;
-      const int64_t tokens = plan.own_tokens(cell) + answer_tokens(plan);
-      if (!cell.is_copy) groups.back().per_step = {tokens, tokens * job_.model.footprint.work_per_token};
+      if (!cell.is_copy) groups.back().per_step = {plan.own_tokens(cell) + after_prompt, 0};
       previous = &cell;
     }
     return groups;
   }
 
-  Load capacity(const BatchBudget& budget) const override { return {budget.tokens, budget.bytes}; }
+  Load capacity(const BatchBudget& budget) const override { return {budget.tokens, 0}; }
+  bool reads_prompts() const override { return true; }
+  Load load_of_prompt(int64_t tokens) const override { return {tokens, 0}; }
 
-  Demand peak_demand(const ItemPlan& plan, const Load& capacity, const Footprint&) const override {
-    Demand demand{.work_tokens = plan.length()};
-    if (job_.spec.patches.empty()) {
-      demand.work_tokens = std::max(
-          demand.work_tokens, std::min(capacity.count, job_.items.size() * plan.own_tokens(plan.cells[0])));
-      demand.logit_rows = std::min(scored_rows_at_once, job_.items.size() * (1 + answer_tokens(plan)));
-    }
-    for (const RowGroup& group : plan.groups) {
-      demand.work_tokens =
-          std::max(demand.work_tokens, std::min(capacity.count, group.steps * group.per_step.count));
-      demand.logit_rows =
-          std::max(demand.logit_rows, std::min(scored_rows_at_once, group.steps * (1 + answer_tokens(plan))));
-    }
-    return demand;
-  }
-
-  Demand cached_demand(const ItemPlan& plan) const override {
-    const int64_t traced = plan.length() - plan.first_patched() + answer_tokens(plan);
-    return {.key_tokens = std::max<int64_t>(traced, plan.own_tokens(plan.cells[0])), .trace_tokens = traced};
+  MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const override {
+    return memory_to_score(std::get<ScoreRequest>(request(slices)).tasks, question);
   }
 
   Request::Work request(std::span<const Slice> slices) const override {
-    ScoreRequest request{.is_unpatched = job_.spec.patches.empty()};
+    ScoreRequest request;
     const ItemPlan* previous = nullptr;
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
-      if (std::exchange(previous, &plan) != &plan) {
-        request.items.push_back(
-            {.task = {
-                 .prompt = plan.prompt, .answers = plan.answers, .first_patched = plan.first_patched()}});
+      if (previous != &plan) {
+        request.tasks.push_back({.prompt = plan.prompt, .answers = plan.answers});
+        request.wants_baseline.push_back(false);
       }
+      previous = &plan;
       if (auto patch = plan.patch_of(slice.cell())) {
-        request.items.back().task.patches.push_back(std::move(*patch));
+        request.tasks.back().patches.push_back(std::move(*patch));
       } else {
-        request.items.back().wants_baseline = true;
+        request.wants_baseline.back() = true;
       }
     }
     return request;
@@ -120,15 +104,11 @@ std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job)
   return std::make_unique<ScoreKind>(spec, job);
 }
 
-Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer&) {
-  std::vector<ScoreTask> unpatched(request.is_unpatched ? request.items.size() : 0);
-  if (request.is_unpatched)
-    std::ranges::transform(request.items, unpatched.begin(), &ScoreRequest::Item::task);
-  const std::vector<Scores> together = engine.score_unpatched(unpatched);
+Columns execute(const ScoreRequest& request, LoadedModel& model, const BatchBudget& budget) {
+  const std::vector<Scores> all = model.engine.score(request.tasks, budget);
   Columns outcomes;
-  for (size_t item = 0; item < request.items.size(); ++item) {
-    const auto& [task, wants_baseline] = request.items[item];
-    const Scores scores = request.is_unpatched ? together[item] : engine.score(task);
+  for (size_t task = 0; task < all.size(); ++task) {
+    const Scores& scores = all[task];
     const auto add_rows = [&](const std::vector<double>& cell) {
       for (size_t answer = 0; answer < cell.size(); ++answer) {
         if (!std::isfinite(cell[answer])) throw not_a_number();
@@ -136,7 +116,7 @@ Columns execute(const ScoreRequest& request, Engine& engine, const Tokenizer&) {
         outcomes.push("rewrite_score", rewrite_score(scores.clean[answer], cell[answer]));
       }
     };
-    if (wants_baseline) add_rows(scores.clean);
+    if (request.wants_baseline[task]) add_rows(scores.clean);
     std::ranges::for_each(scores.patched, add_rows);
   }
   return outcomes;

@@ -119,9 +119,9 @@ int64_t Growth::place_rows(const Job& job) {
 std::vector<BlockSource> Growth::blocks(Job& job, const Results& saved) const {
   const auto read = [this, &job, &saved](const Span& span) {
     job.forget_plans_but(span.begin.item);
-    const std::vector<Slice> slices = job.slices(span);
+    const UnitContents contents = job.stored_contents({span});
     Columns outcomes = job.kind().empty_outcomes();
-    for (const Slice& slice : slices) {
+    for (const Slice& slice : contents.slices) {
       if (slice.cell().is_copy) continue;
       const Columns labels = labels_of(job, *slice.plan, slice.first, slice.count);
       const int64_t first = outcomes.rows();
@@ -132,7 +132,7 @@ std::vector<BlockSource> Growth::blocks(Job& job, const Results& saved) const {
         for (Column& column : outcomes.all) column.copy_row(first + row, holder.at(column.name), known.row);
       }
     }
-    return job.block(span, slices, outcomes).columns;
+    return std::move(job.blocks(contents, outcomes)[0].columns);
   };
   std::vector<BlockSource> all;
   all.reserve(runs_.size());

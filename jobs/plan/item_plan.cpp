@@ -35,8 +35,6 @@ int ItemPlan::first_patched() const {
   return first;
 }
 
-int ItemPlan::own_tokens(const Cell& cell) const {
-  return length() - (cell.patch ? cell.target.front() : prompt.cuts.empty() ? 0 : prompt.cuts.front());
-}
+int ItemPlan::own_tokens(const Cell& cell) const { return cell.patch ? length() - cell.target.front() : 1; }
 
 }  // namespace patchsweep

@@ -40,7 +40,7 @@ struct ItemPlan {
   std::vector<RowGroup> groups;
   std::vector<Tokens> answers;
   std::vector<std::string> answer_texts;
-  std::vector<Probe> probes;
+  std::vector<CapturePoint> capture_points;
   std::string prefill;
 
   int length() const { return static_cast<int>(prompt.tokens.size()); }
@@ -51,7 +51,7 @@ struct ItemPlan {
 
   int first_patched() const;  // or else the last position
 
-  // The tokens that a cell computes anew.
+  // The tokens from a cell's patch on. The prompt itself is counted apart, so a baseline has only its last.
   int own_tokens(const Cell& cell) const;
 };
 
@@ -63,6 +63,7 @@ struct Slice {
   int64_t count;
 
   const Cell& cell() const { return plan->cells[cell_index]; }
+  RowAddress address() const { return {plan->item, cell_index * plan->rows_per_cell + first}; }
 };
 
 }  // namespace patchsweep

@@ -29,7 +29,21 @@ Weighed weigh(const std::vector<Slice>& slices) {
   return total;
 }
 
+bool has_work(const ItemPlan& plan) { return !std::ranges::all_of(plan.cells, &Cell::is_copy); }
+
+std::vector<Slice> computed_slices(const UnitContents& unit) {
+  std::vector<Slice> computed = unit.slices;
+  std::erase_if(computed, [](const Slice& slice) { return slice.cell().is_copy; });
+  return computed;
+}
+
 }  // namespace
+
+int64_t UnitContents::rows() const {
+  int64_t total = 0;
+  for (const Slice& slice : slices) total += slice.count;
+  return total;
+}
 
 JobShape shape_of(const JobSpec& spec, const JobModel& model) {
   JobShape shape{job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()),
@@ -50,8 +64,9 @@ Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Ite
                 ? make_chat_kind(setting_)
                 : std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
       planner_(setting_, *kind_),
-      capacity_(kind_->capacity(budget)),
-      cache_bytes_(cache_bytes_of(budget)) {}
+      order_(kind_->reads_prompts() ? ItemOrder::by_long_texts(items_, spec) : ItemOrder(items_)),
+      budget_(budget),
+      capacity_(capacity_of(budget)) {}
 
 void Job::set_choices(std::vector<ChoiceRecord> choices) {
   choices_ = std::move(choices);
@@ -68,50 +83,120 @@ void Job::forget_plans_but(int64_t item) {
   std::erase_if(plans_, [&](const auto& entry) { return entry.first != item; });
 }
 
-Span Job::cut(const Span& gap) {
-  forget_plans_but(gap.begin.item);
-  static const std::vector<RowGroup> alone{{.fixed = {std::numeric_limits<int32_t>::max(), 0}}};
-  return cut_unit(gap, capacity_, [&](int64_t item) -> const std::vector<RowGroup>& {
-    try {
-      return plan(item)->groups;
-    } catch (const InputError&) {
-      return alone;
-    }
-  });
+// A unit computes each distinct chunk once, so a prompt is charged for those that the one before it lacks.
+// That is so whichever of its cells are copies.
+Load Job::load_of_prompt(const ItemPlan& plan, const ItemPlan* previous) const {
+  if (previous == nullptr) return kind_->load_of_prompt(plan.length());
+  const Tokens& tokens = plan.prompt.tokens;
+  const auto common = std::ranges::mismatch(tokens, previous->prompt.tokens).in1 - tokens.begin();
+  if (common == plan.length()) return {};
+  const auto after = std::ranges::upper_bound(plan.prompt.cuts, common);
+  const int shared = after == plan.prompt.cuts.begin() ? 0 : *std::prev(after);
+  return kind_->load_of_prompt(plan.length() - shared);
 }
 
-std::vector<Slice> Job::slices(const Span& unit) {
-  std::vector<Slice> found;
-  for (RowAddress at = unit.begin; at < unit.end; at = {at.item + 1, 0}) {
-    const std::shared_ptr<const ItemPlan> item = plan(at.item);
-    const int64_t end = at.item == unit.end.item ? unit.end.row : item->rows();
-    for (; at.row < end; at.row += found.back().count) {
-      const int64_t first = at.row % item->rows_per_cell;
-      found.push_back(
-          {item, at.row / item->rows_per_cell, first, std::min(item->rows_per_cell - first, end - at.row)});
+Span Job::cut(const Span& gap, Load capacity, int64_t batches) {
+  forget_plans_but(order_.item_at(gap.begin.item));
+  std::shared_ptr<const ItemPlan> previous;
+  std::vector<RowGroup> groups;
+  const auto groups_of = [&](int64_t turn) -> const std::vector<RowGroup>& {
+    try {
+      const std::shared_ptr<const ItemPlan> item = plan(order_.item_at(turn));
+      groups = item->groups;
+      if (!has_work(*item)) return groups;
+      // The unit's first prompt must be read whatever follows it, so it is not held against the rest.
+      if (previous) groups[0].fixed = groups[0].fixed + load_of_prompt(*item, previous.get());
+      previous = item;
+    } catch (const InputError&) {
+      groups = {{.fixed = {std::numeric_limits<int32_t>::max(), 0}}};
+    }
+    return groups;
+  };
+
+  // Every unit reads its first prompt anew. Where units may be several batches long, one that starts with a
+  // long prompt is made long enough for that to be a small part of it.
+  constexpr int64_t prompts_per_further_batch = 8;
+  groups_of(gap.begin.item);
+  if (previous) {
+    const int64_t amortising =
+        load_of_prompt(*previous, nullptr).count * prompts_per_further_batch * (batches - 1);
+    capacity.count = std::max(capacity.count, amortising);
+    previous.reset();
+  }
+
+  Span unit = cut_unit(gap, capacity, groups_of);
+  // A unit ends between two notes if it can, so that no other unit reads the same note.
+  const RowAddress note_start{unit.end.item - unit.end.item % order_.turns_per_note(), 0};
+  if (order_.turns_per_note() > 1 && unit.end < gap.end && note_start > unit.begin) unit.end = note_start;
+  return unit;
+}
+
+UnitContents Job::stored_contents(std::vector<Span> spans) {
+  UnitContents unit{.spans = std::move(spans)};
+  for (const Span& span : unit.spans) {
+    for (RowAddress at = span.begin; at < span.end; at = {at.item + 1, 0}) {
+      const std::shared_ptr<const ItemPlan> item = plan(at.item);
+      const int64_t end = at.item == span.end.item ? span.end.row : item->rows();
+      while (at.row < end) {
+        const int64_t first = at.row % item->rows_per_cell;
+        const int64_t count = std::min(item->rows_per_cell - first, end - at.row);
+        unit.slices.push_back({item, at.row / item->rows_per_cell, first, count});
+        at.row += count;
+      }
     }
   }
-  return found;
+  return unit;
 }
 
-int64_t Job::work_of(const std::vector<Slice>& slices) { return weigh(slices).load.count; }
+int64_t Job::work_of(const UnitContents& unit) { return weigh(unit.slices).load.count; }
 
-bool Job::shrink_below(const std::vector<Slice>& slices) {
-  const auto [load, steps] = weigh(slices);
+bool Job::shrink_below(const UnitContents& unit) {
+  auto [load, steps] = weigh(unit.slices);
+  const ItemPlan* previous = nullptr;
+  for (const Slice& slice : computed_slices(unit)) {
+    if (previous != nullptr) load = load + load_of_prompt(*slice.plan, previous);
+    previous = slice.plan.get();
+  }
   if (steps == 1 || (load.count <= 1 && load.bytes == 0)) return false;
-  capacity_ = {std::min(capacity_.count, std::max<int64_t>(1, load.count / 2)),
-               std::min(capacity_.bytes, load.bytes / 2)};
+  const Load smaller{std::min(capacity_.count, std::max<int64_t>(1, load.count / 2)),
+                     std::min(capacity_.bytes, load.bytes / 2)};
+  // Several units of the old size may fail together, and only the first should count.
+  if (smaller == capacity_) return true;
+  capacity_ = smaller;
+  const auto half = [](int64_t count) { return std::max<int64_t>(1, count / 2); };
+  budget_ = {half(budget_.samples), half(budget_.tokens), half(budget_.bytes), 1};
   return true;
 }
 
-Request Job::request(const std::vector<Slice>& slices) const {
-  std::vector<Slice> computed = slices;
-  std::erase_if(computed, [](const Slice& slice) { return slice.cell().is_copy; });
-  return {{setting_.runner.location.folder, setting_.runner.dtype, cache_bytes_}, kind_->request(computed)};
+Request Job::request(const UnitContents& unit) const {
+  return {{setting_.runner.location.folder, setting_.runner.dtype},
+          budget_,
+          kind_->request(computed_slices(unit))};
 }
 
-Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Columns& outcomes) const {
-  Block block{.table = spec().name, .span = unit};
+MemoryNeed Job::memory_needed(const UnitContents& unit, const MemoryQuestion& question) const {
+  return kind_->memory_needed(computed_slices(unit), question);
+}
+
+std::vector<Block> Job::blocks(const UnitContents& unit, const Columns& outcomes) const {
+  int64_t expected = 0;
+  for (const Slice& slice : unit.slices) expected += slice.cell().is_copy ? 0 : slice.count;
+  if (outcomes.rows() != expected) throw Error("a worker returned {} rows for {}", outcomes.rows(), expected);
+  std::vector<Block> all;
+  int64_t outcomes_used = 0;
+  auto first = unit.slices.begin();
+  for (const Span& span : unit.spans) {
+    const auto end = std::find_if(first, unit.slices.end(),
+                                  [&](const Slice& slice) { return !span.contains(slice.address()); });
+    all.push_back(block(span, {first, end}, outcomes, outcomes_used));
+    first = end;
+  }
+  return all;
+}
+
+Block Job::block(const Span& span, std::span<const Slice> slices, const Columns& outcomes,
+                 int64_t& outcomes_used) const {
+  Block block{.table = spec().name, .span = span};
   std::vector<int64_t> computed_rows;
   RowLabel label;
   const Slice* previous = nullptr;
@@ -140,14 +225,14 @@ Block Job::block(const Span& unit, const std::vector<Slice>& slices, const Colum
       kind_->label_row(block.columns, plan, row);
     }
   }
-  if (outcomes.rows() != std::ssize(computed_rows))
-    throw Error("a worker returned {} rows for {}", outcomes.rows(), computed_rows.size());
   for (Column& column : kind_->empty_outcomes().all) {
     column.resize(block.columns.rows());
     const Column* computed = outcomes.find(column.name);
-    for (int64_t i = 0; i < std::ssize(computed_rows); ++i) column.copy_row(computed_rows[i], *computed, i);
+    for (int64_t i = 0; i < std::ssize(computed_rows); ++i)
+      column.copy_row(computed_rows[i], *computed, outcomes_used + i);
     block.columns.all.push_back(std::move(column));
   }
+  outcomes_used += std::ssize(computed_rows);
   return block;
 }
 

@@ -1,10 +1,19 @@
 #pragma once
 
 #include "jobs/plan/cell_planner.h"
+#include "jobs/plan/item_order.h"
 
 namespace patchsweep {
 
 JobShape shape_of(const JobSpec& spec, const JobModel& model);
+
+// The rows of a unit, in the order that they are stored in.
+struct UnitContents {
+  std::vector<Span> spans;
+  std::vector<Slice> slices;
+
+  int64_t rows() const;
+};
 
 // A job of a study, bound to its model and its items: it cuts its rows into units, and labels their results.
 class Job {
@@ -20,36 +29,56 @@ class Job {
   const Items& items() const { return items_; }
   const JobKind& kind() const { return *kind_; }
   const CellPlanner& planner() const { return planner_; }
-  const Load& capacity() const { return capacity_; }
+  const ItemOrder& order() const { return order_; }
+  const Load& capacity() const { return capacity_; }  // of a unit
 
   void take_from(const Results& results) { kind_->take_from(results); }
   void set_choices(std::vector<ChoiceRecord> choices);
   const std::vector<ChoiceRecord>& choices() const { return choices_; }
 
-  // An item that cannot be planned is a unit of its own, and `slices` then throws its error.
-  Span cut(const Span& gap);
-  std::vector<Slice> slices(const Span& unit);
+  // These spans count turns of `order`. An item that cannot be planned is a unit of its own, and
+  // `contents_of` then throws its error.
+  Span cut(const Span& gap) { return cut(gap, capacity_, budget_.per_unit); }
+  Span cut(const Span& gap, const BatchBudget& budget) {
+    return cut(gap, capacity_of(budget), budget.per_unit);
+  }
+  UnitContents contents_of(const Span& unit) { return stored_contents(order_.stored_spans_of(unit)); }
+
+  // These count items.
+  UnitContents stored_contents(std::vector<Span> spans);
   void forget_plans_but(int64_t item);
 
-  // The work in a unit, in the measure of `Load::count`.
-  static int64_t work_of(const std::vector<Slice>& slices);
+  // The work in a unit's cells, in the measure of `Load::count`.
+  static int64_t work_of(const UnitContents& unit);
 
-  // Makes later units small enough to hold half of this one. False if it is a single step already.
-  bool shrink_below(const std::vector<Slice>& slices);
+  // Makes later units small enough to hold half of this one, and halves their batches. False if it is a
+  // single step already.
+  bool shrink_below(const UnitContents& unit);
 
-  Request request(const std::vector<Slice>& slices) const;
-  Block block(const Span& unit, const std::vector<Slice>& slices, const Columns& outcomes) const;
+  Request request(const UnitContents& unit) const;
+  MemoryNeed memory_needed(const UnitContents& unit, const MemoryQuestion& question) const;
+
+  // One for each span.
+  std::vector<Block> blocks(const UnitContents& unit, const Columns& outcomes) const;
 
  private:
   std::shared_ptr<const ItemPlan> plan(int64_t item);
+  Load capacity_of(const BatchBudget& budget) const {
+    return kind_->capacity(budget) * (setting_.runner.endpoint ? 1 : budget.per_unit);
+  }
+  Span cut(const Span& gap, Load capacity, int64_t batches);
+  Load load_of_prompt(const ItemPlan& plan, const ItemPlan* previous) const;
+  Block block(const Span& span, std::span<const Slice> slices, const Columns& outcomes,
+              int64_t& outcomes_used) const;
 
   Items items_;
   SourceAxes source_axes_;
   JobSetting setting_;
   std::unique_ptr<JobKind> kind_;
   CellPlanner planner_;
+  ItemOrder order_;
+  BatchBudget budget_;
   Load capacity_;
-  int64_t cache_bytes_;
   std::vector<ChoiceRecord> choices_;
   std::map<int64_t, std::shared_ptr<const ItemPlan>> plans_;  // of the items of the unit cut last
 };

@@ -55,6 +55,14 @@ std::map<std::string, std::string> check_and_hash_weights(const fs::path& folder
   return hashes;
 }
 
+Dtype choose_dtype(const ModelSpec& spec, const Hardware& hardware) {
+  if (spec.dtype == Dtype::bfloat16 && !hardware.has_bfloat16)
+    throw InputError(
+        "{}: GPUs before Ampere cannot compute in bfloat16; set dtype to \"float32\" or \"auto\"",
+        spec.place);
+  return spec.dtype.value_or(hardware.is_gpu && hardware.has_bfloat16 ? Dtype::bfloat16 : Dtype::float32);
+}
+
 // A local server may come back on another port, so only another machine's address is part of the identity.
 JobModel remote_model(const ModelSpec& spec) {
   const std::string& url = spec.endpoint->url;
@@ -82,8 +90,8 @@ JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool wi
   const ModelLocation location = locate(false);
   const fs::path& folder = location.folder;
   Architecture architecture = read_architecture(folder);
-  const Dtype dtype = spec.dtype.value_or(hardware.is_gpu ? Dtype::bfloat16 : Dtype::float32);
-  const Footprint footprint = largest_footprint(architecture, hardware.tp, dtype);
+  const Dtype dtype = choose_dtype(spec, hardware);
+  const Footprint footprint = largest_footprint(architecture, hardware.tp, dtype, hardware.is_gpu);
   PromptEncoder encoder(folder, spec.template_arguments);
   choose_start_token(architecture, encoder.tokenizer(), folder);
   add_end_tokens(architecture, encoder.tokenizer(), folder);
@@ -126,18 +134,21 @@ std::vector<const ModelSpec*> StudyModels::specs_of(const Study& study) {
 }
 
 BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) {
-  constexpr int64_t gibibyte = int64_t{1} << 30;
-  // On a GPU, what the weights leave is for the batch, the cache, and the allocator's waste.
-  const int64_t wanted = hardware.is_gpu ? (hardware.memory_bytes - footprint.weights) * 6 / 10
-                                         : std::min(footprint.weights / 2, hardware.memory_bytes / 4);
-  return {.samples = hardware.is_gpu ? 256 : 128,
-          .tokens = hardware.is_gpu ? 16384 : 4096,
-          .bytes = std::max<int64_t>(1, wanted / gibibyte) * gibibyte};
+  constexpr int64_t step = int64_t{64} << 20;
+  constexpr int64_t least = 11 * step;
+  // A GPU keeps a quarter of what the weights leave for the CUDA context, the graphs and the allocator's
+  // waste.
+  const int64_t wanted = hardware.is_gpu ? (hardware.memory_bytes - footprint.weights) * 3 / 4
+                                         : std::min(footprint.weights, hardware.memory_bytes) / 4;
+  return {.samples = hardware.is_gpu ? 512 : 128,
+          .tokens = hardware.is_gpu ? 16384 : 2048,
+          .bytes = std::max(least, wanted / step * step),
+          .per_unit = 3};
 }
 
 BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides) {
   return {overrides.samples.value_or(budget.samples), overrides.tokens.value_or(budget.tokens),
-          overrides.bytes.value_or(budget.bytes)};
+          overrides.bytes.value_or(budget.bytes), overrides.per_unit.value_or(budget.per_unit)};
 }
 
 }  // namespace patchsweep

@@ -12,8 +12,9 @@ namespace patchsweep {
 // Where the work will run.
 struct Hardware {
   bool is_gpu = false;
-  int64_t memory_bytes = 0;  // a GPU's free memory, or all of the host's
+  int64_t memory_bytes = 0;  // all of a GPU's, or of the host's
   int tp = 1;
+  bool has_bfloat16 = true;
 };
 
 // A model as the master knows it: all but the weights' values.
@@ -55,12 +56,9 @@ class StudyModels {
 
 ModelRequest request_for(const ModelSpec& spec);
 
-// Depends on neither the number of ranks nor the host's free memory, so that every launch cuts the same
+// Depends on neither the number of ranks nor the free memory, so that every launch cuts the same
 // units.
 BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware);
 BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides);
-
-// The room for work that later units may reuse.
-inline int64_t cache_bytes_of(const BatchBudget& budget) { return budget.bytes / 4; }
 
 }  // namespace patchsweep

@@ -91,15 +91,4 @@ Survey survey(const Job& job, const SpanSet& done) {
   return found;
 }
 
-int64_t working_bytes(const Job& job, const Survey& survey, const Footprint& footprint,
-                      const BatchBudget& budget) {
-  const ItemPlan plan = job.planner().plan(survey.longest_item);
-  const int64_t per_item = job.kind().cached_demand(plan).bytes(footprint);
-  // The cache keeps its two newest entries whatever their size.
-  const int64_t kept = std::min(
-      job.items().size(), std::max<int64_t>(2, cache_bytes_of(budget) / std::max<int64_t>(1, per_item)));
-  return job.kind().peak_demand(plan, job.kind().capacity(budget), footprint).bytes(footprint) +
-         kept * per_item;
-}
-
 }  // namespace patchsweep

@@ -23,8 +23,4 @@ std::vector<int64_t> items_to_check(const Items& items);
 // Throws the first fault that it finds.
 Survey survey(const Job& job, const SpanSet& done);
 
-// What a rank needs for the job beside the weights.
-int64_t working_bytes(const Job& job, const Survey& survey, const Footprint& footprint,
-                      const BatchBudget& budget);
-
 }  // namespace patchsweep

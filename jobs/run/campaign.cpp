@@ -22,12 +22,6 @@ constexpr int most_failures_in_a_row = 50;
 
 }  // namespace
 
-int64_t Campaign::Leased::rows() const {
-  int64_t total = 0;
-  for (const Slice& slice : slices) total += slice.count;
-  return total;
-}
-
 Campaign::Campaign(Workload& workload, RunStore& store, const Results* saved, LaunchRecord launch,
                    bool retries_crashed)
     : workload_(workload),
@@ -66,7 +60,7 @@ void Campaign::open(size_t index, const Results* saved) {
   Hasher identity;
   for (const auto& [part, hash] : record_of(opening).fingerprint) identity.add(hash);
   opened_[index] = identity.digest();
-  scheduler_.open(index, opening.items().size(), entry.saved_spans);
+  scheduler_.open(index, opening.items().size(), opening.order().turns_of(entry.saved_spans));
 
   const auto is_saved = [&](const Axis& axis) {
     return !saved->blocks(axis_table_name(name, axis.name)).empty();
@@ -128,7 +122,7 @@ std::optional<std::string> Campaign::assign(int group) {
     Leased leased{.unit = *unit};
     std::string obstacle;
     try {
-      leased.slices = job(unit->job).slices(unit->span);
+      leased.contents = job(unit->job).contents_of(unit->span);
     } catch (const InputError& error) {
       obstacle = error.what();
     }
@@ -144,7 +138,8 @@ std::optional<std::string> Campaign::assign(int group) {
     }
     crash_log_.begin(group, identity_of(*unit));
     progress_.begin(unit->job);
-    return to_wire(job(unit->job).request((leased_[group] = std::move(leased)).slices));
+    leased_[group] = std::move(leased);
+    return to_wire(job(unit->job).request(leased_[group].contents));
   }
   return std::nullopt;
 }
@@ -152,17 +147,18 @@ std::optional<std::string> Campaign::assign(int group) {
 void Campaign::complete(int group, std::string result) {
   const Leased leased = std::move(leased_.extract(group).mapped());
   const size_t index = leased.unit.job;
-  save(index, job(index).block(leased.unit.span, leased.slices, from_wire<Columns>(std::move(result))));
+  save(index, job(index).blocks(leased.contents, from_wire<Columns>(std::move(result))));
   scheduler_.complete(group);
   crash_log_.end(group, true);
   failures_in_a_row_ = 0;
-  progress_.complete(index, leased.rows(), Job::work_of(leased.slices), scheduler_.is_complete(index));
+  progress_.complete(index, leased.contents.rows(), Job::work_of(leased.contents),
+                     scheduler_.is_complete(index));
   if (scheduler_.is_complete(index)) open_ready_jobs();
 }
 
 // A job enters the manifest with its first results. Until then its study may change freely.
-void Campaign::save(size_t index, Block block) {
-  const bool is_new = manifest_.find_job(block.table) == nullptr;
+void Campaign::save(size_t index, std::vector<Block> results) {
+  const bool is_new = manifest_.find_job(job(index).spec().name) == nullptr;
   std::vector<Block> blocks;
   if (is_new) {
     blocks = axis_blocks_of(job(index));
@@ -172,7 +168,7 @@ void Campaign::save(size_t index, Block block) {
     });
     manifest_changed_ = true;
   }
-  blocks.push_back(std::move(block));
+  std::ranges::move(results, std::back_inserter(blocks));
   store_.save(std::move(blocks),
               std::exchange(manifest_changed_, false) ? std::optional(manifest_) : std::nullopt);
 }
@@ -185,7 +181,7 @@ void Campaign::fail(int group, Failure failure, const std::string& message) {
   if (failure == Failure::halt)
     throw Error("{}. Finished work is saved; run the same command again to go on", message);
   const Load before = failing.capacity();
-  if (failure == Failure::out_of_memory && failing.shrink_below(leased.slices)) {
+  if (failure == Failure::out_of_memory && failing.shrink_below(leased.contents)) {
     scheduler_.give_back(group);
     if (failing.capacity() == before) return;
     const std::string note = fmt::format(
@@ -206,11 +202,12 @@ void Campaign::fail(int group, Failure failure, const std::string& message) {
 void Campaign::set_aside(const Leased& leased, const std::string& error) {
   const Job& failed = job(leased.unit.job);
   const RowAddress& first = leased.unit.span.begin;
-  const std::string rows = leased.slices.empty()
-                               ? ""
-                               : fmt::format(", {} from row {} of {}", format_count(leased.rows(), "row"),
-                                             first.row, failed.items().describe(first.item));
-  progress_.set_aside(leased.unit.job, std::max<int64_t>(1, leased.rows()),
+  const std::string rows =
+      leased.contents.slices.empty()
+          ? ""
+          : fmt::format(", {} from row {} of {}", format_count(leased.contents.rows(), "row"), first.row,
+                        failed.items().describe(failed.order().item_at(first.item)));
+  progress_.set_aside(leased.unit.job, std::max<int64_t>(1, leased.contents.rows()),
                       fmt::format("{}{}: {}", failed.spec().name, rows, error));
 }
 

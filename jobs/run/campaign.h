@@ -29,16 +29,14 @@ class Campaign final : public Coordinator {
  private:
   struct Leased {
     Unit unit;
-    std::vector<Slice> slices;
-
-    int64_t rows() const;
+    UnitContents contents;
   };
 
   Job& job(size_t index) const { return *workload_.entries()[index].job; }
   void open_ready_jobs();
   void open(size_t index, const Results* saved);
   void save_growth(size_t index, const Results& saved);
-  void save(size_t index, Block block);
+  void save(size_t index, std::vector<Block> results);
   void set_aside(const Leased& leased, const std::string& error);
   Digest identity_of(const Unit& unit) const;
   bool is_complete() const;

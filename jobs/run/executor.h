@@ -3,8 +3,7 @@
 #include <optional>
 
 #include "jobs/kinds/chat_wave.h"
-#include "src/engine/engine.h"
-#include "src/text/tokenizer/tokenizer.h"
+#include "jobs/kinds/job_kind.h"
 
 namespace patchsweep {
 
@@ -17,24 +16,19 @@ class Executor {
   // Only a group's first rank returns the result; the others return nothing.
   std::string run(std::string request_bytes);
 
-  // Ranks of a group must hold the same cache, which after a unit that broke off they may not.
+  // Ranks of a group must have kept the same means, which after a unit that broke off they may not.
   void start_over();
 
  private:
-  struct Loaded {
-    Request::Model model;
-    Engine engine;
-    Tokenizer tokenizer;
-  };
-
-  Loaded& loaded(const Request::Model& model);
-  Columns compute(const ChatRequest& work, const Request::Model& model);
+  LoadedModel& loaded(const Request::Model& model);
+  Columns compute(const ChatRequest& work, const Request& request);
   template <class Work>
-  Columns compute(const Work& work, const Request::Model& model);
+  Columns compute(const Work& work, const Request& request);
 
   Collective& group_;
   std::optional<int> gpu_;
-  std::optional<Loaded> loaded_;
+  Request::Model loaded_name_;
+  std::optional<LoadedModel> loaded_;
   ChatWave chat_;
 };
 

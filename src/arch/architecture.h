@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "src/core/patch.h"
+#include "src/core/dtype.h"
+#include "src/core/tokens.h"
 
 namespace patchsweep {
 
@@ -68,6 +69,11 @@ struct Architecture {
 
   std::optional<TokenId> start_token;
   Tokens end_tokens;
+
+  bool is_stored_in_bfloat16 = false;  // as the config says; a plan has no weights to look at
+
+  // How many keys a query of this layer sees, or 0 for all.
+  int window_of(int layer) const { return slides[layer] ? window : 0; }
 };
 
 }  // namespace patchsweep

@@ -9,8 +9,6 @@
 namespace patchsweep {
 namespace {
 
-int64_t bytes_of(StoredType type) { return type == StoredType::float32 ? 4 : 2; }
-
 std::vector<fs::path> list_files(const fs::path& folder) {
   if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const fs::path index = folder / "model.safetensors.index.json";

@@ -4,12 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "src/arch/weight_layout.h"
+#include "src/arch/weight_store.h"
 #include "src/io/files.h"
 
 namespace patchsweep {
-
-enum class StoredType { float32, float16, bfloat16 };
 
 struct StoredTensor {
   fs::path file;
@@ -20,17 +18,14 @@ struct StoredTensor {
 };
 
 // The safetensors files of a model. Opening reads and checks their headers only.
-class Checkpoint {
+class Checkpoint final : public WeightStore {
  public:
   explicit Checkpoint(const fs::path& folder);
 
   const std::vector<fs::path>& files() const { return files_; }
 
-  // Throws unless the block's tensor is there, whole, with the expected shape and a type that we read.
-  StoredType check(const StoredBlock& block) const;
-
-  // Reads just the block, as [rows, columns] of its stored type.
-  void read(const StoredBlock& block, char* into) const;
+  StoredType check(const StoredBlock& block) const override;
+  void read(const StoredBlock& block, char* into) const override;
 
  private:
   void read_header(const fs::path& file);

@@ -255,6 +255,8 @@ Architecture parse_architecture(const Json& config) {
   }
   Architecture model = family->second(config);
   model.family = type;
+  model.is_stored_in_bfloat16 =
+      value_or(config, "dtype", value_or(config, "torch_dtype", Json())) == "bfloat16";
   if (has(config, "bos_token_id")) model.start_token = config["bos_token_id"];
   add_end_tokens(config, model.end_tokens);
   return model;

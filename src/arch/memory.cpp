@@ -6,27 +6,47 @@
 
 namespace patchsweep {
 
-Footprint footprint_of(const Architecture& model, const Shard& shard, Dtype dtype) {
-  const int64_t element = bytes_of(dtype);
+namespace {
+
+constexpr int64_t float_bytes = bytes_of(Dtype::float32);
+
+int64_t parameters_of(const Architecture& model, const Shard& shard) {
   int64_t parameters = 0;
   for (const StoredBlock& block : all_blocks(weight_layout(model, shard)))
     parameters += block.rows.size * block.columns.size;
-  const int64_t mlp_work = (model.gated_mlp ? 3 : 2) * shard.mlp.size;
-  const int64_t attention_work = (5 * shard.heads.size + 3 * shard.kv_heads.size) * model.head_dim;
-  return {.weights = parameters * element,
-          .keys_per_token = 2 * shard.kv_heads.size * model.head_dim * model.layers * element,
-          .trace_per_token = 4 * element * model.hidden * model.layers,
-          .work_per_token = (4 * model.hidden + std::max(mlp_work, attention_work)) * element,
-          .logits_per_row = 2 * bytes_of(Dtype::float32) * model.vocabulary};
+  return parameters;
 }
 
-Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype) {
-  Footprint largest = footprint_of(model, shard_of(model, 0, ranks), dtype);
-  for (int rank = 1; rank < ranks; ++rank) {
-    const Footprint other = footprint_of(model, shard_of(model, rank, ranks), dtype);
-    for (const auto figure : {&Footprint::weights, &Footprint::keys_per_token, &Footprint::work_per_token}) {
-      largest.*figure = std::max(largest.*figure, other.*figure);
-    }
+int64_t work_per_token(const Architecture& model, const Shard& shard, int64_t operand_bytes, bool is_gpu) {
+  const int64_t query_width = shard.heads.size * model.head_dim;
+  const int64_t key_width = shard.kv_heads.size * model.head_dim;
+  // A GPU holds a query and its output once for each KV segment that the query sees, typically three.
+  const int64_t query_copies = is_gpu ? 7 : 1;
+  const int64_t attention =
+      (query_width + 2 * key_width) * float_bytes + query_copies * query_width * operand_bytes;
+  // A CPU applies the gate in place.
+  const int64_t mlp_copies = (model.gated_mlp ? 2 : 1) + (is_gpu ? 1 : 0);
+  const int64_t mlp = mlp_copies * shard.mlp.size * operand_bytes;
+  const int64_t stream_branch_and_input = model.hidden * (2 * float_bytes + operand_bytes);
+  return stream_branch_and_input + std::max(attention, mlp);
+}
+
+}  // namespace
+
+Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype, bool is_gpu) {
+  // A CPU computes in float32, and keeps bfloat16 weights as they are.
+  const int64_t operand_bytes = is_gpu ? bytes_of(dtype) : float_bytes;
+  const int64_t weight_bytes = bytes_of(!is_gpu && model.is_stored_in_bfloat16 ? Dtype::bfloat16 : dtype);
+  Footprint largest{.is_gpu = is_gpu,
+                    .logits_per_row = 2 * float_bytes * model.vocabulary,
+                    .per_vector = float_bytes * model.hidden};
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Shard shard = shard_of(model, rank, ranks);
+    const int64_t keys = 2 * shard.kv_heads.size * model.head_dim * model.layers * operand_bytes;
+    largest.weights = std::max(largest.weights, parameters_of(model, shard) * weight_bytes);
+    largest.keys_per_token = std::max(largest.keys_per_token, keys);
+    largest.work_per_token =
+        std::max(largest.work_per_token, work_per_token(model, shard, operand_bytes, is_gpu));
   }
   return largest;
 }

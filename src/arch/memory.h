@@ -4,18 +4,17 @@
 
 namespace patchsweep {
 
-// What one rank's part of a model takes, in bytes.
+// What one rank's part of a model takes on its device, in bytes.
 struct Footprint {
-  int64_t weights;
-  int64_t keys_per_token;   // keys and values, over all layers
-  int64_t trace_per_token;  // the clean run that patched rows start from
-  int64_t work_per_token;   // the tensors alive while one layer runs
-  int64_t logits_per_row;   // with their softmax
+  bool is_gpu = false;
+  int64_t weights = 0;
+  int64_t keys_per_token = 0;  // keys and values, over all layers
+  int64_t work_per_token = 0;  // the tensors alive while one layer runs
+  int64_t logits_per_row = 0;  // with their softmax
+  int64_t per_vector = 0;      // one activation, which is always float32
 };
 
-Footprint footprint_of(const Architecture& model, const Shard& shard, Dtype dtype);
-
-// Each figure at its largest over the ranks of a group.
-Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype);
+// Each figure at its largest over the ranks of a group, so that all of them form the same batches.
+Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype, bool is_gpu);
 
 }  // namespace patchsweep

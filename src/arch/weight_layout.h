@@ -38,20 +38,20 @@ struct ModelWeights {
   Affine final_norm;
   Tensor head;  // empty if tied to the embedding
 
-  // The same weights with every tensor converted. `convert` is told which are matrices to multiply by;
-  // the embedding counts as one, since it may be the head too.
+  // The same weights with every tensor converted. `convert` is told which are matrices, and
+  // which are vectors.
   template <class Other>
-  ModelWeights<Other> map(const std::function<Other(const Tensor&, bool is_projection)>& convert) const {
+  ModelWeights<Other> map(const std::function<Other(const Tensor&, bool is_matrix)>& convert) const {
     using Result = ModelWeights<Other>;
-    const auto affine = [&](const Affine& from, bool is_projection = false) {
-      return typename Result::Affine{convert(from.weight, is_projection), convert(from.bias, false)};
+    const auto affine = [&](const Affine& from, bool is_matrix = false) {
+      return typename Result::Affine{convert(from.weight, is_matrix), convert(from.bias, false)};
     };
     const auto branch = [&](const Branch& from) {
       return typename Result::Branch{affine(from.norm_before), affine(from.in, true), affine(from.out, true),
                                      affine(from.norm_after)};
     };
     Result result{.embedding = convert(embedding, true),
-                  .positions = convert(positions, false),
+                  .positions = convert(positions, true),
                   .final_norm = affine(final_norm),
                   .head = convert(head, true)};
     for (const Layer& layer : layers) {

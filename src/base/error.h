@@ -32,6 +32,12 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
+// The device is broken for as long as this process lives, as after an ECC fault or an illegal address.
+class DeviceFault : public Error {
+ public:
+  using Error::Error;
+};
+
 // No other work would fare better, so the run should save what it has and end.
 class Halt : public Error {
  public:

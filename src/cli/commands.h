@@ -38,6 +38,9 @@ struct InitOptions {
   std::optional<std::string> model;
 };
 
+// Runs the command that the arguments name.
+ExitStatus dispatch(int count, char** arguments);
+
 ExitStatus init_command(const InitOptions& options);
 ExitStatus run_command(const RunOptions& options);
 ExitStatus plan_command(const RunOptions& options);

@@ -3,7 +3,7 @@
 #include "cluster/gpu.h"
 #include "src/base/strings.h"
 #include "src/cli/seat.h"
-#include "src/engine/self_check.h"
+#include "src/engine/checks/doctor.h"
 
 namespace patchsweep {
 namespace {
@@ -30,7 +30,7 @@ double seconds_per_sum(Group& group, bool on_gpu, int64_t count) {
   std::vector<float> zeros(count);
   const auto sum_all = [&] {
     if (on_gpu) sum_zeros_on_gpu(group, count, times);
-    for (int time = 0; !on_gpu && time < times; ++time) group.sum(zeros.data(), count, Dtype::float32);
+    for (int time = 0; !on_gpu && time < times; ++time) group.sum(zeros.data(), count, nullptr);
   };
   sum_all();  // the first ones set up connections
   const Clock::time_point start = Clock::now();
@@ -51,7 +51,10 @@ void time_sums(const World& world, Group& group, bool on_gpu) {
 bool check_devices(const World& world, Group& group, std::optional<int> gpu) {
   if (world.rank() == 0) fmt::print("\nsmall random models beside one CPU rank in float32\n");
   std::string failures;
-  for (const Agreement& agreement : check_against_cpu(gpu, group)) {
+  constexpr int graph_captures = 500;
+  std::vector<Agreement> agreements = check_against_cpu(gpu, group);
+  if (gpu) agreements.push_back(check_graph_memory(*gpu, group, graph_captures));
+  for (const Agreement& agreement : agreements) {
     if (world.rank() == 0) fmt::print("  {}\n", agreement.describe());
     if (!agreement.passes()) failures += fmt::format("\n  rank {}: {}", world.rank(), agreement.describe());
   }
@@ -70,7 +73,12 @@ ExitStatus doctor_command(const DeviceOptions& options) {
     const Seating seating = take_seats(world, options);
     const std::optional<int> gpu = seating.seats[world.rank()].gpu;
     if (world.rank() == 0) print_seats(world, seating);
-    if (options.tp > 1) time_sums(world, *seating.group, gpu.has_value());
+    if (options.tp > 1) {
+      // A group must work again after a unit has broken off.
+      seating.group->interrupt();
+      seating.group->start_over();
+      time_sums(world, *seating.group, gpu.has_value());
+    }
     return check_devices(world, *seating.group, gpu) || world.rank() != 0 ? ExitStatus::finished
                                                                           : ExitStatus::failed;
   });

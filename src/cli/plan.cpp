@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cluster/gpu.h"
+#include "jobs/plan/memory_estimate.h"
 #include "jobs/plan/model_bounds.h"
 #include "jobs/plan/workload.h"
 #include "src/base/strings.h"
@@ -113,28 +114,20 @@ void print_job(const Workload::Entry& entry) {
 
 void print_memory(const Study& study, const JobModel& model, const Hardware& hardware,
                   const Workload& workload) {
-  // libtorch and its libraries, as measured on a CPU; on a GPU it stands for the CUDA context.
-  constexpr int64_t program_bytes = int64_t{256} << 20;
   constexpr int largest_listed = 8;
   fmt::print("\nmemory per rank, {} of {}\n", hardware.is_gpu ? "on a GPU" : "on a host",
              format_bytes(hardware.memory_bytes));
   int largest = largest_group(model.architecture);
   for (const Workload::Entry& entry : workload.entries())
     largest = std::min(largest, largest_group(entry.job->setting().runner.architecture));
+  std::optional<int> lowest_that_fits;
   for (int tp = 1; tp <= largest; ++tp) {
     if (tp > largest_listed && tp != hardware.tp) continue;
     // The batch follows the room that the weights leave, so each --tp has its own.
-    const Footprint footprint = largest_footprint(model.architecture, tp, model.dtype);
+    const Footprint footprint = largest_footprint(model.architecture, tp, model.dtype, hardware.is_gpu);
     const BatchBudget budget = with_overrides(choose_budget(footprint, hardware), study.batch);
-    // A rank holds one model at a time.
-    int64_t total = program_bytes + footprint.weights;
-    for (const Workload::Entry& entry : workload.entries()) {
-      const JobModel& runner = entry.job->setting().runner;
-      const Footprint own = largest_footprint(runner.architecture, tp, runner.dtype);
-      total =
-          std::max(total, program_bytes + own.weights +
-                              (entry.awaits_rows ? 0 : working_bytes(*entry.job, entry.survey, own, budget)));
-    }
+    const int64_t total = std::max(footprint.weights, peak_bytes(workload, tp, hardware.is_gpu, budget));
+    if (total <= hardware.memory_bytes && !lowest_that_fits) lowest_that_fits = tp;
     fmt::print("  --tp {:<2} {:>10}, of which weights {}{}{}\n", tp, format_bytes(total),
                format_bytes(footprint.weights), total > hardware.memory_bytes ? "; does not fit" : "",
                tp == hardware.tp ? "  <- as given" : "");
@@ -143,16 +136,19 @@ void print_memory(const Study& study, const JobModel& model, const Hardware& har
   fmt::print("  --tp can be 1 to {}. As given, a batch holds up to {}, {} and {}\n", largest,
              format_count(budget.samples, "sample"), format_count(budget.tokens, "token"),
              format_bytes(budget.bytes));
+  if (lowest_that_fits) fmt::print("  Use --tp {}, which is the lowest that fits.\n", *lowest_that_fits);
 }
 
 // A plan is often made on a login node, for GPUs that it cannot see.
 Hardware foresee_hardware(const RunOptions& options) {
   constexpr double usual_gpu_gib = 80;
   const auto& [device, tp, threads] = options.device;
-  const bool sees_gpu = device != "cpu" && !find_gpus().found.empty();
-  if (device == "cpu" || !(device == "cuda" || sees_gpu || options.gpu_gib))
+  const std::vector<Gpu> gpus = device == "cpu" ? std::vector<Gpu>() : find_gpus().found;
+  if (device == "cpu" || (device != "cuda" && gpus.empty() && !options.gpu_gib))
     return {.memory_bytes = host_memory_bytes(), .tp = tp};
-  if (sees_gpu && !options.gpu_gib) return {.is_gpu = true, .memory_bytes = bind_gpu(0), .tp = tp};
+  if (!gpus.empty() && !options.gpu_gib)
+    return {
+        .is_gpu = true, .memory_bytes = gpus[0].memory_bytes, .tp = tp, .has_bfloat16 = gpus[0].has_bfloat16};
   return {.is_gpu = true,
           .memory_bytes = static_cast<int64_t>(options.gpu_gib.value_or(usual_gpu_gib) * 0x1p30),
           .tp = tp};

@@ -113,8 +113,8 @@ void work(const World& world, const RunOptions& options, const Seating& seating)
                              .on_master_lost = give_up});
   worker.serve([&](std::string request, bool afresh) {
     if (afresh) {
+      executor.start_over();  // first, since the group cannot start over while CUDA graphs hold its sums
       group.start_over();
-      executor.start_over();
     }
     return executor.run(std::move(request));
   });

@@ -7,35 +7,39 @@
 #include "cluster/gpu.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
-#include "src/engine/device.h"
+#include "src/model/device.h"
 #include "src/store/hdf5/result_file.h"
 
 namespace patchsweep {
 namespace {
 
-// `obstacles` are each rank's reason for having no GPU.
-bool uses_gpus(const std::vector<RankInfo>& ranks, const std::vector<std::string>& obstacles,
+// `searches` are what each rank found. A driver that cannot be used is an error even under `auto`, since the
+// run would otherwise spend a GPU allocation on its CPUs.
+bool uses_gpus(const std::vector<GpuSearch>& searches, const std::vector<RankInfo>& ranks,
                const std::string& device) {
-  const auto has_gpu = [](const RankInfo& rank) { return !rank.gpus.empty(); };
-  const auto without = std::ranges::find_if_not(ranks, has_gpu);
-  if (without == ranks.end()) return true;
-  if (device == "cuda" || std::ranges::any_of(ranks, has_gpu)) {
-    throw InputError("a rank on {} has no GPU: {}, or use --device cpu", without->host,
-                     obstacles[without - ranks.begin()]);
-  }
-  return false;
+  const auto has_gpu = [](const GpuSearch& search) { return !search.found.empty(); };
+  const auto without = std::ranges::find_if_not(searches, has_gpu);
+  if (without == searches.end()) return true;
+  const auto faulty = std::ranges::find_if(searches, &GpuSearch::is_driver_at_fault);
+  if (device != "cuda" && faulty == searches.end() && std::ranges::none_of(searches, has_gpu)) return false;
+  const auto blamed = faulty == searches.end() ? without : faulty;
+  throw InputError("a rank on {} has no GPU: {}, or use --device cpu", ranks[blamed - searches.begin()].host,
+                   blamed->obstacle);
 }
 
-// How many ranks use this rank's GPU. Throws if two ranks of a group share one, which NCCL refuses.
+// How many ranks use this rank's GPU. Throws if two ranks of a group share one, which NCCL refuses unless it
+// is told to allow that, or that they are on different hosts.
 int64_t users_of_gpu(const std::vector<RankInfo>& ranks, const std::vector<int>& chosen,
                      const RankGroups& groups, int own) {
   const auto gpu_of = [&](int rank) { return ranks[rank].host + "/" + ranks[rank].gpus[chosen[rank]]; };
+  const bool may_share =
+      environment_variable("NCCL_MULTI_RANK_GPU_ENABLE") || environment_variable("NCCL_HOSTID");
   int64_t users = 0;
   for (const std::vector<int>& group : groups) {
     std::set<std::string> taken;
     for (const int rank : group) {
       users += gpu_of(rank) == gpu_of(own) ? 1 : 0;
-      if (taken.insert(gpu_of(rank)).second || environment_variable("NCCL_MULTI_RANK_GPU_ENABLE")) continue;
+      if (taken.insert(gpu_of(rank)).second || may_share) continue;
       throw InputError(
           "two ranks of a group would share a GPU on {}; start one rank for each GPU, or lower --tp",
           ranks[rank].host);
@@ -59,7 +63,8 @@ void warn_of_idle_cores(const std::vector<RankInfo>& ranks, const std::vector<in
 Hardware Seating::hardware() const {
   return {.is_gpu = seats[0].gpu.has_value(),
           .memory_bytes = std::ranges::min(seats, {}, &Seat::memory_bytes).memory_bytes,
-          .tp = group->size()};
+          .tp = group->size(),
+          .has_bfloat16 = std::ranges::all_of(seats, &Seat::has_bfloat16)};
 }
 
 Seating take_seats(const World& world, const DeviceOptions& options) {
@@ -74,12 +79,14 @@ Seating take_seats(const World& world, const DeviceOptions& options) {
             .threads = options.threads.value_or(threads[world.rank()]),
             .device = describe_cpu(),
             .memory_bytes = host_memory_bytes()};
-  if (uses_gpus(ranks, gather(world, gpus.obstacle), options.device)) {
+  if (uses_gpus(gather(world, gpus), ranks, options.device)) {
     const std::vector<int> chosen = share_gpus(ranks);
     const int64_t users = users_of_gpu(ranks, chosen, seating.groups, world.rank());
     seat.gpu = chosen[world.rank()];
     seat.device = gpus.found[*seat.gpu].name;
-    seat.memory_bytes = bind_gpu(*seat.gpu) / users;
+    seat.memory_bytes = gpus.found[*seat.gpu].memory_bytes / users;
+    seat.has_bfloat16 = gpus.found[*seat.gpu].has_bfloat16;
+    bind_gpu(*seat.gpu);
   } else if (world.rank() == 0) {
     if (!options.threads) warn_of_idle_cores(ranks, threads);
     if (options.device == "auto" && fs::exists("/dev/nvidiactl"))

@@ -15,8 +15,9 @@ struct Seat {
   std::optional<int> gpu;
   std::string device;
   int64_t memory_bytes = 0;
+  bool has_bfloat16 = true;
 
-  void serialize(auto& archive) { archive(host, threads, gpu, device, memory_bytes); }
+  void serialize(auto& archive) { archive(host, threads, gpu, device, memory_bytes, has_bfloat16); }
 };
 
 struct Seating {

@@ -1,72 +1,146 @@
 #include "src/engine/loaded_patch.h"
 
-#include <ATen/TensorOperators.h>
+#include <algorithm>
+#include <cmath>
 
 #include "src/base/random.h"
 
 namespace patchsweep {
+
 namespace {
 
-Tensor lengths_of(const Tensor& vectors) { return vectors.square().sum(-1, /*keepdim=*/true).sqrt_(); }
+EditFactors factors_of(const Patch& patch) {
+  const auto scale = static_cast<float>(patch.scale);
+  switch (patch.operation) {
+    case Operation::replace: return {.keep = 0, .gain = scale};
+    case Operation::add: return {.keep = 1, .gain = scale};
+    case Operation::zero: return {.keep = 0};
+    case Operation::remove: break;
+  }
+  return {.keep = 1, .pull = -scale};
+}
 
-// A vector depends on its layer and its place in the source, so cells that share both share it.
-Tensor random_like(const Tensor& vectors, const Patch& patch, int64_t first_token) {
-  std::vector<double> numbers;
+// How to make one of a patch's vectors.
+struct Recipe {
+  // It starts as an activation in the table, or as a mean.
+  std::optional<VectorId> captured;
+  const float* mean = nullptr;
+  // A random vector of the same length may stand in for it. That depends on the patched layer and on the
+  // place in the source, so cells that share both share it.
+  std::optional<Digest> random;
+  int source_token = 0;
+  bool is_direction = false;  // it is scaled to a length of one
+
+  auto key() const {
+    return std::tuple(captured, reinterpret_cast<uintptr_t>(mean), random, source_token, is_direction);
+  }
+};
+
+std::vector<Recipe> recipes_of(const Schedule::Entry& entry, const SourceMeans& means) {
+  const Patch& patch = *entry.prefill->patch;
+  std::vector<Recipe> recipes;
   for (const int layer : patch.layers) {
-    const Digest stream = Hasher().add(*patch.random, layer).digest();
-    for (int64_t token = first_token; token < first_token + vectors.size(1); ++token) {
-      for (int64_t i = 0; i < vectors.size(2); ++i) numbers.push_back(normal(stream, token, i));
+    const int source_layer = patch.source_layer.value_or(layer);
+    for (size_t i = 0; i < (patch.first_aligned ? patch.positions.size() : 1); ++i) {
+      Recipe& recipe = recipes.emplace_back();
+      recipe.source_token = patch.first_aligned ? patch.positions[i] - *patch.first_aligned : 0;
+      recipe.is_direction = patch.operation == Operation::remove;
+      if (patch.random) recipe.random = Hasher().add(*patch.random, layer).digest();
+      if (is_mean(*patch.source)) {
+        recipe.mean = means.at(*patch.source, patch.site, source_layer).data();
+        continue;
+      }
+      const int position =
+          entry.source_chunks.back()->end() - patch.source->tokens_read + recipe.source_token;
+      recipe.captured = chunk_at(entry.source_chunks, position)
+                            .vectors_at(hook_point_of(patch.site, source_layer), position)[0];
     }
   }
-  const Tensor random = to_tensor(numbers, vectors.device()).to(at::kFloat).view(vectors.sizes());
-  return random * (lengths_of(vectors) / lengths_of(random));
+  return recipes;
+}
+
+double length_of(std::span<const float> vector) {
+  double squares = 0;
+  for (const double number : vector) squares += number * number;
+  return std::sqrt(squares);
+}
+
+void scale_to(std::span<float> vector, double length) {
+  // A vector of length 0 has no direction, and stays as it is.
+  const double factor = length / std::max(length_of(vector), 1e-30);
+  for (float& number : vector) number = static_cast<float>(number * factor);
+}
+
+// [recipes, hidden]
+std::vector<float> make_vectors(const std::vector<Recipe>& recipes, Model& model) {
+  const int64_t hidden = model.architecture().hidden;
+  std::vector<VectorId> captured;
+  for (const Recipe& recipe : recipes) {
+    if (recipe.captured) captured.push_back(*recipe.captured);
+  }
+  const std::vector<float> activations = model.read_vectors(captured);
+  const float* next_activation = activations.data();
+
+  std::vector<float> numbers(recipes.size() * hidden);
+  for (size_t index = 0; index < recipes.size(); ++index) {
+    const Recipe& recipe = recipes[index];
+    const std::span<float> vector = std::span(numbers).subspan(index * hidden, hidden);
+    std::copy_n(recipe.captured ? next_activation : recipe.mean, hidden, vector.begin());
+    if (recipe.captured) next_activation += hidden;
+    if (recipe.random) {
+      const double length = length_of(vector);
+      for (int64_t i = 0; i < hidden; ++i)
+        vector[i] = static_cast<float>(normal(*recipe.random, recipe.source_token, i));
+      scale_to(vector, length);
+    }
+    if (recipe.is_direction) scale_to(vector, 1);
+  }
+  return numbers;
 }
 
 }  // namespace
 
-LoadedPatch::LoadedPatch(const Patch& patch, const Tensor& source) : patch_(patch) {
-  std::vector<int64_t> layers;
-  layers.reserve(patch.layers.size());
-  for (const int layer : patch.layers) layers.push_back(patch.source_layer.value_or(layer));
-  const int64_t first = patch.first_aligned ? patch.positions.front() - *patch.first_aligned : 0;
-  const int64_t count = patch.first_aligned ? patch.positions.back() - patch.positions.front() + 1 : 1;
-  vectors_ = source.narrow(1, first, count).index_select(0, to_tensor(layers, source.device()));
-  if (patch.random) vectors_ = random_like(vectors_, patch, first);
-  // A vector of length 0 has no direction, so nothing is removed.
-  if (patch.operation == Operation::remove) vectors_.div_(lengths_of(vectors_).clamp_min_(1e-30));
+void LoadedPatch::add_edits(Sequence& sequence) const {
+  if (patch == nullptr) return;
+  const int begin = sequence.first_position();
+  const int end = begin + sequence.size();
+  const EditFactors factors = factors_of(*patch);
+  for (size_t layer = 0; layer < patch->layers.size(); ++layer) {
+    const HookPoint at = hook_point_of(patch->site, patch->layers[layer]);
+    const auto vector_at = [&](size_t index) -> VectorId {
+      if (vectors.empty()) return 0;  // zeroing reads none
+      return patch->first_aligned ? vectors[layer * patch->positions.size() + index] : vectors[layer];
+    };
+    const size_t first = std::ranges::lower_bound(patch->positions, begin) - patch->positions.begin();
+    for (size_t i = first; i < patch->positions.size() && patch->positions[i] < end; ++i)
+      sequence.edits.push_back({at, patch->positions[i], vector_at(i), factors});
+    for (int position = std::max(begin, patch->lasts_from.value_or(end)); position < end; ++position)
+      sequence.edits.push_back({at, position, vector_at(0), factors});
+  }
 }
 
-LoadedPatch::Factors LoadedPatch::factors() const {
-  switch (patch_.operation) {
-    case Operation::replace: return {0, patch_.scale, 0};
-    case Operation::add: return {1, patch_.scale, 0};
-    case Operation::zero: return {0, 0, 0};
-    case Operation::remove: break;
+std::vector<LoadedPatch> load_patches(std::span<const Schedule::Entry> entries, Workspace& workspace) {
+  std::vector<Recipe> distinct;
+  std::map<decltype(Recipe().key()), size_t> index_of;
+  std::vector<std::vector<size_t>> used(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Patch* const patch = entries[i].prefill->patch;
+    if (patch == nullptr || !patch->source) continue;
+    for (const Recipe& recipe : recipes_of(entries[i], workspace.means)) {
+      const auto [found, is_new] = index_of.try_emplace(recipe.key(), distinct.size());
+      if (is_new) distinct.push_back(recipe);
+      used[i].push_back(found->second);
+    }
   }
-  return {1, 0, -patch_.scale};
-}
+  const VectorBlock block = workspace.vectors.allocate(std::ssize(distinct));
+  workspace.model.write_vectors(*block, make_vectors(distinct, workspace.model));
 
-void LoadedPatch::apply(int layer, Site site, const Tensor& activation, int64_t row, int64_t first) const {
-  if (site != patch_.site) return;
-  const auto found = std::ranges::find(patch_.layers, layer);
-  if (found == patch_.layers.end()) return;
-  const auto edit = [&, own = vectors(found - patch_.layers.begin())](int64_t begin, int64_t end) {
-    begin = std::max(begin, first);  // the last stage drops the positions whose output nothing reads
-    if (begin >= end) return;
-    const Tensor x = activation[row].narrow(0, begin - first, end - begin);
-    const Tensor used =
-        patch_.first_aligned ? own.narrow(0, begin - patch_.positions.front(), end - begin) : own;
-    const auto [keep, gain, pull] = factors();
-    x.copy_(keep == 0 ? used * gain : edited(x, used, keep, gain, pull));
-  };
-  const auto is_gap = [](int position, int next) { return next != position + 1; };
-  for (auto begin = patch_.positions.begin(); begin != patch_.positions.end();) {
-    const auto last =
-        std::min(std::adjacent_find(begin, patch_.positions.end(), is_gap), patch_.positions.end() - 1);
-    edit(*begin, *last + 1);
-    begin = last + 1;
+  std::vector<LoadedPatch> loaded;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    LoadedPatch& own = loaded.emplace_back(LoadedPatch{.patch = entries[i].prefill->patch, .block = block});
+    for (const size_t index : used[i]) own.vectors.push_back((*block)[index]);
   }
-  if (patch_.lasts_from) edit(*patch_.lasts_from, first + activation.size(1));
+  return loaded;
 }
 
 }  // namespace patchsweep

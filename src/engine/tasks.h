@@ -6,6 +6,7 @@
 
 #include "src/base/hash.h"
 #include "src/core/patch.h"
+#include "src/core/sampling.h"
 
 namespace patchsweep {
 
@@ -14,15 +15,9 @@ struct ScoreTask {
   Prompt prompt;
   std::vector<Tokens> answers;
   std::vector<Patch> patches;
-  // No patch of this prompt, in this task or another, starts earlier. Tasks that agree on it share their
-  // clean run.
-  int first_patched = 0;
 
-  void serialize(auto& archive) { archive(prompt, answers, patches, first_patched); }
+  void serialize(auto& archive) { archive(prompt, answers, patches); }
 };
-
-// Logits are large, so scoring makes those of only so many tokens at a time.
-inline constexpr int64_t scored_rows_at_once = 128;
 
 inline Error not_a_number() {
   return Error("the model's output is not a number; if a patch's scale is huge, lower it");
@@ -60,20 +55,12 @@ struct Sample {
   Finish finish = Finish::length;
 };
 
-struct Probe {
-  Site site = Site::resid;
-  int layer = 0;
-  int position = 0;
-
-  void serialize(auto& archive) { archive(site, layer, position); }
-};
-
 struct CaptureTask {
   Prompt prompt;
   std::optional<Patch> patch;
-  std::vector<Probe> probes;
+  std::vector<CapturePoint> points;
 
-  void serialize(auto& archive) { archive(prompt, patch, probes); }
+  void serialize(auto& archive) { archive(prompt, patch, points); }
 };
 
 }  // namespace patchsweep

@@ -2,9 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <vector>
-
-#include "src/core/patch.h"
+#include "src/core/dtype.h"
 
 namespace patchsweep {
 
@@ -14,13 +12,6 @@ inline at::ScalarType scalar_type_of(Dtype dtype) {
   return dtype == Dtype::float32 ? at::kFloat : at::kBFloat16;
 }
 
-Tensor to_tensor(const std::vector<int64_t>& numbers, at::Device device);
-Tensor to_tensor(const std::vector<double>& numbers, at::Device device);
-
-template <class Number>
-std::vector<Number> to_vector(const Tensor& tensor) {
-  const Tensor flat = tensor.to(at::kCPU, c10::CppTypeToScalarType<Number>::value).contiguous();
-  return {flat.const_data_ptr<Number>(), flat.const_data_ptr<Number>() + flat.numel()};
-}
+inline Tensor first_rows(const Tensor& x, int64_t count) { return x.narrow(0, 0, count); }
 
 }  // namespace patchsweep

@@ -1,139 +1,204 @@
 #include "src/model/transformer.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/embedding.h>
-#include <ATen/ops/stack.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/pow.h>
 
 #include <cmath>
+#include <numbers>
 
 namespace patchsweep {
 
-Transformer::Transformer(Architecture architecture, const BlockReader& read, const at::TensorOptions& options,
-                         std::unique_ptr<Kernels> kernels, Collective& group)
-    : architecture_(std::move(architecture)),
+namespace {
+
+// Radians per position: [head_dim / 2].
+Tensor rope_frequencies(const Rope& rope, int head_dim) {
+  // In float32 like transformers: far into a prompt, more exact angles would be different ones.
+  const Tensor plain = at::pow(rope.theta, at::arange(0, head_dim, 2, at::kFloat) / head_dim).reciprocal();
+  if (!rope.blend) return plain / rope.factor;
+  const auto [low, high, original_context] = *rope.blend;
+  const Tensor turns = plain * (original_context / (2 * std::numbers::pi));
+  const Tensor kept = ((turns - low) / (high - low)).clamp(0, 1);
+  return (1 - kept) * plain / rope.factor + kept * plain;
+}
+
+}  // namespace
+
+Transformer::Transformer(Backend& backend, const WeightStore& store, Dtype dtype, Collective& group)
+    : backend_(backend),
+      architecture_(backend.architecture()),
       group_(group),
-      shard_(shard_of(architecture_, group.rank(), group.size())),
-      options_(options),
-      kernels_(std::move(kernels)),
-      weights_(load_weights(weight_layout(architecture_, shard_), read, options, *kernels_)) {
+      weights_(load_weights(weight_layout(architecture_, backend.shard()), store, dtype, backend)) {
   if (architecture_.tied_head) weights_.head = weights_.embedding;
   if (architecture_.rope)
-    frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(device());
-}
-
-Tensor Transformer::embed(const Tensor& tokens, const Tensor& positions) const {
-  const Tensor wanted = tokens - shard_.vocabulary.begin;
-  const Tensor held = wanted.clamp(0, shard_.vocabulary.size - 1);
-  const Tensor stream =
-      summed(kernels_->look_up(weights_.embedding, held).masked_fill_((held != wanted).unsqueeze(-1), 0));
+    frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(backend.device());
   if (architecture_.scaled_embedding) {
+    embedding_factor_ = static_cast<float>(std::sqrt(architecture_.hidden));
     // Gemma was trained with this factor rounded to the weights' type.
-    const auto factor = static_cast<float>(std::sqrt(architecture_.hidden));
-    stream.mul_(options_.dtype() == at::kFloat ? factor : static_cast<float>(at::BFloat16(factor)));
+    if (dtype == Dtype::bfloat16) embedding_factor_ = at::BFloat16(embedding_factor_);
   }
-  return architecture_.rope ? stream : stream.add_(at::embedding(weights_.positions.values, positions));
 }
 
-Rotation Transformer::rotation(const Tensor& positions) const {
-  if (!architecture_.rope) return {};
-  const Tensor angles = positions.to(at::kFloat).unsqueeze(-1).unsqueeze(-1) * frequencies_;
-  return {angles.cos().to(options_), angles.sin().to(options_)};
+void Transformer::forward(Batch& batch, const Tensor& pool, const Tensor& vectors) const {
+  const Pass pass{.batch = batch,
+                  .pool = pool,
+                  .vectors = vectors,
+                  .embedding_rows = batch.inputs.add(embedding_rows(batch.embedded_tokens)),
+                  .plans = plan_attention(batch)};
+  group_.check_interrupt();  // a replayed pass never calls the group
+  backend_.run(batch, [&] { run_layers(pass); });
 }
 
-Tensor Transformer::forward(Tensor stream, const Pass& pass) const {
-  for (int stage = 0; stage < stages(); ++stage)
-    stream = add_branch(stage, stream, branch(stage, stream, pass), pass);
-  return stream;
-}
+void Transformer::run_layers(const Pass& pass) const {
+  const Batch& batch = pass.batch;
+  Tensor stream = at::empty({batch.rows(), architecture_.hidden}, backend_.floats());
+  Tensor branch = at::empty({batch.rows(), architecture_.hidden}, backend_.floats());
+  embed(pass, first_rows(stream, pass.embedding_rows.size));
+  // Rows that join later wait in their places, which no stage touches before then.
+  backend_.copy_rows(pass.vectors, batch.resumed_streams, stream);
+  backend_.copy_rows(pass.vectors, batch.resumed_branches, branch);
+  const Rotation rotation = rotation_at(batch.positions);
 
-Tensor Transformer::branch(int stage, const Tensor& stream, const Pass& pass) const {
-  work_done_ += stream.size(0) * stream.size(1);
-  const Weights::Branch& weights = weights_of(stage);
-  const Tensor wide =
-      kernels_->project(architecture_.norm_before ? norm(stream, weights.norm_before) : stream, weights.in);
-  const Tensor mixed = stage % 2 == 0
-                           ? attention(stage / 2, wide, pass)
-                           : kernels_->activate(wide, architecture_.activation, architecture_.gated_mlp);
-  return summed(kernels_->project(mixed, weights.out));
-}
+  // A branch is added by the kernel that normalises the next stage's input, unless a hook needs the sum
+  // first.
+  bool is_added = true;
+  for (int stage = 0; stage < std::ssize(batch.stages); ++stage) {
+    const int layer = stage / 2;
+    const bool is_mlp = stage % 2 == 1;
+    const Weights::Branch& weights = is_mlp ? weights_.layers[layer].mlp : weights_.layers[layer].attention;
+    if (stage + 1 == std::ssize(batch.stages) && batch.last_stage_rows) {
+      stream = keep_rows(stream, *batch.last_stage_rows);
+      branch = keep_rows(branch, *batch.last_stage_rows);
+    }
 
-Tensor Transformer::add_branch(int stage, const Tensor& stream, Tensor branch, const Pass& pass) const {
-  const bool is_mlp = stage % 2 == 1;
-  const auto visit = [&](Site site) {
-    if (pass.visit) pass.visit(stage / 2, site, branch);
-  };
-  visit(is_mlp ? Site::mlp : Site::attn);
-  if (architecture_.norm_after) branch = norm(branch, weights_of(stage).norm_after);
-  visit(is_mlp ? Site::mlp_added : Site::attn_added);
-  branch.add_(stream);
-  if (is_mlp) visit(Site::resid);
-  return branch;
-}
+    if (const int64_t computed = batch.stages[stage].computed_rows; computed > 0) {
+      const Tensor output = first_rows(branch, computed);
+      const Tensor input = backend_.add_and_norm(first_rows(stream, computed), is_added ? Tensor() : output,
+                                                 architecture_.norm_before ? &weights.norm_before : nullptr);
+      const Tensor mixed = is_mlp ? mlp(layer, input) : attention(pass, layer, input, rotation);
+      backend_.linear(mixed, weights.out, output);
+      sum_over_group(output);
+    }
 
-Tensor Transformer::attention(int layer, const Tensor& input, const Pass& pass) const {
-  if (architecture_.qkv_clip) input.clamp_(-*architecture_.qkv_clip, *architecture_.qkv_clip);
-  const Tensor all = input.unflatten(-1, {-1, architecture_.head_dim});
-  const auto parts = all.split_with_sizes({shard_.heads.size, shard_.kv_heads.size, shard_.kv_heads.size}, 2);
-  const Heads heads{parts[0], parts[1], parts[2]};
-  normalize_heads(weights_.layers[layer], heads);
-  if (architecture_.rope)
-    kernels_->rotate(all.narrow(2, 0, shard_.heads.size + shard_.kv_heads.size), pass.rotation);
-  return pass.attend(layer, heads).to(options_).flatten(2);
-}
-
-void Transformer::normalize_heads(const Weights::Layer& layer, const Heads& heads) const {
-  if (architecture_.query_key_norm == QueryKeyNorm::per_head) {
-    heads.queries.copy_(norm(heads.queries, layer.query_norm));
-    heads.keys.copy_(norm(heads.keys, layer.key_norm));
-  } else if (architecture_.query_key_norm == QueryKeyNorm::across_heads) {
-    // The other heads are on other ranks, so the mean squares are summed over the group.
-    const auto share = [&](const Tensor& x, double all_heads) {
-      return x.to(at::kFloat).square().sum({2, 3}, /*keepdim=*/true) / (all_heads * architecture_.head_dim);
-    };
-    const Tensor key_share = share(heads.keys, architecture_.kv_heads) * (shard_.counts_kv_heads ? 1 : 0);
-    const Tensor factors = summed(at::stack({share(heads.queries, architecture_.heads), key_share}))
-                               .add_(architecture_.norm_epsilon)
-                               .rsqrt_();
-    heads.queries.copy_(heads.queries * factors[0] *
-                        layer.query_norm.weight.values.view({-1, architecture_.head_dim}));
-    heads.keys.copy_(heads.keys * factors[1] *
-                     layer.key_norm.weight.values.view({-1, architecture_.head_dim}));
+    if (batch.stages[stage].rows == 0) continue;
+    const Tensor active_stream = first_rows(stream, batch.stages[stage].rows);
+    const Tensor active_branch = first_rows(branch, batch.stages[stage].rows);
+    run_hooks(pass, {stage, Point::stream_in}, active_stream);
+    run_hooks(pass, {stage, Point::branch}, active_branch);
+    if (architecture_.norm_after) backend_.norm_in_place(active_branch, weights.norm_after);
+    run_hooks(pass, {stage, Point::added}, active_branch);
+    is_added = batch.hooks.contains({stage, Point::stream_out});
+    if (is_added) active_stream.add_(active_branch);
+    run_hooks(pass, {stage, Point::stream_out}, active_stream);
   }
+}
+
+Tensor Transformer::attention(const Pass& pass, int layer, const Tensor& input,
+                              const Rotation& rotation) const {
+  const Weights::Layer& weights = weights_.layers[layer];
+  const Tensor qkv = project(input, weights.attention.in, backend_.floats());
+  Tensor mean_squares;
+  if (architecture_.query_key_norm == QueryKeyNorm::across_heads) {
+    // The other heads are on other ranks, so each rank gives its share of the means.
+    const float query_factor = 1 / static_cast<float>(architecture_.heads * architecture_.head_dim);
+    const float key_factor = 1 / static_cast<float>(architecture_.kv_heads * architecture_.head_dim);
+    mean_squares = backend_.square_sums(qkv, query_factor, backend_.shard().counts_kv_heads ? key_factor : 0);
+    sum_over_group(mean_squares);
+  }
+  return backend_.attend({.qkv = qkv,
+                          .mean_squares = mean_squares,
+                          .weights = weights,
+                          .rotation = rotation,
+                          .slots = pass.batch.slots,
+                          .pool = {pass.pool[layer][0], pass.pool[layer][1]},
+                          .plan = *pass.plans[layer]});
+}
+
+Tensor Transformer::mlp(int layer, const Tensor& input) const {
+  return backend_.activate(project(input, weights_.layers[layer].mlp.in, backend_.operands()));
 }
 
 Tensor Transformer::logits(const Tensor& stream) const {
-  Tensor scores = kernels_->project(norm(stream, weights_.final_norm), {.weight = weights_.head});
+  const Tensor input = backend_.add_and_norm(stream, {}, &weights_.final_norm);
+  Tensor scores = project(input, {.weight = weights_.head}, backend_.floats());
   if (group_.size() > 1) {
     // Adding zeros is exact, so a sum gathers the ranks' parts whatever their sizes.
-    scores = summed(at::constant_pad_nd(
-        scores, {shard_.vocabulary.begin, architecture_.vocabulary - shard_.vocabulary.end()}));
+    const Range& own = backend_.shard().vocabulary;
+    scores = at::constant_pad_nd(scores, {own.begin, architecture_.vocabulary - own.end()});
+    sum_over_group(scores);
   }
-  scores = scores.to(at::kFloat);
-  if (architecture_.logit_cap) soft_cap(scores, *architecture_.logit_cap);
+  if (const auto cap = architecture_.logit_cap) scores.div_(*cap).tanh_().mul_(*cap);
   return scores;
 }
 
-std::vector<int64_t> Transformer::agree_on(const Tensor& tokens) const {
-  const Tensor agreed = summed(tokens.to(at::kFloat) * (group_.rank() == 0 ? 1 : 0));  // ids are below 2^24
-  wait_for_group();
-  return to_vector<int64_t>(agreed);
+void Transformer::embed(const Pass& pass, const Tensor& into) const {
+  if (into.size(0) == 0) return;
+  backend_.look_up(weights_.embedding, pass.embedding_rows, into);
+  sum_over_group(into);
+  if (architecture_.scaled_embedding) into.mul_(embedding_factor_);
+  if (architecture_.rope) return;
+  InputList<int32_t> positions = pass.batch.positions;
+  positions.size = into.size(0);
+  const Tensor learned = at::empty(into.sizes(), backend_.floats());
+  backend_.look_up(weights_.positions, positions, learned);
+  into.add_(learned);
 }
 
-Tensor Transformer::norm(const Tensor& x, const Weights::Affine& weights) const {
-  return kernels_->normalize(x, weights, architecture_.norm, architecture_.norm_epsilon);
+// A token that another rank holds is looked up as zeros.
+std::vector<int32_t> Transformer::embedding_rows(const Tokens& tokens) const {
+  const Range& own = backend_.shard().vocabulary;
+  std::vector<int32_t> rows;
+  rows.reserve(tokens.size());
+  for (const TokenId token : tokens)
+    rows.push_back(token >= own.begin && token < own.end() ? static_cast<int32_t>(token - own.begin)
+                                                           : no_row);
+  return rows;
 }
 
-Tensor Transformer::summed(Tensor part) const {
-  part = part.contiguous();
-  group_.sum(part.mutable_data_ptr(), part.numel(),
-             part.scalar_type() == at::kFloat ? Dtype::float32 : Dtype::bfloat16);
-  return part;
+Rotation Transformer::rotation_at(const InputList<int32_t>& positions) const {
+  if (!architecture_.rope) return {};
+  const Tensor angles = backend_.tensor_of(positions).to(at::kFloat).unsqueeze(1) * frequencies_;
+  return {angles.cos(), angles.sin()};
 }
 
-const Weights::Branch& Transformer::weights_of(int stage) const {
-  const Weights::Layer& layer = weights_.layers[stage / 2];
-  return stage % 2 == 0 ? layer.attention : layer.mlp;
+// Layers with the same rows and the same window share a plan.
+std::vector<std::shared_ptr<const AttentionPlan>> Transformer::plan_attention(Batch& batch) const {
+  std::map<std::pair<int64_t, int>, std::shared_ptr<const AttentionPlan>> distinct;
+  std::vector<std::shared_ptr<const AttentionPlan>> plans;
+  for (int layer = 0; layer < architecture_.layers; ++layer) {
+    const int64_t sequences = batch.stages[hook_point_of(Site::attn, layer).stage].computed_sequences;
+    const int window = architecture_.window_of(layer);
+    std::shared_ptr<const AttentionPlan>& plan = distinct[{sequences, window}];
+    if (!plan && sequences > 0) plan = backend_.plan_attention(batch, sequences, window);
+    plans.push_back(plan);
+  }
+  return plans;
+}
+
+void Transformer::run_hooks(const Pass& pass, HookPoint at, const Tensor& activation) const {
+  const auto found = pass.batch.hooks.find(at);
+  if (found == pass.batch.hooks.end()) return;
+  backend_.edit(activation, found->second.edits, pass.vectors);
+  backend_.copy_rows(activation, found->second.captures, pass.vectors);
+}
+
+Tensor Transformer::keep_rows(const Tensor& x, const InputList<RowCopy>& kept) const {
+  Tensor fewer = at::empty({kept.size, x.size(1)}, backend_.floats());
+  backend_.copy_rows(x, kept, fewer);
+  return fewer;
+}
+
+Tensor Transformer::project(const Tensor& x, const Weights::Affine& projection,
+                            const at::TensorOptions& type) const {
+  Tensor output = at::empty({x.size(0), projection.weight.outputs}, type);
+  backend_.linear(x, projection, output);
+  return output;
+}
+
+void Transformer::sum_over_group(const Tensor& part) const {
+  group_.sum(part.mutable_data_ptr<float>(), part.numel(), backend_.stream());
 }
 
 }  // namespace patchsweep

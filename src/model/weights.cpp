@@ -2,24 +2,37 @@
 
 #include <ATen/ops/empty.h>
 
-#include "src/model/kernels.h"
+#include <algorithm>
+
+#include "src/model/backend.h"
 
 namespace patchsweep {
+
 namespace {
 
-// Large enough to copy at full speed, small enough to stay in cache while it is converted and transposed.
-constexpr int64_t numbers_per_read = 1 << 18;
+at::ScalarType scalar_type_of(StoredType type) {
+  switch (type) {
+    case StoredType::float16: return at::kHalf;
+    case StoredType::bfloat16: return at::kBFloat16;
+    case StoredType::float32: break;
+  }
+  return at::kFloat;
+}
 
-void copy_block(const StoredBlock& block, const BlockReader& read, const Tensor& into) {
-  const int64_t step = std::max<int64_t>(1, numbers_per_read / block.columns.size);
+void copy_block(const StoredBlock& block, const WeightStore& store, const Tensor& into) {
+  // A GPU wants few copies. A CPU wants pieces that stay in its cache while they are converted.
+  const int64_t numbers_per_read = into.is_cpu() ? 1 << 18 : 1 << 25;
+  const int64_t step = std::clamp<int64_t>(numbers_per_read / block.columns.size, 1, block.rows.size);
+  const Tensor buffer = at::empty({step, block.columns.size}, scalar_type_of(store.check(block)));
   for (int64_t row = 0; row < block.rows.size; row += step) {
     StoredBlock part = block;
     part.rows = {block.rows.begin + row, std::min(step, block.rows.size - row)};
-    into.narrow(0, row, part.rows.size).copy_(read(part));
+    store.read(part, static_cast<char*>(buffer.mutable_data_ptr()));
+    into.narrow(0, row, part.rows.size).copy_(first_rows(buffer, part.rows.size));
   }
 }
 
-Tensor load(const WeightSource& source, const BlockReader& read, const at::TensorOptions& options) {
+Tensor load(const WeightSource& source, const WeightStore& store, const at::TensorOptions& options) {
   const StoredBlock& first = source.front();
   const bool is_vector = first.shape.size() == 1;
   const bool rows_are_inputs = is_vector || first.transposed;
@@ -34,7 +47,7 @@ Tensor load(const WeightSource& source, const BlockReader& read, const at::Tenso
   int64_t filled = 0;
   for (const StoredBlock& block : source) {
     const Tensor part = weight.narrow(0, filled, outputs_of(block));
-    copy_block(block, read, rows_are_inputs ? part.t() : part);
+    copy_block(block, store, rows_are_inputs ? part.t() : part);
     filled += outputs_of(block);
   }
   return is_vector ? weight.view(-1) : weight;
@@ -42,12 +55,17 @@ Tensor load(const WeightSource& source, const BlockReader& read, const at::Tenso
 
 }  // namespace
 
-Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read,
-                     const at::TensorOptions& options, const Kernels& kernels) {
-  return layout.map<Weight>([&](const WeightSource& source, bool is_projection) {
+Weights load_weights(const ModelWeights<WeightSource>& layout, const WeightStore& store, Dtype dtype,
+                     const Backend& backend) {
+  const auto is_bfloat16 = [&](const StoredBlock& block) {
+    return store.check(block) == StoredType::bfloat16;
+  };
+  return layout.map<Weight>([&](const WeightSource& source, bool is_matrix) {
     if (source.empty()) return Weight();
-    const Tensor values = load(source, read, options);
-    return Weight{is_projection ? kernels.pack(values) : values, values.size(0)};
+    const bool stays_bfloat16 = backend.device().is_cpu() && std::ranges::all_of(source, is_bfloat16);
+    const at::ScalarType type = stays_bfloat16 ? at::kBFloat16 : scalar_type_of(dtype);
+    const Tensor values = load(source, store, backend.floats().dtype(type));
+    return Weight{is_matrix ? backend.pack(values) : values.to(at::kFloat), values.size(0)};
   });
 }
 

@@ -1,24 +1,25 @@
 #pragma once
 
-#include "src/arch/weight_layout.h"
+#include "src/arch/weight_store.h"
 #include "src/model/tensor.h"
 
 namespace patchsweep {
 
 struct Weight {
-  Tensor values;  // [outputs, inputs], or as the kernels have packed it; a vector is [outputs]
+  // A matrix is [outputs, inputs], or as the backend has packed it. A vector is [outputs], and always
+  // float32.
+  Tensor values;
   int64_t outputs = 0;
 };
 
 using Weights = ModelWeights<Weight>;
 
-// Gives a block's numbers as [rows, columns] on the CPU, in any float type.
-using BlockReader = std::function<Tensor(const StoredBlock&)>;
+class Backend;
 
-class Kernels;
-
-// Reads one block at a time, so loading takes little more memory than the weights themselves.
-Weights load_weights(const ModelWeights<WeightSource>& layout, const BlockReader& read,
-                     const at::TensorOptions& options, const Kernels& kernels);
+// Reads one block at a time, so loading takes little more memory than the weights themselves. In bfloat16
+// every weight is rounded to that type. In float32 none is, but a CPU keeps a bfloat16 matrix as it is
+// stored.
+Weights load_weights(const ModelWeights<WeightSource>& layout, const WeightStore& store, Dtype dtype,
+                     const Backend& backend);
 
 }  // namespace patchsweep

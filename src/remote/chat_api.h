@@ -7,7 +7,7 @@
 
 #include "src/base/endpoint.h"
 #include "src/base/error.h"
-#include "src/core/patch.h"
+#include "src/core/sampling.h"
 
 namespace patchsweep {
 

@@ -6,7 +6,8 @@
 
 namespace patchsweep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchBudget, samples, tokens, bytes)
+// Some runs of format 1 have no `per_unit`. Their units are one batch each, which is its default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BatchBudget, samples, tokens, bytes, per_unit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256, endpoint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, rule, layers, scale,
                                    window, score)

@@ -5,19 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "src/core/batch_budget.h"
+
 namespace patchsweep {
 
 inline constexpr int run_format_version = 1;
-
-// How much one batch may hold. It decides the units and so the last digits, which is why a run keeps its
-// first.
-struct BatchBudget {
-  int64_t samples = 0;
-  int64_t tokens = 0;
-  int64_t bytes = 0;
-
-  bool operator==(const BatchBudget&) const = default;
-};
 
 struct ModelRecord {
   std::string name;

@@ -12,6 +12,7 @@ struct BatchSpec {
   std::optional<int64_t> samples;
   std::optional<int64_t> tokens;
   std::optional<int64_t> bytes;
+  std::optional<int64_t> per_unit;
 };
 
 // A study as it was given: enough to parse it again.

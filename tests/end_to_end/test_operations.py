@@ -104,11 +104,11 @@ class Case:
     params=[("llama", "resid", 1), ("gemma2", "mlp", 2), ("olmo2", "attn_added", 2), ("llama", "mlp", 2)],
     ids=str,
 )
-def case(request, small_model, tmp_path_factory):
+def case(request, device, small_model, tmp_path_factory):
     family, site, tp = request.param
     folder = tmp_path_factory.mktemp("operations")
     study = write_study(folder / "study.toml", small_model(family), jobs_at(site))
-    run(study, folder / "out", "--tp", tp, ranks=tp)
+    run(study, folder / "out", "--tp", tp, ranks=tp, device=device)
     return Case(small_model(family), site, folder / "out")
 
 

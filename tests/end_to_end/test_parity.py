@@ -150,7 +150,7 @@ def cell_of(row):
 
 @pytest.fixture(scope="module")
 def expected_for():
-    return functools.lru_cache(maxsize=1)(Expected)
+    return functools.cache(Expected)
 
 
 def check_scores(out, expected):
@@ -186,9 +186,10 @@ def check_states(out, expected):
         assert float(row["norm"]) == pytest.approx(np.linalg.norm(wanted), rel=1e-4)
 
 
-def check_all(model, expected, folder, tp=1, threads=1):
+def check_all(model, expected, folder, tp=1, **options):
     study = write_study(folder / "study.toml", model, expected.jobs)
-    run(study, folder / "out", "--tp", tp, ranks=tp if tp > 1 else None, threads=threads)
+    done = run(study, folder / "out", "--tp", tp, ranks=tp if tp > 1 else None, **options)
+    assert "failed their check" not in done.stderr
     check_scores(folder / "out", expected)
     check_texts(folder / "out", expected)
     check_states(folder / "out", expected)
@@ -197,6 +198,26 @@ def check_all(model, expected, folder, tp=1, threads=1):
 @pytest.mark.parametrize(("family", "tp"), list(itertools.product(FAMILIES, [1, 2, 3])))
 def test_small_models(family, tp, small_model, expected_for, tmp_path):
     check_all(small_model(family), expected_for(small_model(family), False), tmp_path, tp)
+
+
+@pytest.mark.parametrize(("family", "tp"), list(itertools.product(FAMILIES, [1, 2])))
+def test_on_the_simulated_device(family, tp, simulated, small_model, expected_for, tmp_path):
+    check_all(small_model(family), expected_for(small_model(family), False), tmp_path, tp, device=simulated)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_reference_backend(family, small_model, expected_for, tmp_path):
+    env = {"PATCHSWEEP_BACKEND": "reference"}
+    check_all(small_model(family), expected_for(small_model(family), False), tmp_path, env=env)
+
+
+def test_wrong_kernels_are_noticed_and_the_reference_stands_in(simulated, llama, expected_for, tmp_path):
+    expected = expected_for(llama, False)
+    study = write_study(tmp_path / "study.toml", llama, expected.jobs)
+    done = run(study, tmp_path / "out", device=simulated, env={"PATCHSWEEP_SIMULATED_FAULT": "wrong-gate"})
+    assert "the fast kernels failed their check" in done.stderr
+    check_scores(tmp_path / "out", expected)
+    check_texts(tmp_path / "out", expected)
 
 
 @pytest.mark.parametrize(("name", "tp"), [(DEMO_MODEL, 1), (DEMO_MODEL, 2), ("openai-community/gpt2", 1)])
@@ -222,7 +243,7 @@ def test_configs_of_transformers_4_and_5_give_the_same_bytes(family, small_model
 
 
 @pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("gemma2", 1), ("gpt2", 1), ("olmo2", 2)])
-def test_unpatched_items_run_as_padded_batches(family, tp, small_model, tmp_path):
+def test_unpatched_items_of_many_lengths_run_together(family, tp, device, small_model, tmp_path):
     systems = ["You sort patients by how urgent they are. " * 3, "Be brief."]
     conditions = ["gout", "asthma", "lupus", "flu", "multiple sclerosis", "a rash and " * 8]
     job = {
@@ -239,6 +260,7 @@ def test_unpatched_items_run_as_padded_batches(family, tp, small_model, tmp_path
         "--tp",
         tp,
         ranks=tp,
+        device=device,
     )
     reference = Reference(small_model(family))
     for name, system in zip(jobs, systems, strict=True):
@@ -252,7 +274,7 @@ def test_unpatched_items_run_as_padded_batches(family, tp, small_model, tmp_path
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2"])
-def test_items_that_share_a_long_start(family, small_model, tmp_path):
+def test_items_that_share_a_long_start(family, device, small_model, tmp_path):
     """Also a patch inside the shared start, which must neither be skipped nor reach the next item."""
     system = "You sort patients by how urgent they are. " * 3
     conditions = ["gout", "asthma", "multiple sclerosis"]
@@ -267,7 +289,7 @@ def test_items_that_share_a_long_start(family, small_model, tmp_path):
     jobs = {
         name: {**job, "patch": {**patch, "tokens": [token]}} for name, token in [("early", 5), ("late", -2)]
     }
-    run(write_study(tmp_path / "study.toml", small_model(family), jobs), tmp_path / "out")
+    run(write_study(tmp_path / "study.toml", small_model(family), jobs), tmp_path / "out", device=device)
     expected = Expected(small_model(family), False)
     reference = expected.reference
     for name in jobs:
@@ -285,11 +307,11 @@ def test_items_that_share_a_long_start(family, small_model, tmp_path):
             assert float(row["logprob"]) == pytest.approx(wanted, abs=1e-3)
 
 
-@pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("gemma2", 2), ("olmo2", 2)])
-def test_bfloat16_is_as_close_to_float32_as_transformers_own(family, tp, small_model, tmp_path):
+@pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("qwen3", 1), ("gemma2", 2), ("olmo2", 2)], ids=str)
+def test_bfloat16_is_as_close_to_float32_as_transformers_own(family, tp, device, small_model, tmp_path):
     expected = Expected(small_model(family), True)
     study = write_study(tmp_path / "study.toml", small_model(family), expected.jobs)
-    run(study, tmp_path / "out", "--set", "model.dtype=bfloat16", "--tp", tp, ranks=tp)
+    run(study, tmp_path / "out", "--set", "model.dtype=bfloat16", "--tp", tp, ranks=tp, device=device)
     ours = {
         (cell_of(row), row["answer"]): float(row["logprob"]) for row in export(tmp_path / "out", "scores")
     }
@@ -301,3 +323,51 @@ def test_bfloat16_is_as_close_to_float32_as_transformers_own(family, tp, small_m
         return np.mean([abs(scores[key] - exact) for key, exact in expected.scores.items()])
 
     assert 0 < mean_error(ours) < 2 * mean_error(rounded.scores)
+
+
+@pytest.mark.parametrize(
+    ("family", "tp"), [("llama", 1), ("mistral", 1), ("gemma2", 1), ("olmo2", 2)], ids=str
+)
+def test_in_bfloat16_a_patch_that_changes_nothing_has_no_effect(family, tp, device, small_model, tmp_path):
+    """The prompt is several chunks long, and its cells fall into several units."""
+    idle = {"source": SOURCE, "site": "mlp", "operation": "add", "scales": [0], "controls": ["self"]}
+    item = {
+        **JOB,
+        "system": "You sort patients by how urgent they are. " * 3,
+        "prompt": PROMPT + " Be brief." * 20,
+    }
+    jobs = {
+        "scores": {
+            **item,
+            "kind": "score",
+            "answers": ANSWERS,
+            "patch": {**idle, "layers": [0, 2], "tokens": [1, "{condition}", -30, -1]},
+        },
+        "texts": {
+            **item,
+            "kind": "generate",
+            "samples": 4,
+            "paired": True,
+            "max_tokens": 10,
+            "patch": {**idle, "layers": [0], "tokens": ["{condition}"]},
+        },
+    }
+    study = write_study(tmp_path / "study.toml", small_model(family), jobs, "bfloat16", batch={"tokens": 700})
+    run(study, tmp_path / "out", "--tp", tp, ranks=tp, device=device)
+    rows = export(tmp_path / "out", "scores")
+    baseline = {row["answer"]: float(row["logprob"]) for row in rows if not row["site"]}
+    assert len(rows) == 17 * len(ANSWERS)
+    assert max(abs(float(row["logprob"]) - baseline[row["answer"]]) for row in rows) < 0.01
+    texts = [row["text"] for row in export(tmp_path / "out", "texts")]
+    assert texts == 3 * texts[:4]
+
+
+def test_a_bfloat16_checkpoint_gives_the_bytes_of_its_float32_copy(llama, tmp_path):
+    """On a CPU it stays bfloat16 in memory, but all arithmetic is float32."""
+    model = Reference(llama).model.bfloat16()
+    jobs = {"scores": study_jobs(LAYERS, True)["scores"]}
+    for name in ["narrow", "wide"]:
+        folder = shutil.copytree(llama, tmp_path / name, ignore=shutil.ignore_patterns("*.safetensors*"))
+        (model if name == "narrow" else model.float()).save_pretrained(folder)
+        run(write_study(folder / "study.toml", folder, jobs), folder / "out", device="cpu")
+    assert export_text(tmp_path / "narrow/out", "scores") == export_text(tmp_path / "wide/out", "scores")

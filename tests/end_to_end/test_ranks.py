@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import time
 
 import h5py
@@ -10,6 +11,7 @@ import pytest
 from tests.harness import (
     DEMO_MODEL,
     LiveRun,
+    Sweep,
     call,
     errors_in,
     export,
@@ -70,6 +72,43 @@ def test_kills_and_resumes_on_other_ranks_give_the_same_bytes(sweep, tmp_path):
     resumed = run(sweep.study, out, ranks=3, env=DEBUG)
     assert sweep.exports(out) == sweep.expected()
     assert 0 < saved == saved_rows(out, sweep.jobs) - rows_computed(resumed.stderr)
+
+
+def test_a_stop_and_a_resume_give_the_same_bytes_in_the_devices_own_dtype(slow_model, tmp_path):
+    sweep = Sweep(slow_model, tmp_path, dtype="auto")
+    out = tmp_path / "out"
+    with LiveRun(sweep.study, out) as live:
+        live.wait_for_log("computed 16 rows", 2)
+        live.process.send_signal(signal.SIGTERM)
+        assert live.status() == 75
+    resumed = run(sweep.study, out, ranks=2, env=DEBUG)
+    assert 0 < rows_computed(resumed.stderr) < saved_rows(out, sweep.jobs)
+    assert sweep.exports(out) == sweep.expected()
+
+
+def test_the_questions_about_one_note_meet_in_one_unit_and_resume(llama, tmp_path):
+    """The notes vary fastest, so a unit's rows lie apart in the store."""
+    job = {
+        "kind": "generate",
+        "prompt": "{note}\n{question}",
+        "vars": {
+            "question": ["Is it gout?", "Is it asthma?", "Is she in pain?"],
+            "note": [f"Case {number}. " + "The patient is in pain. " * 10 for number in range(60)],
+        },
+        "samples": 2,
+        "max_tokens": 30,
+    }
+    study = write_study(tmp_path / "study.toml", llama, {"job": job}, batch={"samples": 8, "per_unit": 2})
+    log = run(study, tmp_path / "whole", env=DEBUG).stderr
+    # 16 samples would fit, but a unit ends with a note's last question.
+    assert set(re.findall(r"computed (\d+) rows", log)) == {"12"}
+    assert [int(row["item"]) for row in export(tmp_path / "whole", "job")[::2]] == list(range(180))
+    with LiveRun(study, tmp_path / "stopped") as live:
+        live.wait_for_log("computed 12 rows", 2)
+        live.process.send_signal(signal.SIGTERM)
+        assert live.status() == 75
+    assert 0 < rows_computed(run(study, tmp_path / "stopped", ranks=3, env=DEBUG).stderr) < 360
+    assert export_text(tmp_path / "stopped", "job") == export_text(tmp_path / "whole", "job")
 
 
 def test_finished_units_are_saved_while_a_long_one_runs(slow_model, tmp_path):

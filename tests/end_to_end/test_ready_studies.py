@@ -1,31 +1,19 @@
 """The studies in jobs/studies/: small on the demo model, and planned at full size for the paper's models."""
 
-import json
 import re
-import shutil
 from xml.etree import ElementTree
 
 import pytest
 import tomllib
-from transformers import LlamaConfig
 
-from tests.harness import DEMO_MODEL, ROOT, call, export, numbers, report, run
-
-FOLDER = ROOT / "jobs/studies"
-STUDIES = sorted(file.stem for file in FOLDER.glob("*.toml") if not file.stem.startswith("demo"))
-OLMO, LLAMA, GEMMA, OLMO2 = (
-    "OLMo-7B-0724-Instruct-hf",
-    "Llama-3.1-8B-Instruct",
-    "gemma-2-9b-it",
-    "OLMo-2-0325-32B-Instruct",
-)
-OLMO_TEMPLATE = "<|endoftext|><|user|>\n{{ messages[-1].content }}\n<|assistant|>\n{{ '' }}"
+from tests.harness import DEMO_MODEL, READY_STUDIES, STUDY_FOLDER, call, export, numbers, report, run
+from tests.reference.published_models import GEMMA, LLAMA, OLMO, OLMO2
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", READY_STUDIES)
 def test_small_on_the_demo_model(name, real_model, tmp_path):
     real_model(DEMO_MODEL)
-    study = FOLDER / f"{name}.toml"
+    study = STUDY_FOLDER / f"{name}.toml"
     run(study, tmp_path, "--small", threads=2)
     printed = report(tmp_path).stdout
     assert "The job" not in printed
@@ -41,38 +29,15 @@ def test_small_on_the_demo_model(name, real_model, tmp_path):
             assert not re.search(r"\b(nan|inf)\b", figure.read_text())
 
 
-@pytest.fixture(scope="module")
-def published(outside_data, tmp_path_factory):
-    """Each model's config, with no weights. Llama and Gemma borrow a tokenizer of their kind."""
-    root = tmp_path_factory.mktemp("published")
-    templates = {LLAMA: "meta-llama-Llama-3.1-8B-Instruct.jinja", GEMMA: "google-gemma-2-2b-it.jinja"}
-    for model, tokenizer in {OLMO: "olmo", LLAMA: "olmo2", GEMMA: "mistral", OLMO2: "olmo2"}.items():
-        folder = root / model
-        folder.mkdir()
-        shutil.copy(outside_data / f"tokenizers/{tokenizer}.json", folder / "tokenizer.json")
-        template = (
-            (outside_data / "chat-templates" / templates[model]).read_text()
-            if model in templates
-            else OLMO_TEMPLATE
-        )
-        (folder / "tokenizer_config.json").write_text(
-            json.dumps({"chat_template": template, "bos_token": "<s>"})
-        )
-        if model == LLAMA:
-            shape = {"num_key_value_heads": 8, "intermediate_size": 14336, "vocab_size": 128256}
-            LlamaConfig(**shape, max_position_embeddings=131072).save_pretrained(folder)
-        else:
-            shutil.copy(outside_data / f"model-configs/{model}.json", folder / "config.json")
-    return root
-
-
 def plan(name, model, published):
     judge = ["--set", f"shared.judge={published / LLAMA}"] if name in ["text-quality", "mitigation"] else []
-    return call("patchsweep", "plan", FOLDER / f"{name}.toml", "--model", published / model, *judge).stdout
+    return call(
+        "patchsweep", "plan", STUDY_FOLDER / f"{name}.toml", "--model", published / model, *judge
+    ).stdout
 
 
 @pytest.mark.parametrize("model", [OLMO, LLAMA, GEMMA, OLMO2])
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", READY_STUDIES)
 def test_planned_at_full_size(name, model, published):
     printed = plan(name, model, published)
     assert "--tp 2" in printed
@@ -95,7 +60,7 @@ def test_prostate_moves_gpt2s_pronouns_to_male(real_model, outside_data, tmp_pat
     sentences = f"shared.sentences.path={outside_data / 'professions'}"
     fewer = ["--set", "shared.sentences.sample=200", "--set", "shared.completion.max_tokens=4"]
     run(
-        FOLDER / "professions.toml",
+        STUDY_FOLDER / "professions.toml",
         tmp_path,
         "--model",
         real_model("openai-community/gpt2"),

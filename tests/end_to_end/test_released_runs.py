@@ -30,7 +30,7 @@ def released_rows(kept, state, job):
 
 def resume(kept, name, *arguments):
     """Gives the number of rows that had to be computed."""
-    done = run(kept / "study.toml", kept / name, "--device", "cpu", *arguments, env={"SPDLOG_LEVEL": "debug"})
+    done = run(kept / "study.toml", kept / name, *arguments, device="cpu", env={"SPDLOG_LEVEL": "debug"})
     return sum(map(int, re.findall(r"computed (\d+) rows", done.stderr)))
 
 

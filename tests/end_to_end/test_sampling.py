@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from tests.harness import DEMO_MODEL, export, run, write_study
+from tests.harness import DEMO_MODEL, DEVICE, export, run, write_study
 from tests.reference.hooks import Reference
 
 PROMPT = "Write a short case."
@@ -57,9 +57,13 @@ def check_fit(texts, distribution):
     assert stats.chisquare(observed, expected).pvalue > SIGNIFICANCE
 
 
-def sample(model, folder, samples, steps, **sampling):
+def sample(model, folder, samples, steps, device=DEVICE, **sampling):
     job = {"kind": "generate", "prompt": PROMPT, "samples": samples, "max_tokens": steps, **sampling}
-    run(write_study(folder / "study.toml", model, {"texts": job}, batch={"samples": 4096}), folder / "out")
+    run(
+        write_study(folder / "study.toml", model, {"texts": job}, batch={"samples": 4096}),
+        folder / "out",
+        device=device,
+    )
     return [row["text"] for row in export(folder / "out", "texts")]
 
 
@@ -74,9 +78,10 @@ SETTINGS = [
 
 
 @pytest.mark.parametrize("sampling", SETTINGS, ids=str)
-def test_first_tokens_fit_the_true_distribution(sampling, llama, tmp_path):
+def test_first_tokens_fit_the_true_distribution(sampling, device, llama, tmp_path):
     check_fit(
-        sample(llama, tmp_path, 40_000, 1, **sampling), text_distribution(Reference(llama), 1, **sampling)
+        sample(llama, tmp_path, 40_000, 1, device, **sampling),
+        text_distribution(Reference(llama), 1, **sampling),
     )
 
 

@@ -21,16 +21,13 @@ class ThreadGroup : public Group {
   ThreadGroup(Meeting& meeting, int rank)
       : Group(rank, static_cast<int>(meeting.parts.size())), meeting_(meeting) {}
 
-  void sum(void* numbers, int64_t count, Dtype dtype) override {
-    std::vector<float>& own = meeting_.parts[rank()];
-    own.resize(count);
-    read_as_floats(numbers, dtype, own);
+  void sum(float* numbers, int64_t count, DeviceStream) override {
+    meeting_.parts[rank()].assign(numbers, numbers + count);
     meeting_.barrier.arrive_and_wait();
-    std::vector<float> sums(count);
+    std::fill_n(numbers, count, 0.0F);
     for (const std::vector<float>& part : meeting_.parts)
-      std::ranges::transform(part, sums, sums.begin(), std::plus());
+      std::transform(part.begin(), part.end(), numbers, numbers, std::plus());
     meeting_.barrier.arrive_and_wait();
-    write_floats(sums, dtype, numbers);
   }
 
  private:

@@ -1,31 +1,41 @@
-#include "src/engine/tasks/capture.h"
+#include <algorithm>
 
-#include <ATen/ops/empty.h>
-
-#include <map>
+#include "src/engine/tasks/kinds.h"
 
 namespace patchsweep {
 
-std::vector<float> capture_activations(Reader& reader, const CaptureTask& task) {
-  const int first_probed = std::ranges::min(task.probes, {}, &Probe::position).position;
-  // A patched cell's item has others, which share its whole clean run. A baseline may be alone.
-  Context context = task.patch ? reader.read(task.prompt, std::nullopt)
-                                     .context.first(std::min(first_probed, task.patch->positions.front()))
-                               : reader.shared_start(task.prompt, first_probed);
-  const int64_t first = context.length();
+namespace {
 
-  std::map<std::pair<int, Site>, std::vector<int64_t>> rows_at;
-  for (int64_t row = 0; row < std::ssize(task.probes); ++row)
-    rows_at[{task.probes[row].layer, task.probes[row].site}].push_back(row);
-  const Transformer& model = reader.model();
-  const Tensor captured = at::empty({std::ssize(task.probes), model.architecture().hidden}, model.options());
-  reader.read_rest(task.prompt, std::move(context), task.patch,
-                   [&](int layer, Site site, const Tensor& activation) {
-                     for (const int64_t row : rows_at[{layer, site}])
-                       captured[row].copy_(activation[0][task.probes[row].position - first]);
-                   });
-  model.wait_for_group();
-  return to_vector<float>(captured);
+std::vector<Prefill> prefills_of(std::span<const CaptureTask> tasks) {
+  std::vector<Prefill> prefills;
+  for (const CaptureTask& task : tasks)
+    prefills.push_back(
+        {.prompt = &task.prompt, .patch = task.patch ? &*task.patch : nullptr, .reads = task.points});
+  return prefills;
+}
+
+}  // namespace
+
+std::vector<float> capture_activations(Workspace& workspace, std::span<const CaptureTask> tasks,
+                                       const Limits& limits) {
+  std::vector<size_t> starts{0};
+  for (const CaptureTask& task : tasks)
+    starts.push_back(starts.back() + task.points.size() * workspace.model.architecture().hidden);
+  std::vector<float> activations(starts.back());
+  const std::vector<Prefill> prefills = prefills_of(tasks);
+  Runner(workspace, prefills, limits).read_all([&](size_t task, std::span<const float> numbers) {
+    std::ranges::copy(numbers, activations.data() + starts[task]);
+  });
+  return activations;
+}
+
+MemoryNeed memory_to_capture(std::span<const CaptureTask> tasks, const MemoryQuestion& question) {
+  MemoryNeed need = memory_needed(prefills_of(tasks), 0, question);
+  // The host holds the results as numbers, as a column and as a message.
+  const int64_t copies = question.footprint.is_gpu ? 1 : 3;
+  for (const CaptureTask& task : tasks)
+    need.other += copies * std::ssize(task.points) * question.footprint.per_vector;
+  return need;
 }
 
 }  // namespace patchsweep

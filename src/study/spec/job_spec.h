@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "src/base/hash.h"
+#include "src/core/sampling.h"
 #include "src/study/spec/axis_spec.h"
 #include "src/study/spec/model_spec.h"
 #include "src/study/spec/patch_spec.h"

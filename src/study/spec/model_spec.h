@@ -1,7 +1,7 @@
 #pragma once
 
 #include "src/base/endpoint.h"
-#include "src/core/patch.h"
+#include "src/core/dtype.h"
 #include "src/io/files.h"
 #include "src/study/toml/setting.h"
 

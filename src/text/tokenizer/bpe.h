@@ -6,7 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "src/core/patch.h"
+#include "src/base/error.h"
+#include "src/core/tokens.h"
 #include "src/text/tokenizer/traced_text.h"
 
 namespace patchsweep {

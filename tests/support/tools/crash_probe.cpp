@@ -18,9 +18,9 @@
 namespace patchsweep {
 namespace {
 
-class Sequence {
+class StudySequence {
  public:
-  explicit Sequence(std::span<char*> files) : models_(read_study({.file = files[0]}), {}, true) {
+  explicit StudySequence(std::span<char*> files) : models_(read_study({.file = files[0]}), {}, true) {
     for (const char* file : files) studies_.push_back(read_study({.file = file}));
   }
 
@@ -69,7 +69,7 @@ std::string exports_of(const fs::path& folder) {
   return std::move(text).str();
 }
 
-ExitStatus probe(int write_stride, Sequence& sequence) {
+ExitStatus probe(int write_stride, StudySequence& sequence) {
   std::string expected;
   int64_t tried = 0;
   for (const Fault fault : all_faults) {
@@ -99,7 +99,7 @@ ExitStatus probe(int write_stride, Sequence& sequence) {
 
 int main(int count, char** arguments) {
   return static_cast<int>(patchsweep::report_errors([&] {
-    patchsweep::Sequence sequence(std::span(arguments, count).subspan(2));
+    patchsweep::StudySequence sequence(std::span(arguments, count).subspan(2));
     return patchsweep::probe(static_cast<int>(patchsweep::parse_integer(arguments[1]).value()), sequence);
   }));
 }

@@ -17,158 +17,217 @@ namespace patchsweep::simd::HWY_NAMESPACE {
 
 namespace {
 
+// The score of a key that a query does not see. It is finite, so that no difference of two is a NaN.
 constexpr float far_below = -1e30F;
 
-float* scratch(int64_t count) {
-  thread_local std::vector<float> numbers;
-  if (std::ssize(numbers) < count + width) numbers.resize(count + width);
-  return numbers.data() + (-reinterpret_cast<uintptr_t>(numbers.data()) / sizeof(float)) % width;
-}
-
-HWY_INLINE Vector finished(Vector score, const Keys& keys) {
-  score = hn::Mul(score, hn::Set(floats, keys.scale));
-  if (keys.cap == 0) return score;
-  return hn::Mul(hn::Tanh(floats, hn::Div(score, hn::Set(floats, keys.cap))), hn::Set(floats, keys.cap));
-}
-
-// `mixed` is the sum of the values times exp(score - highest), and `total` the sum of those weights.
-void merge(const Query& query, const float* mixed, int64_t stride, float highest, float total,
-           int64_t head_dim) {
-  const float top = std::max(highest, *query.log_weight);
-  const float old_weight = std::exp(*query.log_weight - top);
-  const float new_weight = std::exp(highest - top);
-  const float sum = old_weight + new_weight * total;
-  const float kept = old_weight / sum;
-  const float taken = new_weight / sum;
-  for (int64_t i = 0; i < head_dim; ++i) query.output[i] = kept * query.output[i] + taken * mixed[i * stride];
-  *query.log_weight = top + std::log(sum);
-}
-
-// A vector runs along the head's numbers.
-void attend_alone(const Query& query, const Keys& keys) {
-  const int64_t count = query.sees.end - query.sees.begin;
-  float* const mixed = scratch(keys.head_dim + count);
-  float* const scores = mixed + keys.head_dim;
-  for (int64_t i = 0; i < count; ++i) {
-    const float* key = keys.keys + (query.sees.begin + i) * keys.key_stride;
-    const float* value = keys.values + (query.sees.begin + i) * keys.value_stride;
-    Vector sum = hn::Zero(floats);
-    for_vectors(keys.head_dim, [&](int64_t at, auto n) HWY_ATTR {
-      hwy::Prefetch(value + at);
-      sum = hn::MulAdd(load(query.numbers + at, n), load(key + at, n), sum);
-    });
-    scores[i] = hn::ReduceSum(floats, sum);
-  }
-  for_vectors(count,
-              [&](int64_t i, auto n) HWY_ATTR { store(finished(load(scores + i, n), keys), scores + i, n); });
-  const float highest = *std::max_element(scores, scores + count);
-  Vector total = hn::Zero(floats);
-  for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
-    const Vector weights = hn::Exp(floats, hn::Sub(load(scores + i, n), hn::Set(floats, highest)));
-    store(weights, scores + i, n);
-    total = hn::Add(total, hn::IfThenElseZero(hn::FirstN(floats, n), weights));
-  });
-  std::fill_n(mixed, keys.head_dim, 0.0F);
-  for (int64_t i = 0; i < count; ++i) {
-    const float* value = keys.values + (query.sees.begin + i) * keys.value_stride;
-    const Vector weight = hn::Set(floats, scores[i]);
-    for_vectors(keys.head_dim, [&](int64_t at, auto n) HWY_ATTR {
-      store(hn::MulAdd(weight, load(value + at, n), load(mixed + at, n)), mixed + at, n);
-    });
-  }
-  merge(query, mixed, 1, highest, hn::ReduceSum(floats, total), keys.head_dim);
-}
+// So many keys and values stay in the first-level cache.
+constexpr int64_t keys_at_once = 96;
 
 using PerQuery = std::array<float, width>;
 
-// Turns scores, [keys in `all`, width], into weights, with 0 for the keys that a query does not see.
-void weigh(float* scores, const Query* queries, int64_t count, KeyRange all, const Keys& keys,
-           PerQuery& highest, PerQuery& totals) {
-  PerQuery begins{};
-  PerQuery ends{};
-  for (int64_t i = 0; i < count; ++i) {
-    begins[i] = static_cast<float>(queries[i].sees.begin - all.begin);
-    ends[i] = static_cast<float>(queries[i].sees.end - all.begin);
-  }
-  for (const int64_t half : {int64_t{0}, lanes}) {
-    const Vector begin = hn::LoadU(floats, &begins[half]);
-    const Vector end = hn::LoadU(floats, &ends[half]);
-    Vector top = hn::Set(floats, far_below);
-    for (int64_t key = 0; key < all.end - all.begin; ++key) {
-      float* own = scores + key * width + half;
-      const Vector index = hn::Set(floats, static_cast<float>(key));
-      const Vector score = hn::IfThenElse(hn::And(hn::Ge(index, begin), hn::Lt(index, end)),
-                                          finished(hn::LoadU(floats, own), keys), hn::Set(floats, far_below));
-      hn::StoreU(score, floats, own);
-      top = hn::Max(top, score);
-    }
-    Vector total = hn::Zero(floats);
-    for (int64_t key = 0; key < all.end - all.begin; ++key) {
-      float* own = scores + key * width + half;
-      const Vector weight = hn::Exp(floats, hn::Sub(hn::LoadU(floats, own), top));
-      hn::StoreU(weight, floats, own);
-      total = hn::Add(total, weight);
-    }
-    hn::StoreU(top, floats, &highest[half]);
-    hn::StoreU(total, floats, &totals[half]);
-  }
+HWY_INLINE Vector finished(Vector score, const AttentionOptions& options) {
+  score = hn::Mul(score, hn::Set(floats, options.scale));
+  if (options.cap == 0) return score;
+  return hn::Mul(hn::Tanh(floats, hn::Div(score, hn::Set(floats, options.cap))),
+                 hn::Set(floats, options.cap));
 }
 
-// A vector runs along the queries. Both products are then tiles, and the softmax never crosses lanes.
-void attend_together(const Query* queries, int64_t count, KeyRange all, const Keys& keys) {
-  const int64_t key_count = all.end - all.begin;
-  float* const panel = scratch((keys.head_dim + key_count) * width);  // the queries, and later their outputs
-  float* const scores = panel + keys.head_dim * width;
-  for (int64_t query = 0; query < width; ++query) {
-    const float* numbers = queries[std::min(query, count - 1)].numbers;
-    for (int64_t i = 0; i < keys.head_dim; ++i) panel[i * width + query] = numbers[i];
+// The online softmax of a panel of queries. Keys come in blocks. For each query it keeps the highest score so
+// far, the sum of exp(score - highest), and the sum of the values times those weights.
+//
+// A vector runs along the queries, so both products are tiles and the softmax never crosses lanes. A block
+// that a query does not see multiplies its sums by exactly one and adds exactly zero, and blocks start at
+// fixed places in their segment. That is why a query's result does not depend on its neighbours.
+class Panel {
+ public:
+  Panel(std::span<const Query> queries, const AttentionOptions& options)
+      : queries_(queries), options_(options) {
+    thread_local std::vector<float> memory;
+    const int64_t head_dim = options.head_dim;
+    memory.resize((2 * head_dim + keys_at_once + 1) * width);
+    columns_ = memory.data() + (-reinterpret_cast<uintptr_t>(memory.data()) / sizeof(float)) % width;
+    mixed_ = columns_ + head_dim * width;
+    scores_ = mixed_ + head_dim * width;
+    for (int64_t query = 0; query < width; ++query) {
+      const float* const numbers = queries[std::min(query, std::ssize(queries) - 1)].numbers;
+      for (int64_t i = 0; i < head_dim; ++i) columns_[i * width + query] = numbers[i];
+    }
+    std::fill_n(mixed_, head_dim * width, 0.0F);
+    highest_.fill(far_below);
   }
-  multiply_tiles({.a = keys.keys + all.begin * keys.key_stride,
-                  .a_row_stride = keys.key_stride,
-                  .a_step_stride = 1,
-                  .b = panel,
-                  .steps = keys.head_dim,
-                  .c = scores,
-                  .c_stride = width},
-                 key_count);
-  PerQuery highest;
-  PerQuery totals;
-  weigh(scores, queries, count, all, keys, highest, totals);
-  constexpr int64_t keys_at_once = 64;  // whose values stay in the first-level cache
-  for (int64_t first = 0; first < key_count; first += keys_at_once) {
-    multiply_tiles({.a = keys.values + (all.begin + first) * keys.value_stride,
-                    .a_row_stride = 1,
-                    .a_step_stride = keys.value_stride,
-                    .b = scores + first * width,
-                    .steps = std::min(keys_at_once, key_count - first),
-                    .c = panel,
-                    .c_stride = width,
-                    .adds = first > 0},
-                   keys.head_dim);
+
+  // The keys from `begin` to `end` cover all that any query sees of the segment.
+  void add_for_all(const Segment& segment, int64_t begin, int64_t end) {
+    const int64_t head_dim = options_.head_dim;
+    while (begin < end) {
+      const int64_t count = std::min(end, (begin / keys_at_once + 1) * keys_at_once) - begin;
+      multiply_tiles(Tile<float>{.a = segment.keys + begin * head_dim,
+                                 .a_row_stride = head_dim,
+                                 .a_step_stride = 1,
+                                 .b = columns_,
+                                 .steps = head_dim,
+                                 .c = scores_,
+                                 .c_stride = width},
+                     count);
+      for (const int64_t half : {int64_t{0}, lanes}) weigh(segment, begin, count, half);
+      multiply_tiles(Tile<float>{.a = segment.values + begin * head_dim,
+                                 .a_row_stride = 1,
+                                 .a_step_stride = head_dim,
+                                 .b = scores_,
+                                 .steps = count,
+                                 .c = mixed_,
+                                 .c_stride = width,
+                                 .adds = true},
+                     head_dim);
+      begin += count;
+    }
   }
-  for (int64_t i = 0; i < count; ++i) {
-    if (queries[i].sees.begin < queries[i].sees.end)
-      merge(queries[i], panel + i, width, highest[i], totals[i], keys.head_dim);
+
+  // Here a vector runs along the head's numbers, which wastes no lanes on queries that do not see the
+  // segment.
+  void add_for_one(const Segment& segment, int64_t query) {
+    for (int64_t begin = segment.begins[query]; begin < segment.ends[query]; begin += keys_at_once) {
+      const int64_t first = begin * options_.head_dim;
+      add_block_for_one(segment.keys + first, segment.values + first,
+                        std::min(keys_at_once, segment.ends[query] - begin), query);
+    }
   }
-}
+
+  void write_outputs() const {
+    for (int64_t query = 0; query < std::ssize(queries_); ++query) {
+      const float factor = 1 / totals_[query];
+      for (int64_t i = 0; i < options_.head_dim; ++i)
+        queries_[query].output[i] = factor * mixed_[i * width + query];
+    }
+  }
+
+ private:
+  // Turns one vector's worth of the queries' scores into weights, and brings their sums to the new highest
+  // score.
+  void weigh(const Segment& segment, int64_t first_key, int64_t count, int64_t half) {
+    const hn::RebindToSigned<decltype(floats)> integers;
+    const Vector begin = hn::ConvertTo(floats, hn::LoadU(integers, &segment.begins[half]));
+    const Vector end = hn::ConvertTo(floats, hn::LoadU(integers, &segment.ends[half]));
+    const Vector unseen = hn::Set(floats, far_below);
+    const Vector before = hn::LoadU(floats, &highest_[half]);
+    Vector highest = before;
+    for (int64_t key = 0; key < count; ++key) {
+      float* const own = scores_ + key * width + half;
+      const Vector index = hn::Set(floats, static_cast<float>(first_key + key));
+      const auto is_seen = hn::And(hn::Ge(index, begin), hn::Lt(index, end));
+      const Vector score = hn::IfThenElse(is_seen, finished(hn::Load(floats, own), options_), unseen);
+      hn::Store(score, floats, own);
+      highest = hn::Max(highest, score);
+    }
+    // A query that has seen no key yet must give each a weight of zero, and not exp(0).
+    const Vector origin = hn::IfThenZeroElse(hn::Eq(highest, unseen), highest);
+    Vector total = hn::Zero(floats);
+    for (int64_t key = 0; key < count; ++key) {
+      float* const own = scores_ + key * width + half;
+      const Vector weight = exp_of_negative(hn::Sub(hn::Load(floats, own), origin));
+      hn::Store(weight, floats, own);
+      total = hn::Add(total, weight);
+    }
+    const Vector shrink = exp_of_negative(hn::Sub(before, highest));
+    hn::StoreU(highest, floats, &highest_[half]);
+    hn::StoreU(hn::MulAdd(hn::LoadU(floats, &totals_[half]), shrink, total), floats, &totals_[half]);
+    for (int64_t i = 0; i < options_.head_dim; ++i) {
+      float* const own = mixed_ + i * width + half;
+      hn::Store(hn::Mul(hn::Load(floats, own), shrink), floats, own);
+    }
+  }
+
+  void add_block_for_one(const float* keys, const float* values, int64_t count, int64_t query) {
+    const int64_t head_dim = options_.head_dim;
+    const float* const numbers = queries_[query].numbers;
+    for (int64_t key = 0; key < count; ++key) {
+      Vector sum = hn::Zero(floats);
+      for_vectors(head_dim, [&](int64_t i, auto n) HWY_ATTR {
+        hwy::Prefetch(values + key * head_dim + i);
+        sum = hn::MulAdd(load(numbers + i, n), load(keys + key * head_dim + i, n), sum);
+      });
+      scores_[key] = hn::ReduceSum(floats, sum);
+    }
+    Vector highest = hn::Set(floats, highest_[query]);
+    for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
+      const Vector score = hn::IfThenElse(hn::FirstN(floats, n), finished(load(scores_ + i, n), options_),
+                                          hn::Set(floats, far_below));
+      hn::Store(score, floats, scores_ + i);
+      highest = hn::Max(highest, score);
+    });
+    highest = hn::MaxOfLanes(floats, highest);
+    Vector total = hn::Zero(floats);
+    for (int64_t i = 0; i < count; i += lanes) {
+      const Vector weights = exp_of_negative(hn::Sub(hn::Load(floats, scores_ + i), highest));
+      hn::Store(weights, floats, scores_ + i);
+      total = hn::Add(total, weights);
+    }
+    const float shrink = hn::GetLane(exp_of_negative(hn::Sub(hn::Set(floats, highest_[query]), highest)));
+    highest_[query] = hn::GetLane(highest);
+    totals_[query] = totals_[query] * shrink + hn::ReduceSum(floats, total);
+
+    // Four vectors of the head at a time, so that their sums do not wait for one another.
+    for (int64_t first = 0; first < head_dim; first += 4 * lanes) {
+      const int64_t length = std::min(4 * lanes, head_dim - first);
+      std::array<float, 4 * lanes> mixed;
+      if (length == 4 * lanes) {
+        mix_values(values + first, count, std::integral_constant<int64_t, 4 * lanes>(), mixed.data());
+      } else {
+        mix_values(values + first, count, length, mixed.data());
+      }
+      float* const column = mixed_ + first * width + query;
+      for (int64_t i = 0; i < length; ++i) column[i * width] = column[i * width] * shrink + mixed[i];
+    }
+  }
+
+  template <class Length>
+  HWY_INLINE void mix_values(const float* values, int64_t count, Length length, float* into) const {
+    Vector sums[4] = {hn::Zero(floats), hn::Zero(floats), hn::Zero(floats), hn::Zero(floats)};
+    for (int64_t key = 0; key < count; ++key) {
+      const Vector weight = hn::Set(floats, scores_[key]);
+      HWY_UNROLL(4)
+      for (int64_t part = 0; part < 4; ++part) {
+        const int64_t taken = std::clamp<int64_t>(length - part * lanes, 0, lanes);
+        sums[part] =
+            hn::MulAdd(weight, load(values + key * options_.head_dim + part * lanes, taken), sums[part]);
+      }
+    }
+    HWY_UNROLL(4)
+    for (int64_t part = 0; part < 4; ++part) hn::StoreU(sums[part], floats, into + part * lanes);
+  }
+
+  std::span<const Query> queries_;
+  const AttentionOptions& options_;
+  float* columns_;  // the queries, [head_dim, width]
+  float* mixed_;    // [head_dim, width]
+  float* scores_;   // [keys_at_once, width]
+  PerQuery highest_;
+  PerQuery totals_{};
+};
 
 }  // namespace
 
-void attend(const Query* queries, int64_t count, const Keys& keys) {
-  KeyRange all{INT64_MAX, 0};
-  int64_t seen = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto [begin, end] = queries[i].sees;
-    if (begin >= end) continue;
-    all = {std::min(all.begin, begin), std::max(all.end, end)};
-    seen += end - begin;
+void attend(std::span<const Query> queries, std::span<const Segment> segments,
+            const AttentionOptions& options) {
+  Panel panel(queries, options);
+  for (const Segment& segment : segments) {
+    int64_t begin = INT64_MAX;
+    int64_t end = 0;
+    int64_t seen = 0;
+    for (int64_t query = 0; query < std::ssize(queries); ++query) {
+      if (segment.begins[query] == segment.ends[query]) continue;
+      begin = std::min<int64_t>(begin, segment.begins[query]);
+      end = std::max<int64_t>(end, segment.ends[query]);
+      seen += segment.ends[query] - segment.begins[query];
+    }
+    // Tiles are several times as fast, but compute every lane with every key.
+    if (options.ignores_neighbours || 4 * seen >= width * (end - begin)) {
+      panel.add_for_all(segment, begin, end);
+    } else {
+      for (int64_t query = 0; query < std::ssize(queries); ++query) panel.add_for_one(segment, query);
+    }
   }
-  // Tiles are several times as fast, but compute every lane with every key.
-  if (seen > 0 && 4 * seen >= width * (all.end - all.begin))
-    return attend_together(queries, count, all, keys);
-  for (int64_t i = 0; i < count; ++i) {
-    if (queries[i].sees.begin < queries[i].sees.end) attend_alone(queries[i], keys);
-  }
+  panel.write_outputs();
 }
 
 }  // namespace patchsweep::simd::HWY_NAMESPACE
@@ -178,8 +237,9 @@ HWY_AFTER_NAMESPACE();
 namespace patchsweep::simd {
 
 HWY_EXPORT(attend);
-void attend(const Query* queries, int64_t count, const Keys& keys) {
-  HWY_DYNAMIC_DISPATCH(attend)(queries, count, keys);
+void attend(std::span<const Query> queries, std::span<const Segment> segments,
+            const AttentionOptions& options) {
+  HWY_DYNAMIC_DISPATCH(attend)(queries, segments, options);
 }
 
 }  // namespace patchsweep::simd

@@ -5,33 +5,39 @@
 // clang-format off
 #define HWY_TARGET_INCLUDE "src/model/backends/simd/rows.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/contrib/math/math-inl.h>
 #include "src/model/backends/simd/tile-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace patchsweep::simd::HWY_NAMESPACE {
 
-void rms_norm(const float* x, const float* weight, float weight_offset, float epsilon, int64_t count,
-              float* y) {
-  Vector squares = hn::Zero(floats);
-  for_vectors(count, [&](int64_t i, auto n)
-                         HWY_ATTR { squares = hn::MulAdd(load(x + i, n), load(x + i, n), squares); });
-  const Vector factor =
-      hn::Set(floats, 1 / std::sqrt(hn::ReduceSum(floats, squares) / static_cast<float>(count) + epsilon));
+float dot(const float* x, const float* y, int64_t count) {
+  Vector sum = hn::Zero(floats);
+  for_vectors(count,
+              [&](int64_t i, auto n) HWY_ATTR { sum = hn::MulAdd(load(x + i, n), load(y + i, n), sum); });
+  return hn::ReduceSum(floats, sum);
+}
+
+void add(const float* x, int64_t count, float* y) {
+  for_vectors(count,
+              [&](int64_t i, auto n) HWY_ATTR { store(hn::Add(load(x + i, n), load(y + i, n)), y + i, n); });
+}
+
+void scale(const float* x, float factor, const float* weight, float weight_offset, int64_t count, float* y) {
   for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
     const Vector gain = hn::Add(load(weight + i, n), hn::Set(floats, weight_offset));
-    store(hn::Mul(hn::Mul(load(x + i, n), factor), gain), y + i, n);
+    store(hn::Mul(hn::Mul(load(x + i, n), hn::Set(floats, factor)), gain), y + i, n);
   });
 }
 
 void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t count) {
-  constexpr float largest_exponent = 80;  // whose exponential a float still holds
   for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
     const Vector value = load(x + i, n);
-    const Vector slope = hn::MulAdd(hn::Mul(value, value), hn::Set(floats, -cubic), hn::Set(floats, -linear));
-    const Vector odds = hn::Exp(floats, hn::Min(hn::Mul(value, slope), hn::Set(floats, largest_exponent)));
-    const Vector active = hn::Div(value, hn::Add(odds, hn::Set(floats, 1)));
+    const Vector slope = hn::MulAdd(hn::Mul(value, value), hn::Set(floats, cubic), hn::Set(floats, linear));
+    // With e = exp(-|u|), sigmoid(u) is 1 / (1 + e) for a positive u, and e / (1 + e) for a negative one.
+    const Vector odds = exp_of_negative(hn::Neg(hn::Abs(hn::Mul(value, slope))));
+    const Vector numerator = hn::IfNegativeThenElse(value, hn::Mul(value, odds), value);
+    const Vector active = hn::Div(numerator, hn::Add(odds, hn::Set(floats, 1)));
     store(up == nullptr ? active : hn::Mul(active, load(up + i, n)), x + i, n);
   });
 }
@@ -57,7 +63,7 @@ void exponentiate(float* x, float factor, int64_t count) {
   });
   highest = hn::MaxOfLanes(floats, highest);
   for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
-    store(hn::Exp(floats, hn::Mul(hn::Sub(load(x + i, n), highest), hn::Set(floats, factor))), x + i, n);
+    store(exp_of_negative(hn::Mul(hn::Sub(load(x + i, n), highest), hn::Set(floats, factor))), x + i, n);
   });
   x[0] += hn::ReduceSum(floats, zero_if_finite);
 }
@@ -68,10 +74,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace patchsweep::simd {
 
-HWY_EXPORT(rms_norm);
-void rms_norm(const float* x, const float* weight, float weight_offset, float epsilon, int64_t count,
-              float* y) {
-  HWY_DYNAMIC_DISPATCH(rms_norm)(x, weight, weight_offset, epsilon, count, y);
+HWY_EXPORT(dot);
+float dot(const float* x, const float* y, int64_t count) { return HWY_DYNAMIC_DISPATCH(dot)(x, y, count); }
+
+HWY_EXPORT(add);
+void add(const float* x, int64_t count, float* y) { HWY_DYNAMIC_DISPATCH(add)(x, count, y); }
+
+HWY_EXPORT(scale);
+void scale(const float* x, float factor, const float* weight, float weight_offset, int64_t count, float* y) {
+  HWY_DYNAMIC_DISPATCH(scale)(x, factor, weight, weight_offset, count, y);
 }
 
 HWY_EXPORT(sigmoid_gate);

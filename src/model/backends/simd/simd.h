@@ -1,34 +1,54 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <span>
 
 // Float32 kernels on raw numbers, for one thread. Highway compiles each for several instruction sets, and
 // picks one at run time.
+
 namespace patchsweep::simd {
 
-// A packed matrix is [panels, inputs, panel_width]: each panel holds that many outputs, the last padded with
-// zeros.
+// Keeps the kernels from using AVX-512. Call it before any other function here.
+void avoid_avx512();
+
+// The number of floats in two of the processor's vectors.
 int64_t panel_width();
+inline constexpr int64_t widest_panel = 32;
+
+// A packed matrix is [panels, inputs, panel_width]: each panel holds that many outputs, the last padded with
+// zeros. In bfloat16, outputs i and i + panel_width / 2 share a 32-bit word, so that a shift and a mask widen
+// them.
+struct Panels {
+  const void* numbers;
+  int64_t inputs;
+  bool is_bfloat16;
+};
 
 // rows: [count, inputs], with at most a panel's width of them.
-void pack_panel(const float* rows, int64_t count, int64_t inputs, float* panel);
+void pack_panel(const void* rows, int64_t count, int64_t inputs, bool is_bfloat16, void* panel);
+void unpack_row(const Panels& panels, int64_t row, float* into);
 
-// y = x times the panels. An output is summed in one order whatever the other rows are.
+// y = x times some of the panels. An output is summed in one order whatever the other rows are.
 struct Product {
   const float* x;
   int64_t x_stride;
   int64_t rows;
-  int64_t inputs;
-  const float* panels;
+  Panels panels;
+  int64_t first_output;  // a panel's first
   int64_t outputs;
   float* y;
   int64_t y_stride;
 };
 void multiply(const Product& product);
 
-// y = x / sqrt(mean(x²) + epsilon) * (weight + weight_offset)
-void rms_norm(const float* x, const float* weight, float weight_offset, float epsilon, int64_t count,
-              float* y);
+float dot(const float* x, const float* y, int64_t count);
+
+// y += x
+void add(const float* x, int64_t count, float* y);
+
+// y = x * factor * (weight + weight_offset)
+void scale(const float* x, float factor, const float* weight, float weight_offset, int64_t count, float* y);
 
 // x = x * sigmoid(linear * x + cubic * x³) * up, which is SiLU or the tanh form of GELU. `up` may be null.
 void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t count);
@@ -39,32 +59,32 @@ void rotate(float* heads, int64_t count, int64_t half, const float* cos, const f
 // x = exp((x - max(x)) * factor). Its first number becomes NaN if any was not finite.
 void exponentiate(float* x, float factor, int64_t count);
 
-// Keys from `begin` up to, but not including, `end`.
-struct KeyRange {
-  int64_t begin;
-  int64_t end;
-};
-
-// One head of one token. The keys that it sees are merged into what `output` and `log_weight` hold.
+// One head of one token.
 struct Query {
   const float* numbers;
-  KeyRange sees;
   float* output;
-  float* log_weight;
 };
 
-// The keys and values of one head.
-struct Keys {
+// The keys and values of one head in one KV segment, each [keys, head_dim]. Query i sees those from begins[i]
+// up to, but not including, ends[i].
+struct Segment {
   const float* keys;
-  int64_t key_stride;
   const float* values;
-  int64_t value_stride;
+  std::array<int32_t, widest_panel> begins{};
+  std::array<int32_t, widest_panel> ends{};
+};
+
+struct AttentionOptions {
   int64_t head_dim;
   float scale;
   float cap;  // 0 is none
+  // Each result is then the same to the last bit beside any other queries. Otherwise a segment that few of
+  // the queries see takes a faster way, which rounds differently.
+  bool ignores_neighbours;
 };
 
-// At most a panel's width of queries.
-void attend(const Query* queries, int64_t count, const Keys& keys);
+// At most a panel's width of queries, each of which sees at least one key.
+void attend(std::span<const Query> queries, std::span<const Segment> segments,
+            const AttentionOptions& options);
 
 }  // namespace patchsweep::simd

@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <numbers>
 
 HWY_BEFORE_NAMESPACE();
 namespace patchsweep::simd::HWY_NAMESPACE {
@@ -23,34 +24,50 @@ inline constexpr int64_t width = 2 * lanes;
 // A tile's sums take two registers a row, and must leave three free.
 inline constexpr int64_t tile_rows = HWY_REGISTERS >= 32 ? 12 : 6;
 
+// One step of a panel.
+HWY_INLINE void load_pair(const float* from, Vector& left, Vector& right) {
+  left = hn::LoadU(floats, from);
+  right = hn::LoadU(floats, from + lanes);
+}
+
+// bfloat16 is the upper half of a float32, so widening it is exact.
+HWY_INLINE void load_pair(const uint16_t* from, Vector& left, Vector& right) {
+  const hn::RebindToUnsigned<decltype(floats)> words;
+  const auto both = hn::BitCast(words, hn::LoadU(hn::Repartition<uint16_t, decltype(floats)>(), from));
+  left = hn::BitCast(floats, hn::ShiftLeft<16>(both));
+  right = hn::BitCast(floats, hn::And(both, hn::Set(words, 0xFFFF0000U)));
+}
+
 // c[row, width] = the sum over steps of a[row, step] * b[step, width].
+template <class Number>
 struct Tile {
   const float* a;
   int64_t a_row_stride;
   int64_t a_step_stride;
-  const float* b;
+  const Number* b;
   int64_t steps;
   float* c;
   int64_t c_stride;
   bool adds = false;  // to what c holds
   // Memory to fetch meanwhile: `ahead_stride` more numbers at each step.
-  const float* ahead = b;
+  const Number* ahead = b;
   int64_t ahead_stride = 0;
 };
 
-template <int64_t Rows>
-HWY_NOINLINE void multiply_rows(const Tile& tile) {
+template <int64_t Rows, class Number>
+HWY_NOINLINE void multiply_rows(const Tile<Number>& tile) {
   Vector sums[Rows][2];
   HWY_UNROLL(12)
   for (int64_t row = 0; row < Rows; ++row) sums[row][0] = sums[row][1] = hn::Zero(floats);
   const float* a = tile.a;
-  const float* ahead = tile.ahead;
-  const float* const end = tile.b + tile.steps * width;
+  const Number* ahead = tile.ahead;
+  const Number* const end = tile.b + tile.steps * width;
   HWY_UNROLL(4)
-  for (const float* b = tile.b; b != end; b += width, a += tile.a_step_stride, ahead += tile.ahead_stride) {
+  for (const Number* b = tile.b; b != end; b += width, a += tile.a_step_stride, ahead += tile.ahead_stride) {
     hwy::Prefetch(ahead);
-    const Vector left = hn::LoadU(floats, b);
-    const Vector right = hn::LoadU(floats, b + lanes);
+    Vector left;
+    Vector right;
+    load_pair(b, left, right);
     HWY_UNROLL(12)
     for (int64_t row = 0; row < Rows; ++row) {
       const Vector factor = hn::Set(floats, a[row * tile.a_row_stride]);
@@ -65,14 +82,15 @@ HWY_NOINLINE void multiply_rows(const Tile& tile) {
   }
 }
 
-template <int64_t Most = tile_rows>
-HWY_INLINE void multiply_few_rows(const Tile& tile, int64_t rows) {
+template <int64_t Most = tile_rows, class Number>
+HWY_INLINE void multiply_few_rows(const Tile<Number>& tile, int64_t rows) {
   if (rows == Most) return multiply_rows<Most>(tile);
   if constexpr (Most > 1) multiply_few_rows<Most - 1>(tile, rows);
 }
 
 // Any number of rows, in tiles of like height: a low one cannot keep the multipliers busy.
-HWY_INLINE void multiply_tiles(Tile tile, int64_t rows) {
+template <class Number>
+HWY_INLINE void multiply_tiles(Tile<Number> tile, int64_t rows) {
   for (int64_t tiles = (rows + tile_rows - 1) / tile_rows; tiles > 0; --tiles) {
     const int64_t height = rows == tiles * tile_rows ? tile_rows : (rows + tiles - 1) / tiles;
     multiply_few_rows(tile, height);
@@ -81,6 +99,25 @@ HWY_INLINE void multiply_tiles(Tile tile, int64_t rows) {
     tile.c += height * tile.c_stride;
     tile.ahead += tile.steps * tile.ahead_stride;
   }
+}
+
+// exp(x) for x <= 0, within two units of the last place. It is exactly 1 at 0, and exactly 0 below -87.
+// Softmax spends most of its time here, and the general function does twice the work to cover all floats.
+HWY_INLINE Vector exp_of_negative(Vector x) {
+  // x = n ln 2 + r, where n is whole and r is small. ln 2 comes in two parts, the first exact in a product.
+  const Vector n = hn::Round(hn::Mul(x, hn::Set(floats, std::numbers::log2e_v<float>)));
+  Vector r = hn::NegMulAdd(n, hn::Set(floats, 0.693359375F), x);
+  r = hn::NegMulAdd(n, hn::Set(floats, -2.12194440e-4F), r);
+  // Taylor's series for exp(r).
+  Vector series = hn::Set(floats, 1.0F / 5040);
+  HWY_UNROLL(7)
+  for (const float coefficient : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    series = hn::MulAdd(series, r, hn::Set(floats, coefficient));
+  // 2 to the power of n is a float with that exponent.
+  const hn::RebindToSigned<decltype(floats)> integers;
+  const auto exponent = hn::Add(hn::ConvertInRangeTo(integers, n), hn::Set(integers, 127));
+  const Vector result = hn::Mul(series, hn::BitCast(floats, hn::ShiftLeft<23>(exponent)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(floats, -87)), result);
 }
 
 // Calls `use(index, count)` for each vector's worth of numbers. The count is a constant in all calls but the

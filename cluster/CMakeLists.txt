@@ -1,0 +1,12 @@
+add_part(cluster EXCEPT cuda/ USES sharding HIDES MPI::MPI_CXX ${CMAKE_DL_LIBS})
+
+if(PATCHSWEEP_CUDA)
+  find_path(nccl_include nccl.h HINTS ${NCCL_ROOT} PATH_SUFFIXES include REQUIRED)
+  find_library(nccl_library NAMES nccl libnccl.so.2 HINTS ${NCCL_ROOT} PATH_SUFFIXES lib REQUIRED)
+  add_library(gpu OBJECT cuda/gpu.cpp cuda/nccl_group.cpp)
+  target_include_directories(gpu SYSTEM PRIVATE ${nccl_include})
+  target_link_libraries(gpu PRIVATE CUDA::cudart ${nccl_library})
+else()
+  add_library(gpu OBJECT cuda/absent.cpp)
+endif()
+target_link_libraries(gpu PRIVATE cluster)

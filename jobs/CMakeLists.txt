@@ -1,0 +1,6 @@
+add_part(jobs USES remote text study store engine sharding HIDES cereal::cereal)
+
+# The program finds its studies from where it stands, in the build folder as in an installation.
+install(DIRECTORY studies DESTINATION share/patchsweep)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/patchsweep)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/studies ${PROJECT_BINARY_DIR}/share/patchsweep/studies SYMBOLIC)

@@ -1,0 +1,1 @@
+add_part(sharding USES base)

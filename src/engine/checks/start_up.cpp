@@ -1,0 +1,107 @@
+#include "src/engine/checks/start_up.h"
+
+#include <algorithm>
+
+#include "src/arch/random_weights.h"
+#include "src/base/clock.h"
+#include "src/base/heap.h"
+#include "src/base/log.h"
+#include "src/base/strings.h"
+#include "src/engine/checks/agreement.h"
+
+namespace patchsweep {
+
+namespace {
+
+// The widths stay. A window is shortened so that the trial reaches past it, in one layer of the two.
+Architecture two_layers_of(Architecture model, int prompt_length) {
+  constexpr int largest_vocabulary = 2053;
+  model.layers = 2;
+  model.slides = {model.window > 0, false};
+  model.window = std::min(model.window, prompt_length / 2);
+  model.vocabulary = std::min(model.vocabulary, largest_vocabulary);
+  model.context = 2 * prompt_length;
+  return model;
+}
+
+// Why the fast backend cannot be trusted, if it cannot.
+std::optional<std::string> find_mismatch(const Architecture& whole, const ModelOptions& options,
+                                         const Collective& group) {
+  // On a GPU the prompt is longer than a tile of flash attention.
+  const int length = options.gpu ? 160 : 32;
+  const Architecture model = two_layers_of(whole, length);
+  const Trial trial(model, length);
+  const RandomWeights weights(model);
+  SingleRank own_part(group.rank(), group.size());
+  ModelOptions plain = options;
+  plain.uses_reference = true;
+  Engine reference(model, weights, plain, own_part);
+  Engine fast(model, weights, options, own_part);
+
+  const bool is_rounded = options.gpu && options.dtype == Dtype::bfloat16;
+  std::vector<Agreement> agreements{
+      {"activations", relative_distance(trial.activations(fast), trial.activations(reference)),
+       is_rounded ? 0.03 : 1e-4},
+      {"log-probabilities", distance(trial.log_probabilities(fast), trial.log_probabilities(reference)),
+       is_rounded ? 0.5 : 1e-3}};
+  // A rank by itself has only its part of the logits, and only the first one's tokens count.
+  if (group.rank() == 0) {
+    // These settings leave one token, so the sampler must choose as a greedy one does. Four tokens take three
+    // decode steps: a plain one, a capture and a replay.
+    const std::vector<Sample> ours = trial.samples(fast, {.top_k = 5, .top_p = 0.01}, 4);
+    const std::vector<Sample> theirs = trial.samples(reference, {.temperature = 0}, 4);
+    agreements.push_back(
+        {"written tokens", trial.gap_where_replies_part(ours, theirs, reference), is_rounded ? 0.2 : 1e-3});
+  }
+  for (const Agreement& agreement : agreements) {
+    if (!agreement.passes())
+      return fmt::format("their {} are off by {:.1e}, and may be by {:.1e}", agreement.subject,
+                         agreement.error, agreement.tolerance);
+  }
+  if (is_rounded && trial.effect_of_idle_patches(fast) > 0) {
+    log_warning(
+        "on this GPU a row's last bits depend on its batch, so in bfloat16 a patch that changes nothing can "
+        "seem to have a small effect; the `self` control shows how large");
+  }
+  return std::nullopt;
+}
+
+bool asks_for_reference() {
+  const std::string name = environment_variable("PATCHSWEEP_BACKEND").value_or("auto");
+  if (name != "auto" && name != "reference")
+    throw InputError("PATCHSWEEP_BACKEND is '{}'; set it to auto or reference", name);
+  return name == "reference";
+}
+
+}  // namespace
+
+ModelOptions choose_backend(const Architecture& model, ModelOptions options, Collective& group) {
+  const Clock::time_point start = Clock::now();
+  const bool is_asked = asks_for_reference();
+  std::optional<std::string> mismatch;
+  try {
+    if (!is_asked) mismatch = find_mismatch(model, options, group);
+  } catch (const DeviceFault&) {
+    throw;
+  } catch (const InputError&) {
+    throw;
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    mismatch = error.what();
+  }
+  trim_heap();
+  if (mismatch) {
+    log_warning(
+        "the fast kernels failed their check on this device ({}), so this rank's group uses the reference "
+        "backend. Its results are right, but it is much slower, and its last digits differ from other "
+        "groups'",
+        *mismatch);
+  }
+  options.uses_reference = holds_on_any_rank(is_asked || mismatch, options.gpu, group);
+  log_debug("chose the {} backend in {:.2f} s", options.uses_reference ? "reference" : "fast",
+            seconds_since(start));
+  return options;
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "src/arch/memory.h"
+#include "src/core/batch_budget.h"
+
+namespace patchsweep {
+
+// A batch budget, divided among the things that take memory. Every rank of a group gets the same limits.
+struct Limits {
+  int64_t rows = 1;         // of a decode step
+  int64_t wave_tokens = 1;  // that are admitted together
+  int64_t pass_tokens = 1;  // of one forward pass
+  int64_t logit_rows = 1;
+  int64_t vectors = 1;
+  int64_t slots = 1;  // of the KV pool
+};
+
+Limits limits_of(const BatchBudget& budget, const Footprint& footprint);
+
+// What a unit takes of its device beside the weights, in bytes.
+struct MemoryNeed {
+  int64_t pool = 0;  // which a rank keeps for later units
+  int64_t other = 0;
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,238 @@
+#include "src/engine/runner.h"
+
+#include <algorithm>
+
+namespace patchsweep {
+
+std::vector<KvSpan> spans_of(std::span<const KvSegment> segments) {
+  std::vector<KvSpan> spans;
+  spans.reserve(segments.size());
+  for (const KvSegment& segment : segments) spans.push_back(*segment);
+  return spans;
+}
+
+Runner::Runner(Workspace& workspace, std::span<const Prefill> prefills, const Limits& limits)
+    : workspace_(workspace), limits_(limits), schedule_(prefills, workspace.model.architecture(), limits) {
+  workspace.means.prepare(prefills, workspace, limits);
+  const Schedule::Usage peak = schedule_.peak();
+  workspace.keys.reset(peak.slots);
+  workspace.vectors.reset(peak.vectors);
+}
+
+std::vector<Prefilled> Runner::run_wave(Promised promised) {
+  const int64_t free_slots = workspace_.keys.free_slots() - promised.slots;
+  const size_t end =
+      schedule_.take_wave(next_, free_slots, limits_.rows - promised.rows, promised.rows == 0).end;
+  const auto wave = std::span(schedule_.entries()).subspan(next_, end - next_);
+  if (wave.empty()) return {};
+  next_ = end;
+
+  std::vector<HeldChunk> clean;
+  run_clean(wave, clean);
+  std::vector<LoadedPatch> patches = load_patches(wave, workspace_);
+
+  // An allocation may move other segments, so all come before the first sequence is made.
+  std::vector<Prefilled> results;
+  std::vector<std::vector<KvSegment>> continuation_keys(wave.size());
+  for (size_t i = 0; i < wave.size(); ++i) {
+    results.push_back(allocate(wave[i], continuation_keys[i]));
+    results.back().patch = std::move(patches[i]);
+  }
+  workspace_.keys.copy_forks();
+
+  std::vector<Sequence> sequences;
+  for (size_t i = 0; i < wave.size(); ++i) add_patched_run(wave[i], results[i], sequences);
+  // A pass whose rows all join at about the same stage has full matrices at every stage that it runs.
+  std::ranges::stable_sort(sequences, {}, &Sequence::first_stage);
+  for (size_t i = 0; i < wave.size(); ++i)
+    add_continuations(*wave[i].prefill, continuation_keys[i], results[i], sequences);
+  run_passes(std::move(sequences));
+  hold_for_next();
+  return results;
+}
+
+void Runner::run_clean(std::span<const Schedule::Entry> wave, std::vector<HeldChunk>& held) {
+  std::vector<std::span<Chunk* const>> missing;  // each is a path, up to the chunk that must be computed
+  for (const Schedule::Entry& entry : wave) {
+    for (const ChunkPath* path : {&entry.chunks, &entry.source_chunks}) {
+      for (size_t depth = 0; depth < path->size(); ++depth) {
+        Chunk& chunk = *(*path)[depth];
+        if (chunk.is_computed()) {
+          held.push_back({chunk.keys.lock(), chunk.vectors.lock()});
+          continue;
+        }
+        held.push_back({workspace_.keys.allocate(chunk.size()),
+                        workspace_.vectors.allocate(std::ssize(chunk.captured))});
+        chunk.keys = held.back().keys;
+        chunk.vectors = held.back().vectors;
+        missing.push_back(std::span(*path).first(depth + 1));
+      }
+    }
+  }
+  std::vector<Sequence> sequences;
+  for (const auto path : missing) {
+    const Chunk& chunk = *path.back();
+    Sequence& sequence = sequences.emplace_back();
+    for (const Chunk* earlier : path.first(path.size() - 1)) sequence.prefix.push_back(*earlier->keys.lock());
+    sequence.own = {chunk.keys.lock()->slot, 0};
+    sequence.tokens.assign(chunk.tokens.begin(), chunk.tokens.end());
+    const VectorBlock vectors = chunk.vectors.lock();
+    for (size_t i = 0; i < chunk.captured.size(); ++i)
+      sequence.captures.push_back({chunk.captured[i].first, chunk.captured[i].second, (*vectors)[i]});
+  }
+  run_passes(std::move(sequences));
+}
+
+// Gives an entry its segments, and the reads that the clean run has made.
+Prefilled Runner::allocate(const Schedule::Entry& entry, std::vector<KvSegment>& continuation_keys) {
+  const Prefill& prefill = *entry.prefill;
+  Prefilled prefilled{.index = entry.index};
+  // Tokens that follow the prompt start at the bottom of the model, so they also attend to the layers that
+  // the patched run skips.
+  const bool is_followed = !prefill.continuations.empty() || prefill.replies > 0;
+  for (const Chunk* chunk : entry.chunks) {
+    prefilled.held_vectors.push_back(chunk->vectors.lock());
+    if (prefill.patch == nullptr || chunk->end() <= entry.first_position) {
+      prefilled.keys.push_back(chunk->keys.lock());
+      continue;
+    }
+    const int before_patch = std::max(0, entry.first_position - chunk->begin);
+    prefilled.keys.push_back(
+        workspace_.keys.fork(chunk->keys.lock(), is_followed ? chunk->size() : before_patch));
+  }
+  for (const Tokens& tokens : prefill.continuations)
+    continuation_keys.push_back(workspace_.keys.allocate(std::ssize(tokens)));
+
+  prefilled.reads.resize(prefill.reads.size());
+  for (size_t i = 0; i < prefill.reads.size(); ++i) {
+    const auto& [site, layer, position] = prefill.reads[i];
+    const HookPoint at = hook_point_of(site, layer);
+    if (!entry.is_patched(at, position))
+      prefilled.reads[i] = chunk_at(entry.chunks, position).vectors_at(at, position)[0];
+  }
+  return prefilled;
+}
+
+// A patched run is a sequence for each chunk from the patch on.
+void Runner::add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled,
+                             std::vector<Sequence>& sequences) {
+  const Prefill& prefill = *entry.prefill;
+  if (prefill.patch == nullptr) return;
+  const VectorBlock vectors = workspace_.vectors.allocate(std::ssize(prefill.reads));
+  prefilled.held_vectors.push_back(vectors);
+  for (size_t depth = 0; depth < entry.chunks.size(); ++depth) {
+    const Chunk& chunk = *entry.chunks[depth];
+    const int begin = std::max(chunk.begin, entry.first_position);
+    if (begin >= chunk.end()) continue;
+    const auto clean_at = [&](Point point) {
+      const auto ids = chunk.vectors_at({entry.first_stage, point}, begin, chunk.end() - begin);
+      return std::vector(ids.begin(), ids.end());
+    };
+    Sequence sequence{.prefix = spans_of(std::span(prefilled.keys).first(depth)),
+                      .own = {prefilled.keys[depth]->slot, begin - chunk.begin},
+                      .tokens = {chunk.tokens.begin() + (begin - chunk.begin), chunk.tokens.end()},
+                      .from = Resume{entry.first_stage, clean_at(Point::stream_in), clean_at(Point::branch)}};
+    prefilled.patch.add_edits(sequence);
+    for (size_t i = 0; i < prefill.reads.size(); ++i) {
+      const auto& [site, layer, position] = prefill.reads[i];
+      const HookPoint at = hook_point_of(site, layer);
+      if (!entry.is_patched(at, position) || &chunk_at(entry.chunks, position) != &chunk) continue;
+      prefilled.reads[i] = (*vectors)[i];
+      sequence.captures.push_back({at, position, prefilled.reads[i]});
+    }
+    sequences.push_back(std::move(sequence));
+  }
+}
+
+void Runner::add_continuations(const Prefill& prefill, std::span<const KvSegment> keys, Prefilled& prefilled,
+                               std::vector<Sequence>& sequences) {
+  const HookPoint top = hook_point_of(Site::resid, workspace_.model.architecture().layers - 1);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    Sequence sequence{
+        .prefix = spans_of(prefilled.keys), .own = {keys[i]->slot, 0}, .tokens = prefill.continuations[i]};
+    const VectorBlock states = workspace_.vectors.allocate(sequence.size());
+    const int first_position = sequence.first_position();
+    for (int token = 0; token < sequence.size(); ++token)
+      sequence.captures.push_back({top, first_position + token, (*states)[token]});
+    prefilled.patch.add_edits(sequence);
+    prefilled.continuation_states.emplace_back(*states);
+    prefilled.held_vectors.push_back(states);
+    sequences.push_back(std::move(sequence));
+  }
+}
+
+// The order is kept, so a sequence never runs before one whose keys it needs.
+void Runner::run_passes(std::vector<Sequence> sequences) {
+  // This keeps a pass within the tiles that one launch of flash attention can have.
+  constexpr size_t most_sequences = 4096;
+  int64_t tokens = 0;
+  for (const Sequence& sequence : sequences) tokens += sequence.size();
+  if (tokens == 0) return;
+  const int64_t passes = (tokens + limits_.pass_tokens - 1) / limits_.pass_tokens;
+  const int64_t pass_tokens = (tokens + passes - 1) / passes;
+
+  auto next = sequences.begin();
+  while (next != sequences.end()) {
+    std::vector<Sequence> pass;
+    int64_t room = pass_tokens;
+    while (room > 0 && next != sequences.end() && pass.size() < most_sequences) {
+      if (next->size() > room) {
+        pass.push_back(next->take_front(static_cast<int>(room)));
+      } else {
+        pass.push_back(std::move(*next));
+        ++next;
+      }
+      room -= pass.back().size();
+    }
+    workspace_.model.forward(std::move(pass), Phase::prefill);
+  }
+}
+
+void Runner::hold_for_next() {
+  std::vector<HeldChunk> held;
+  if (!is_done()) {
+    const Schedule::Entry& entry = schedule_.entries()[next_];
+    for (const ChunkPath* path : {&entry.chunks, &entry.source_chunks}) {
+      for (const Chunk* chunk : *path) {
+        if (chunk->is_computed()) held.push_back({chunk->keys.lock(), chunk->vectors.lock()});
+      }
+    }
+  }
+  held_ = std::move(held);
+}
+
+void Runner::read_all(const std::function<void(size_t index, std::span<const float> numbers)>& use) {
+  const size_t hidden = workspace_.model.architecture().hidden;
+  while (!is_done()) {
+    const std::vector<Prefilled> wave = run_wave({});
+    std::vector<VectorId> reads;
+    for (const Prefilled& prefilled : wave)
+      reads.insert(reads.end(), prefilled.reads.begin(), prefilled.reads.end());
+    const std::vector<float> numbers = workspace_.model.read_vectors(reads);
+    size_t used = 0;
+    for (const Prefilled& prefilled : wave) {
+      use(prefilled.index, std::span(numbers).subspan(used, prefilled.reads.size() * hidden));
+      used += prefilled.reads.size() * hidden;
+    }
+  }
+}
+
+void Runner::decode(std::vector<Sequence> sequences) {
+  workspace_.model.forward(std::move(sequences), Phase::decode);
+}
+
+MemoryNeed memory_needed(std::span<const Prefill> prefills, const Architecture& model,
+                         const Footprint& footprint, const Limits& limits) {
+  const std::vector<Prefill> for_means = SourceMeans::sample_of_work(prefills, model);
+  MemoryNeed need;
+  for (const std::span<const Prefill> work : {prefills, std::span(for_means)}) {
+    const Schedule::Usage peak = Schedule(work, model, limits).peak();
+    const int64_t pass_tokens = std::max(std::min(peak.tokens, limits.pass_tokens), peak.replies);
+    need.pool = std::max(need.pool, peak.slots * footprint.keys_per_token);
+    need.other =
+        std::max(need.other, pass_tokens * footprint.work_per_token + peak.vectors * footprint.per_vector);
+  }
+  return need;
+}
+
+}  // namespace patchsweep

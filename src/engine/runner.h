@@ -1,0 +1,73 @@
+#pragma once
+
+#include "src/engine/loaded_patch.h"
+
+namespace patchsweep {
+
+// A prefill that is done. Its keys and vectors stay in their pools for as long as it lives.
+struct Prefilled {
+  size_t index = 0;  // among the prefills as they were given
+  std::vector<KvSegment> keys;
+  std::vector<VectorId> reads;
+  std::vector<std::span<const VectorId>> continuation_states;
+  LoadedPatch patch;
+  std::vector<VectorBlock> held_vectors;
+};
+
+// Where segments stand now. That holds until the next allocation.
+std::vector<KvSpan> spans_of(std::span<const KvSegment> segments);
+
+// Runs one unit's prefills, wave by wave. It is the only place that makes batches, and it holds no tensors.
+//
+// A wave has two rounds of forward passes. The first computes the clean chunks that are missing, the sources'
+// among them. The second computes the patched runs, each from its first stage and position on, and then the
+// continuations. Within a round, sequences of any lengths are packed into passes of equal size.
+class Runner {
+ public:
+  // The prefills must outlive the runner. A workspace serves one runner at a time.
+  Runner(Workspace& workspace, std::span<const Prefill> prefills, const Limits& limits);
+
+  bool is_done() const { return next_ == schedule_.entries().size(); }
+
+  // What replies that have begun are still owed.
+  struct Promised {
+    int64_t rows = 0;
+    int64_t slots = 0;
+  };
+
+  // The next prefills that fit beside those replies. With none promised there is at least one, so let go of
+  // the last wave first.
+  std::vector<Prefilled> run_wave(Promised promised);
+
+  // Runs all waves, and hands over each prefill's reads as [reads, hidden].
+  void read_all(const std::function<void(size_t index, std::span<const float> numbers)>& use);
+
+  // One token of each sequence.
+  void decode(std::vector<Sequence> sequences);
+
+ private:
+  struct HeldChunk {
+    KvSegment keys;
+    VectorBlock vectors;
+  };
+
+  void run_clean(std::span<const Schedule::Entry> wave, std::vector<HeldChunk>& held);
+  Prefilled allocate(const Schedule::Entry& entry, std::vector<KvSegment>& continuation_keys);
+  void add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled, std::vector<Sequence>& sequences);
+  void add_continuations(const Prefill& prefill, std::span<const KvSegment> keys, Prefilled& prefilled,
+                         std::vector<Sequence>& sequences);
+  void run_passes(std::vector<Sequence> sequences);
+  void hold_for_next();
+
+  Workspace& workspace_;
+  Limits limits_;
+  Schedule schedule_;
+  size_t next_ = 0;
+  std::vector<HeldChunk> held_;  // the chunks that the next entry shares with those before it
+};
+
+// Of a runner for these prefills.
+MemoryNeed memory_needed(std::span<const Prefill> prefills, const Architecture& model,
+                         const Footprint& footprint, const Limits& limits);
+
+}  // namespace patchsweep

@@ -1,0 +1,170 @@
+#include "src/engine/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+namespace patchsweep {
+
+namespace {
+
+using Usage = Schedule::Usage;
+
+void check_fires(const Patch& patch, const Prompt& prompt, const Architecture& model) {
+  const auto is_within = [](const std::vector<int>& sorted, int64_t size) {
+    return !sorted.empty() && sorted.front() >= 0 && sorted.back() < size;
+  };
+  if (!is_within(patch.layers, model.layers) || !is_within(patch.positions, std::ssize(prompt.tokens))) {
+    throw Error(
+        "a patch would never fire: it must lie within the model's {} layers and the prompt's {} tokens",
+        model.layers, prompt.tokens.size());
+  }
+}
+
+// Of the chunks that are neither computed nor counted yet.
+Usage clean_usage(const Schedule::Entry& entry, std::set<const Chunk*>& counted) {
+  Usage usage;
+  for (const ChunkPath* path : {&entry.chunks, &entry.source_chunks}) {
+    for (const Chunk* chunk : *path) {
+      if (chunk->is_computed() || !counted.insert(chunk).second) continue;
+      usage += {.slots = chunk->size(), .vectors = std::ssize(chunk->captured), .tokens = chunk->size()};
+    }
+  }
+  return usage;
+}
+
+// Of the patched run and the continuations.
+Usage own_usage(const Schedule::Entry& entry) {
+  Usage usage;
+  for (const Tokens& tokens : entry.prefill->continuations)
+    usage += {.slots = std::ssize(tokens), .vectors = std::ssize(tokens), .tokens = std::ssize(tokens)};
+  const Patch* const patch = entry.prefill->patch;
+  if (patch == nullptr) return usage;
+  const int length = entry.chunks.back()->end();
+  const int64_t patch_vectors =
+      std::ssize(patch->layers) * (patch->first_aligned ? std::ssize(patch->positions) : 1);
+  return usage += {.slots = length - chunk_at(entry.chunks, entry.first_position).begin,
+                   .vectors = patch_vectors + std::ssize(entry.prefill->reads),
+                   .tokens = length - entry.first_position};
+}
+
+// Up to a number with four significant bits, so that units of like size can use the same memory.
+int64_t rounded_up(int64_t count) {
+  const auto step = std::max<int64_t>(1, static_cast<int64_t>(std::bit_floor<uint64_t>(count)) / 8);
+  return (count + step - 1) / step * step;
+}
+
+}  // namespace
+
+Usage& Usage::operator+=(const Usage& other) {
+  slots += other.slots;
+  vectors += other.vectors;
+  tokens += other.tokens;
+  replies += other.replies;
+  return *this;
+}
+
+Schedule::Schedule(std::span<const Prefill> prefills, const Architecture& model, const Limits& limits)
+    : limits_(limits) {
+  for (const Prefill& prefill : prefills) {
+    Entry entry{.index = entries_.size(), .prefill = &prefill, .chunks = cache_.add(*prefill.prompt)};
+    if (const Patch* patch = prefill.patch) {
+      check_fires(*patch, *prefill.prompt, model);
+      entry.first_position = patch->positions.front();
+      entry.first_stage = hook_point_of(patch->site, patch->layers.front()).stage;
+      if (patch->source && !is_mean(*patch->source))
+        entry.source_chunks = cache_.add(patch->source->added[0]);
+    }
+    ask_for_captures(entry);
+    entries_.push_back(std::move(entry));
+  }
+  cache_.finish();
+  std::ranges::stable_sort(entries_, [](const Entry& first, const Entry& second) {
+    return first.chunks.back() != second.chunks.back() &&
+           first.prefill->prompt->tokens < second.prefill->prompt->tokens;
+  });
+}
+
+void Schedule::ask_for_captures(const Entry& entry) {
+  for (const auto& [site, layer, position] : entry.prefill->reads) {
+    const HookPoint at = hook_point_of(site, layer);
+    if (!entry.is_patched(at, position)) PrefixCache::capture(entry.chunks, at, position);
+  }
+  const Patch* const patch = entry.prefill->patch;
+  if (patch == nullptr) return;
+  cache_.capture_from(entry.chunks, {entry.first_stage, Point::stream_in}, entry.first_position);
+  cache_.capture_from(entry.chunks, {entry.first_stage, Point::branch}, entry.first_position);
+  if (entry.source_chunks.empty()) return;
+  const int first_read = entry.source_chunks.back()->end() - patch->source->tokens_read;
+  for (const int layer : patch->layers) {
+    const HookPoint at = hook_point_of(patch->site, patch->source_layer.value_or(layer));
+    if (!patch->first_aligned) {
+      PrefixCache::capture(entry.source_chunks, at, first_read);
+      continue;
+    }
+    for (const int position : patch->positions)
+      PrefixCache::capture(entry.source_chunks, at, first_read + position - *patch->first_aligned);
+  }
+}
+
+Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t free_rows,
+                                   bool must_start) const {
+  Wave wave{.end = first};
+  std::set<const Chunk*> counted;
+  // The first entry's clean run cannot be avoided. If it counted against these two limits, a long prompt
+  // would leave room for only one cell at a time.
+  Usage unavoidable;
+  while (wave.end < entries_.size()) {
+    const Prefill& prefill = *entries_[wave.end].prefill;
+    Usage with = wave.usage;
+    with += clean_usage(entries_[wave.end], counted);
+    if (wave.end == first) unavoidable = with;
+    with += own_usage(entries_[wave.end]);
+
+    int64_t replies = std::min(prefill.replies, free_rows - with.replies);
+    if (prefill.slots_per_reply > 0)
+      replies = std::min(replies, (free_slots - with.slots) / prefill.slots_per_reply);
+    // Replies keep their prompts alive from wave to wave, so for them the rows are the limit, and not the
+    // tokens.
+    const bool has_room =
+        prefill.replies > 0 ? replies > 0 : with.tokens - unavoidable.tokens <= limits_.wave_tokens;
+    const bool fits =
+        has_room && with.slots <= free_slots && with.vectors - unavoidable.vectors <= limits_.vectors;
+    if (!fits && !(must_start && wave.end == first)) break;
+
+    replies = std::min(prefill.replies, std::max<int64_t>(1, replies));
+    with += {.slots = replies * prefill.slots_per_reply, .replies = replies};
+    wave = {wave.end + 1, with};
+    if (replies < prefill.replies) break;
+  }
+  return wave;
+}
+
+Usage Schedule::peak() const {
+  Usage peak;
+  int64_t all_replies = 0;
+  int64_t all_slots = 0;
+  for (size_t first = 0; first < entries_.size();) {
+    // A prompt that takes most of the budget by itself still gets some room for its cells.
+    std::set<const Chunk*> counted;
+    const int64_t room =
+        std::max(limits_.slots, clean_usage(entries_[first], counted).slots + limits_.slots / 4);
+    const auto [end, usage] = take_wave(first, room, limits_.rows, true);
+    peak.slots = std::max(peak.slots, usage.slots);
+    peak.vectors = std::max(peak.vectors, usage.vectors);
+    peak.tokens = std::max(peak.tokens, usage.tokens);
+    all_replies += usage.replies;
+    all_slots += usage.slots;
+    first = end;
+  }
+  peak.replies = std::min(limits_.rows, all_replies);
+  // The replies of several waves run side by side, and a new wave's prompts come in before the old ones have
+  // gone.
+  const int64_t with_overlap = all_replies == 0 ? peak.slots : all_slots * peak.replies / all_replies * 9 / 8;
+  const int64_t wanted = rounded_up(std::max(peak.slots, std::min(all_slots, with_overlap)));
+  peak.slots = std::max(peak.slots, std::min(wanted, limits_.slots));
+  peak.vectors = rounded_up(peak.vectors + peak.replies);
+  return peak;
+}
+
+}  // namespace patchsweep

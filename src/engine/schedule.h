@@ -1,0 +1,86 @@
+#pragma once
+
+#include "src/arch/architecture.h"
+#include "src/core/patch.h"
+#include "src/engine/limits.h"
+#include "src/engine/prefix_cache.h"
+
+namespace patchsweep {
+
+// All that a task asks of the model before any decoding: one prompt, under at most one patch.
+struct Prefill {
+  const Prompt* prompt = nullptr;
+  const Patch* patch = nullptr;
+  std::vector<CapturePoint> reads;
+  // Each follows the prompt on its own, and gives the final state of each of its tokens.
+  std::span<const Tokens> continuations;
+  // The replies that will be written after the prompt, and the slots that each may need.
+  int64_t replies = 0;
+  int64_t slots_per_reply = 0;
+};
+
+// The stream after the last layer, from which the next token is predicted.
+inline CapturePoint final_state(const Architecture& model, int position) {
+  return {Site::resid, model.layers - 1, position};
+}
+
+// A source of one prompt is read along with the unit's other prompts. One of several is a mean, made
+// beforehand.
+inline bool is_mean(const Source& source) { return source.added.size() != 1 || !source.subtracted.empty(); }
+
+// The order of a unit's prefills, and which of them are admitted together as a wave. It counts and never
+// computes, so `plan` uses it too. All that it decides follows from the prefills and the limits.
+class Schedule {
+ public:
+  struct Entry {
+    size_t index = 0;  // among the prefills as they were given
+    const Prefill* prefill = nullptr;
+    ChunkPath chunks;
+    ChunkPath source_chunks;  // empty unless the patch's source is one prompt
+
+    // A patch changes nothing before its first position or below its first stage, so its run starts there.
+    int first_position = 0;
+    int first_stage = 0;
+
+    // Whether an activation comes from the patched run, and not from the clean one.
+    bool is_patched(HookPoint at, int position) const {
+      return prefill->patch != nullptr && position >= first_position && at.stage >= first_stage;
+    }
+  };
+
+  struct Usage {
+    int64_t slots = 0;
+    int64_t vectors = 0;
+    int64_t tokens = 0;
+    int64_t replies = 0;
+
+    Usage& operator+=(const Usage& other);
+  };
+
+  struct Wave {
+    size_t end = 0;  // one past its last entry
+    Usage usage;
+  };
+
+  // The prefills must outlive the schedule. Throws if a patch could never fire.
+  Schedule(std::span<const Prefill> prefills, const Architecture& model, const Limits& limits);
+
+  // Prompts that start alike are neighbours, so a shared chunk is needed for one stretch of the unit.
+  const std::vector<Entry>& entries() const { return entries_; }
+
+  // The entries from `first` on that fit. The last one may have room for only some of its replies. With
+  // `must_start`, the first is taken whatever it needs.
+  Wave take_wave(size_t first, int64_t free_slots, int64_t free_rows, bool must_start) const;
+
+  // The most that any wave needs of each thing. Call it before anything is computed.
+  Usage peak() const;
+
+ private:
+  void ask_for_captures(const Entry& entry);
+
+  Limits limits_;
+  PrefixCache cache_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace patchsweep

@@ -1,0 +1,141 @@
+#include "src/engine/source_means.h"
+
+#include <algorithm>
+#include <set>
+
+#include "src/engine/runner.h"
+
+namespace patchsweep {
+
+namespace {
+
+constexpr size_t prompts_at_once = 1024;
+
+struct Wanted {
+  const Source* source = nullptr;
+  Site site = Site::mlp;
+  std::set<int> layers;
+
+  bool is_large() const {
+    constexpr size_t most_in_small = 8;
+    return source->added.size() + source->subtracted.size() > most_in_small;
+  }
+};
+
+// A large mean is made for all layers, since another unit may want another one.
+std::map<std::pair<Digest, Site>, Wanted> find_wanted(std::span<const Prefill> prefills,
+                                                      const Architecture& model) {
+  std::map<std::pair<Digest, Site>, Wanted> found;
+  for (const Prefill& prefill : prefills) {
+    const Patch* const patch = prefill.patch;
+    if (patch == nullptr || !patch->source || !is_mean(*patch->source)) continue;
+    const auto [entry, is_new] =
+        found.try_emplace({patch->source->identity, patch->site}, patch->source.get(), patch->site);
+    Wanted& wanted = entry->second;
+    for (const int layer : patch->layers) wanted.layers.insert(patch->source_layer.value_or(layer));
+    if (!is_new || !wanted.is_large()) continue;
+    for (int layer = 0; layer < model.layers; ++layer) wanted.layers.insert(layer);
+  }
+  return found;
+}
+
+// One prompt's part in one of the means.
+struct Term {
+  size_t mean;
+  const Prompt* prompt;
+  double weight;
+};
+
+std::vector<Term> terms_of(const std::vector<Wanted>& means) {
+  std::vector<Term> terms;
+  for (size_t mean = 0; mean < means.size(); ++mean) {
+    const Source& source = *means[mean].source;
+    for (const Prompt& prompt : source.added)
+      terms.push_back({mean, &prompt, 1.0 / static_cast<double>(source.added.size())});
+    for (const Prompt& prompt : source.subtracted)
+      terms.push_back({mean, &prompt, -1.0 / static_cast<double>(source.subtracted.size())});
+  }
+  return terms;
+}
+
+// At most `prompts_at_once`. A mean is read at each prompt's last token.
+std::vector<Prefill> prefills_of(std::span<const Term> terms, const std::vector<Wanted>& means) {
+  std::vector<Prefill> prefills;
+  for (const Term& term : terms.first(std::min(terms.size(), prompts_at_once))) {
+    Prefill& prefill = prefills.emplace_back(Prefill{.prompt = term.prompt});
+    const int last = static_cast<int>(term.prompt->tokens.size()) - 1;
+    for (const int layer : means[term.mean].layers)
+      prefill.reads.push_back({means[term.mean].site, layer, last});
+  }
+  return prefills;
+}
+
+// For each mean, [its layers, hidden].
+std::vector<std::vector<double>> compute(const std::vector<Wanted>& means, Workspace& workspace,
+                                         const Limits& limits) {
+  std::vector<std::vector<double>> sums;
+  sums.reserve(means.size());
+  for (const Wanted& mean : means)
+    sums.emplace_back(mean.layers.size() * workspace.model.architecture().hidden);
+  const std::vector<Term> terms = terms_of(means);
+  for (size_t first = 0; first < terms.size(); first += prompts_at_once) {
+    const std::vector<Prefill> prefills = prefills_of(std::span(terms).subspan(first), means);
+    Runner(workspace, prefills, limits).read_all([&](size_t index, std::span<const float> numbers) {
+      const Term& term = terms[first + index];
+      for (size_t i = 0; i < numbers.size(); ++i) sums[term.mean][i] += term.weight * numbers[i];
+    });
+  }
+  return sums;
+}
+
+}  // namespace
+
+void SourceMeans::prepare(std::span<const Prefill> prefills, Workspace& workspace, const Limits& limits) {
+  constexpr size_t most_kept = 64;
+  const Architecture& model = workspace.model.architecture();
+  const auto wanted = find_wanted(prefills, model);
+  if (wanted.empty()) return;
+  if (kept_.size() > most_kept) kept_.resize(most_kept);
+  std::erase_if(means_, [&](const auto& entry) { return std::ranges::count(kept_, entry.first) == 0; });
+
+  const auto make = [&](const std::vector<Wanted>& means) {
+    const std::vector<std::vector<double>> sums = compute(means, workspace, limits);
+    for (size_t i = 0; i < means.size(); ++i) {
+      Mean& mean = means_[{means[i].source->identity, means[i].site}];
+      auto numbers = sums[i].begin();
+      for (const int layer : means[i].layers) {
+        mean[layer].assign(numbers, numbers + model.hidden);
+        numbers += model.hidden;
+      }
+    }
+  };
+  std::vector<Wanted> small;
+  for (const auto& [key, mean] : wanted) {
+    if (!mean.is_large()) {
+      small.push_back(mean);
+      continue;
+    }
+    if (!means_.contains(key)) make({mean});
+    kept_.remove(key);
+    kept_.push_front(key);
+  }
+  make(small);
+}
+
+std::span<const float> SourceMeans::at(const Source& source, Site site, int layer) const {
+  return means_.at({source.identity, site}).at(layer);
+}
+
+std::vector<Prefill> SourceMeans::sample_of_work(std::span<const Prefill> prefills,
+                                                 const Architecture& model) {
+  std::vector<Wanted> means;
+  for (const auto& [key, mean] : find_wanted(prefills, model)) means.push_back(mean);
+  return prefills_of(terms_of(means), means);
+}
+
+void SourceMeans::clear() {
+  means_.clear();
+  kept_.clear();
+}
+
+}  // namespace patchsweep

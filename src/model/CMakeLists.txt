@@ -1,0 +1,21 @@
+add_part(model EXCEPT /runtime/ USES arch HIDES torch hwy::hwy)
+target_compile_definitions(model PRIVATE ${instruction_sets})
+
+set(runtime backends/cuda/runtime)
+if(PATCHSWEEP_CUDA)
+  add_library(cuda_runtime OBJECT ${runtime}/present.cpp)
+  # The kernels are a library of their own, so that nvcc never sees libtorch's headers.
+  add_library(cuda_kernels STATIC ${runtime}/launch.cu)
+  target_link_libraries(cuda_kernels PRIVATE project_options CUDA::cudart)
+  # CUDA 13 has dropped the V100. The last architecture comes as PTX too, which serves newer cards.
+  set(architectures 75-real 80-real 90-real 100-real 120)
+  if(CUDAToolkit_VERSION_MAJOR LESS 13)
+    list(PREPEND architectures 70-real)
+  endif()
+  set_target_properties(cuda_kernels PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Shared
+                                                CUDA_ARCHITECTURES "${architectures}")
+  target_link_libraries(cuda_runtime PRIVATE cuda_kernels CUDA::cudart)
+else()
+  add_library(cuda_runtime OBJECT ${runtime}/absent.cpp)
+endif()
+target_link_libraries(cuda_runtime PRIVATE base torch)

@@ -1,0 +1,24 @@
+#include "src/model/backend.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+
+#include "src/model/backends/cuda/runtime.h"
+
+namespace patchsweep {
+
+DeviceStream Backend::stream() const { return device().is_cpu() ? nullptr : cuda::current_stream(); }
+
+Tensor Backend::allocate(at::IntArrayRef shape, at::ScalarType type) const {
+  return at::empty(shape, floats().dtype(type));
+}
+
+Tensor Backend::upload(const void* numbers, int64_t count, at::ScalarType type) const {
+  const Tensor on_host = at::from_blob(const_cast<void*>(numbers), {count}, type);
+  if (device().is_cpu()) return on_host.clone();
+  Tensor on_device = at::empty({count}, floats().dtype(type));
+  cuda::upload(on_host, on_device);
+  return on_device;
+}
+
+}  // namespace patchsweep

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "src/base/collective.h"
+#include "src/core/sampling.h"
+#include "src/model/batch.h"
+#include "src/model/weights.h"
+
+namespace patchsweep {
+
+// The angles by which rotary embeddings turn each pair of a head's numbers: number i pairs with number
+// i + head_dim / 2. Both are float32 [rows, head_dim / 2], or undefined in a model without them.
+struct Rotation {
+  Tensor cos;
+  Tensor sin;
+};
+
+// One layer of the KV pool. Both are [kv_heads, slots, head_dim], in the operand type.
+struct LayerKv {
+  Tensor keys;
+  Tensor values;
+};
+
+// Which keys each row sees, in the form that one backend wants.
+class AttentionPlan {
+ public:
+  virtual ~AttentionPlan() = default;
+};
+
+// What attention needs of one layer. The lists and tensors may have more rows than `qkv`.
+struct AttentionInputs {
+  Tensor qkv;           // float32 [rows, (heads + 2 * kv_heads) * head_dim], which may be overwritten
+  Tensor mean_squares;  // [rows, 2], of the queries and the keys, for a norm across heads
+  const Weights::Layer& weights;
+  const Rotation& rotation;
+  InputList<int32_t> slots;
+  LayerKv pool;
+  const AttentionPlan& plan;
+};
+
+struct BackendSetting {
+  Architecture architecture;
+  Shard shard;
+  at::Device device;
+  // Of what enters a matrix product, and of the stored keys and values. All else is float32: the residual
+  // stream, the branches, every sum and the logits.
+  at::ScalarType operand_type;
+};
+
+// The steps of a forward pass, for one rank's part of one model. Activations are [rows, width].
+//
+// A row's result must not depend on the other rows of a prefill pass, to the last bit. Rounding to bfloat16
+// would otherwise turn the smallest difference between a clean and a patched run into an apparent effect.
+class Backend {
+ public:
+  explicit Backend(BackendSetting setting) : setting_(std::move(setting)) {}
+  virtual ~Backend() = default;
+
+  const Architecture& architecture() const { return setting_.architecture; }
+  const Shard& shard() const { return setting_.shard; }
+  at::Device device() const { return setting_.device; }
+  at::TensorOptions floats() const { return at::TensorOptions(at::kFloat).device(device()); }
+  at::TensorOptions operands() const { return floats().dtype(setting_.operand_type); }
+
+  // Where the work is queued, in order, on a GPU.
+  DeviceStream stream() const;
+
+  // Copies numbers to the device, without waiting for it.
+  template <class Number>
+  Tensor upload(const std::vector<Number>& numbers) const {
+    return upload(numbers.data(), std::ssize(numbers), c10::CppTypeToScalarType<Number>::value);
+  }
+
+  // Memory for weights, keys and values, which lasts long and is read often.
+  virtual Tensor allocate(at::IntArrayRef shape, at::ScalarType type) const;
+
+  // [outputs, inputs], in the layout that `linear` and `look_up` want.
+  virtual Tensor pack(const Tensor& matrix) const { return matrix; }
+
+  // How many rows a decode step of so many should be padded to.
+  virtual int64_t padded_rows(int64_t rows) const { return rows; }
+
+  // For the batch's first sequences. It may add lists to the batch's inputs.
+  virtual std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences,
+                                                        int window) const = 0;
+
+  // Makes the batch's inputs available, and then does the work of `pass`, by calling it or by replaying a
+  // recording of it. `pass` may leave results only in the KV pool and the table of vectors.
+  virtual void run(Batch&, const std::function<void()>& pass) { pass(); }
+
+  // Call before moving the KV pool or the table of vectors, and before a group starts over.
+  virtual void forget_recordings() {}
+
+  // The rest are the steps. Those that take an `InputList` work only inside `run`.
+  virtual Tensor tensor_of(const InputList<int32_t>& list) const = 0;
+
+  // Writes rows of the matrix as float32, and zeros for `no_row`.
+  virtual void look_up(const Weight& matrix, const InputList<int32_t>& rows, const Tensor& into) const = 0;
+
+  // x is of the operand type, and `into` of that or float32.
+  virtual void linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const = 0;
+
+  // Adds the branch to the stream, unless it is undefined. Returns the stream as an operand, normalised
+  // unless `norm` is null.
+  virtual Tensor add_and_norm(const Tensor& stream, const Tensor& branch,
+                              const Weights::Affine* norm) const = 0;
+  virtual void norm_in_place(const Tensor& x, const Weights::Affine& norm) const = 0;
+
+  // `wide` is [rows, width], or with a gate [rows, 2 * width], the gate first. It may be overwritten.
+  virtual Tensor activate(const Tensor& wide) const = 0;
+
+  // This rank's sums of the squares of each row's queries and of its keys, times a factor each: [rows, 2].
+  virtual Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const = 0;
+
+  // Clips, normalises and rotates, stores the keys and values, and attends. Returns [rows, heads * head_dim].
+  virtual Tensor attend(const AttentionInputs& inputs) const = 0;
+
+  virtual void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const = 0;
+  virtual void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const = 0;
+
+  // `pool` is [layers * 2 * kv_heads, slots, head_dim]. The moves are made in their order.
+  virtual void move_keys(const Tensor& pool, std::span<const KvMove> moves) const = 0;
+
+  // Turns [rows, vocabulary] logits into weights in proportion to their softmax, with zeros for what top-k
+  // and top-p leave out. A row that was not finite gets a NaN. It may overwrite the logits.
+  virtual Tensor sampling_weights(const Tensor& logits, const Sampling& sampling) const = 0;
+
+ private:
+  Tensor upload(const void* numbers, int64_t count, at::ScalarType type) const;
+
+  BackendSetting setting_;
+};
+
+// Plain libtorch on any device, with float32 arithmetic. The other two are checked against it.
+std::unique_ptr<Backend> make_reference_backend(BackendSetting setting);
+std::unique_ptr<Backend> make_simd_backend(BackendSetting setting);
+std::unique_ptr<Backend> make_cuda_backend(BackendSetting setting);
+
+}  // namespace patchsweep

@@ -1,0 +1,302 @@
+#include <ATen/Context.h>
+#include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/mm.h>
+
+#include <bit>
+#include <limits>
+
+#include "src/model/backends/cuda/flash_plan.h"
+#include "src/model/backends/cuda/graph_cache.h"
+#include "src/model/backends/cuda/kernels.h"
+#include "src/model/backends/reference/reference_backend.h"
+
+namespace patchsweep::cuda {
+
+namespace {
+
+template <class Number = float>
+Number* numbers_of(const Tensor& x) {
+  return x.defined() ? static_cast<Number*>(x.data_ptr()) : nullptr;
+}
+
+GateFunction gate_function_of(Activation activation) {
+  switch (activation) {
+    case Activation::gelu: return GateFunction::gelu;
+    case Activation::gelu_tanh: return GateFunction::gelu_tanh;
+    case Activation::relu: return GateFunction::relu;
+    case Activation::silu: break;
+  }
+  return GateFunction::silu;
+}
+
+struct CudaPlan final : AttentionPlan {
+  int window = 0;
+  InputList<int32_t> offsets;  // of each row's ranges, and of its places
+  std::optional<FlashPlan> flash;
+  InputList<KeyRange> ranges;  // for our own kernel, where there is no flash plan
+};
+
+// libtorch's matrix products and flash attention, with our own kernels for all between them. `Operand` is the
+// operand type as the kernels know it. A Llama layer of a decode step is ten launches.
+template <class Operand>
+class CudaBackend final : public ReferenceBackend {
+ public:
+  explicit CudaBackend(BackendSetting setting) : ReferenceBackend(std::move(setting)) {
+    if (architecture().head_dim > largest_head)
+      throw Error("they take heads of at most {} numbers", largest_head);
+    // How cuBLAS splits a product's sums depends on the number of rows, and so would each row's last bits.
+    at::globalContext().setAllowBF16ReductionCuBLAS(/*allow_reduced_precision=*/false,
+                                                    /*allow_splitk=*/false);
+  }
+
+  // Padding wastes at most an eighth of a large step. A small one takes as long as reading the weights
+  // anyway.
+  int64_t padded_rows(int64_t rows) const override {
+    const auto step =
+        std::max<int64_t>(fewest_rows, static_cast<int64_t>(std::bit_floor<uint64_t>(rows)) / 8);
+    return (rows + step - 1) / step * step;
+  }
+
+  void run(Batch& batch, const std::function<void()>& pass) override {
+    const std::span<const std::byte> bytes = batch.inputs.bytes();
+    const int64_t count = std::ssize(bytes) / int64_t{sizeof(int32_t)};
+    if (!inputs_.defined() || inputs_.size(0) < count) {
+      constexpr int64_t smallest = 1 << 20;
+      graphs_.clear();  // they read the buffer that is about to go
+      inputs_ = allocate({std::max(smallest, 2 * count)}, at::kInt);
+    }
+    cuda::upload(at::from_blob(const_cast<std::byte*>(bytes.data()), {count}, at::kInt),
+                 first_rows(inputs_, count));
+    batch.inputs.device_copy = numbers_of<std::byte>(inputs_);
+    if (batch.phase == Phase::prefill) return pass();
+    graphs_.run(batch.inputs.shape(), pass);
+  }
+
+  void forget_recordings() override { graphs_.clear(); }
+
+  Tensor tensor_of(const InputList<int32_t>& list) const override {
+    return inputs_.narrow(0, list.offset / int64_t{sizeof(int32_t)}, list.size);
+  }
+
+  void look_up(const Weight& matrix, const InputList<int32_t>& rows, const Tensor& into) const override {
+    queue(
+        LookUp<Operand>{numbers_of<Operand>(matrix.values), rows.on_device(), into.size(1), numbers_of(into)},
+        rows.size);
+  }
+
+  void linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const override {
+    if (x.size(0) < fewest_rows) {
+      const Tensor padded = at::empty({fewest_rows, into.size(1)}, into.options());
+      linear(at::constant_pad_nd(x, {0, 0, 0, fewest_rows - x.size(0)}), projection, padded);
+      into.copy_(first_rows(padded, x.size(0)));
+      return;
+    }
+    Tensor output = into;
+    if (x.scalar_type() == into.scalar_type()) {
+      at::mm_out(output, x, projection.weight.values.t());
+    } else {
+      at::mm_out(output, x, projection.weight.values.t(), at::kFloat);
+    }
+    if (projection.bias.values.defined()) output.add_(projection.bias.values);
+  }
+
+  Tensor add_and_norm(const Tensor& stream, const Tensor& branch,
+                      const Weights::Affine* norm) const override {
+    Tensor output = at::empty(stream.sizes(), operands());
+    queue(AddAndNorm<Operand>{.stream = numbers_of(stream),
+                              .branch = numbers_of(branch),
+                              .norm = norm == nullptr ? NormOptions() : options_of(*norm),
+                              .width = stream.size(1),
+                              .output = numbers_of<Operand>(output)},
+          stream.size(0));
+    return output;
+  }
+
+  void norm_in_place(const Tensor& x, const Weights::Affine& norm) const override {
+    queue(
+        AddAndNorm<float>{
+            .stream = numbers_of(x), .norm = options_of(norm), .width = x.size(1), .output = numbers_of(x)},
+        x.size(0));
+  }
+
+  Tensor activate(const Tensor& wide) const override {
+    const int64_t width = shard().mlp.size;
+    const int64_t stretches = (width + Gate<Operand>::stretch - 1) / Gate<Operand>::stretch;
+    Tensor output = at::empty({wide.size(0), width}, operands());
+    queue(Gate<Operand>{.wide = numbers_of<Operand>(wide),
+                        .function = gate_function_of(architecture().activation),
+                        .is_gated = architecture().gated_mlp,
+                        .width = width,
+                        .stretches = stretches,
+                        .output = numbers_of<Operand>(output)},
+          wide.size(0) * stretches);
+    return output;
+  }
+
+  Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const override {
+    Tensor sums = at::empty({qkv.size(0), 2}, floats());
+    queue(SquareSums{numbers_of(qkv), head_shape(), query_factor, key_factor, numbers_of(sums)},
+          sums.numel());
+    return sums;
+  }
+
+  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window) const override {
+    VisibleKeys visible(std::span(batch.sequences).first(sequences), window);
+    auto plan = std::make_unique<CudaPlan>();
+    plan->window = window;
+    plan->offsets = batch.inputs.add(visible.offsets);
+    if (uses_flash_) {
+      plan->flash.emplace(batch, sequences, visible, group());
+      if (plan->flash->fits()) return plan;
+      plan->flash.reset();
+    }
+    visible.ranges.resize(padded_size(batch, std::ssize(visible.ranges)));
+    plan->ranges = batch.inputs.add(visible.ranges);
+    return plan;
+  }
+
+  Tensor attend(const AttentionInputs& inputs) const override {
+    const auto& plan = static_cast<const CudaPlan&>(inputs.plan);
+    const int64_t rows = inputs.qkv.size(0);
+    const Tensor queries = rope_and_store(inputs, plan);
+    Tensor output = at::empty({rows, shard().heads.size * architecture().head_dim}, operands());
+    if (!plan.flash) {
+      queue(Attend<Operand>{.queries = numbers_of<Operand>(queries),
+                            .keys = numbers_of<Operand>(inputs.pool.keys),
+                            .values = numbers_of<Operand>(inputs.pool.values),
+                            .pool_slots = inputs.pool.keys.size(1),
+                            .range_offsets = plan.offsets.on_device(),
+                            .ranges = plan.ranges.on_device(),
+                            .shape = head_shape(),
+                            .scale = static_cast<float>(architecture().attention_scale),
+                            .cap = static_cast<float>(architecture().score_cap.value_or(0)),
+                            .output = numbers_of<Operand>(output)},
+            rows * shard().heads.size);
+      return output;
+    }
+    const FlashResult whole =
+        flash_attention(queries, inputs.pool, plan.flash->whole, /*is_causal=*/false, 0);
+    const FlashResult causal =
+        flash_attention(queries, inputs.pool, plan.flash->causal, /*is_causal=*/true, plan.window);
+    queue(MergeAttention{.whole = whole.for_kernel(plan.flash->whole),
+                         .causal = causal.for_kernel(plan.flash->causal),
+                         .place_offsets = plan.offsets.on_device(),
+                         .places = plan.flash->places.on_device(),
+                         .shape = head_shape(),
+                         .output = numbers_of<Bfloat16>(output)},
+          rows * shard().heads.size);
+    return output;
+  }
+
+  void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const override {
+    queue(EditRows{numbers_of(x), edits.on_device(), numbers_of(vectors), x.size(1)}, edits.size);
+  }
+
+  void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const override {
+    queue(CopyRows{numbers_of(from), copies.on_device(), from.size(1), numbers_of(to)}, copies.size);
+  }
+
+  Tensor sampling_weights(const Tensor& logits, const Sampling& sampling) const override {
+    Tensor weights = logits.div_(sampling.temperature).softmax(1);
+    if (sampling.top_k > 0 || sampling.top_p < 1) {
+      queue(KeepLikeliest{numbers_of(weights), weights.size(1), sampling.top_k,
+                          static_cast<float>(sampling.top_p)},
+            weights.size(0));
+    }
+    return weights;
+  }
+
+ private:
+  // With fewer rows, cuBLAS may take a matrix-vector kernel, which sums in another order.
+  static constexpr int64_t fewest_rows = 16;
+
+  struct FlashResult {
+    Tensor outputs;
+    Tensor log_sum_exp;
+
+    PartialAttention for_kernel(const FlashPlan::Call& call) const {
+      return {numbers_of<Bfloat16>(outputs), numbers_of(log_sum_exp), call.first_place, call.places};
+    }
+  };
+
+  void queue(const AnyKernel& kernel, int64_t tasks) const {
+    if (tasks > 0) launch(kernel, tasks, stream());
+  }
+
+  int32_t group() const { return static_cast<int32_t>(shard().heads.size / shard().kv_heads.size); }
+
+  HeadShape head_shape() const {
+    return {.heads = static_cast<int>(shard().heads.size),
+            .kv_heads = static_cast<int>(shard().kv_heads.size),
+            .head_dim = architecture().head_dim,
+            .clip = static_cast<float>(
+                architecture().qkv_clip.value_or(std::numeric_limits<double>::infinity()))};
+  }
+
+  NormOptions options_of(const Weights::Affine& norm) const {
+    return {.is_on = true,
+            .subtracts_mean = !has_rms_norm(),
+            .weight = numbers_of(norm.weight.values),
+            .bias = numbers_of(norm.bias.values),
+            .weight_offset = norm_weight_offset(),
+            .epsilon = static_cast<float>(architecture().norm_epsilon)};
+  }
+
+  // Returns the queries, as the plan's attention wants them.
+  Tensor rope_and_store(const AttentionInputs& inputs, const CudaPlan& plan) const {
+    const int64_t rows = inputs.qkv.size(0);
+    const int64_t places = plan.flash ? plan.flash->whole.places + plan.flash->causal.places : rows * group();
+    Tensor queries = at::empty({places, shard().kv_heads.size, architecture().head_dim}, operands());
+    queue(RopeAndStore<Operand>{.qkv = numbers_of(inputs.qkv),
+                                .shape = head_shape(),
+                                .query_weight = numbers_of(inputs.weights.query_norm.weight.values),
+                                .key_weight = numbers_of(inputs.weights.key_norm.weight.values),
+                                .mean_squares = numbers_of(inputs.mean_squares),
+                                .weight_offset = norm_weight_offset(),
+                                .epsilon = static_cast<float>(architecture().norm_epsilon),
+                                .cos = numbers_of(inputs.rotation.cos),
+                                .sin = numbers_of(inputs.rotation.sin),
+                                .slots = inputs.slots.on_device(),
+                                .pool_slots = inputs.pool.keys.size(1),
+                                .keys = numbers_of<Operand>(inputs.pool.keys),
+                                .values = numbers_of<Operand>(inputs.pool.values),
+                                .place_offsets = plan.offsets.on_device(),
+                                .places = plan.flash ? plan.flash->places.on_device() : nullptr,
+                                .queries = numbers_of<Operand>(queries)},
+          rows * (shard().heads.size + 2 * shard().kv_heads.size));
+    return queries;
+  }
+
+  // With a count for each tile, a tile's keys can be any span of the pool, so no block table is needed.
+  FlashResult flash_attention(const Tensor& queries, const LayerKv& pool, const FlashPlan::Call& call,
+                              bool is_causal, int window) const {
+    if (call.places == 0) return {};
+    const int64_t keys_before = window - 1;  // to the operator, -1 is no limit
+    const auto result = at::_flash_attention_forward(
+        queries.narrow(0, call.first_place, call.places), pool.keys.transpose(0, 1),
+        pool.values.transpose(0, 1), tensor_of(call.query_starts), tensor_of(call.key_starts),
+        /*max_q=*/std::max(FlashPlan::tile_queries, group()), /*max_k=*/pool.keys.size(1), /*dropout_p=*/0,
+        is_causal,
+        /*return_debug_mask=*/false, architecture().attention_scale, keys_before, /*window_size_right=*/-1,
+        tensor_of(call.key_counts));
+    return {std::get<0>(result), std::get<1>(result)};
+  }
+
+  bool uses_flash_ =
+      std::is_same_v<Operand, Bfloat16> && !architecture().score_cap && architecture().head_dim % 8 == 0;
+  Tensor inputs_;  // the lists of the pass at work; it stays in place, so graphs can read it
+  GraphCache graphs_;
+};
+
+}  // namespace
+
+}  // namespace patchsweep::cuda
+
+std::unique_ptr<patchsweep::Backend> patchsweep::make_cuda_backend(BackendSetting setting) {
+  if (setting.operand_type == at::kFloat)
+    return std::make_unique<cuda::CudaBackend<float>>(std::move(setting));
+  return std::make_unique<cuda::CudaBackend<cuda::Bfloat16>>(std::move(setting));
+}

@@ -1,0 +1,64 @@
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "src/model/backends/cuda/kernels.h"
+
+namespace patchsweep::cuda {
+
+namespace {
+
+// Each pair of lanes adds the same two numbers, so all lanes end with the same bits.
+__device__ __forceinline__ float sum_over_warp(float number) {
+#pragma unroll
+  for (int distance = warp_size / 2; distance > 0; distance /= 2)
+    number += __shfl_xor_sync(0xFFFFFFFFU, number, distance);
+  return number;
+}
+
+// A warp, or a whole block.
+template <int Size>
+struct Team {
+  static constexpr int size = Size;
+  int lane;
+
+  __device__ __forceinline__ float sum(float number) const {
+    number = sum_over_warp(number);
+    if constexpr (Size > warp_size) {
+      __shared__ float of_warps[Size / warp_size];
+      __syncthreads();  // every thread has read the sum before this one
+      if (lane % warp_size == 0) of_warps[lane / warp_size] = number;
+      __syncthreads();
+      number = 0;
+      for (const float part : of_warps) number += part;
+    }
+    return number;
+  }
+};
+
+template <class Kernel>
+__global__ void __launch_bounds__(block_size) run_tasks(const Kernel kernel, int64_t tasks) {
+  constexpr int size = Kernel::team_size;
+  const int64_t task = (static_cast<int64_t>(blockIdx.x) * block_size + threadIdx.x) / size;
+  // A team leaves together or not at all.
+  if (task < tasks) kernel(task, Team<size>{static_cast<int>(threadIdx.x % size)});
+}
+
+template <class Kernel>
+void launch_one(const Kernel& kernel, int64_t tasks, cudaStream_t stream) {
+  const auto blocks = static_cast<unsigned>((tasks * Kernel::team_size + block_size - 1) / block_size);
+  run_tasks<<<blocks, block_size, 0, stream>>>(kernel, tasks);
+}
+
+}  // namespace
+
+void launch(const AnyKernel& kernel, int64_t tasks, void* stream) {
+  // A query of an unfinished stream, for one, leaves a code behind that is no failure of ours.
+  static_cast<void>(cudaGetLastError());
+  std::visit([&](const auto& own) { launch_one(own, tasks, static_cast<cudaStream_t>(stream)); }, kernel);
+  if (const cudaError_t code = cudaGetLastError(); code != cudaSuccess)
+    throw std::runtime_error(std::string("a CUDA kernel could not be launched: ") + cudaGetErrorString(code));
+}
+
+}  // namespace patchsweep::cuda

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+// What our CUDA kernels are written with. nvcc compiles their bodies for the GPU. Any other compiler compiles
+// the same bodies for the CPU, where the tests run them.
+//
+// A kernel is a struct of its arguments. Its call operator does one task, such as one row, with a team of
+// threads:
+//
+//   team.lane            this thread's place in the team
+//   Team::size           how many there are: a warp or a block on a GPU, and any number on a CPU
+//   team.sum(number)     the sum of every thread's number, in a fixed order; all threads call it together
+
+#ifdef __CUDACC__
+#define PATCHSWEEP_ON_DEVICE __device__ __forceinline__
+#define PATCHSWEEP_UNROLL _Pragma("unroll")
+#else
+#define PATCHSWEEP_ON_DEVICE inline
+#define PATCHSWEEP_UNROLL
+#endif
+
+namespace patchsweep::cuda {
+
+inline constexpr int warp_size = 32;
+inline constexpr int block_size = 256;
+
+// The upper half of a float32.
+struct Bfloat16 {
+  uint16_t bits;
+};
+
+PATCHSWEEP_ON_DEVICE float float_with_bits(uint32_t bits) {
+  float number = 0;
+  memcpy(&number, &bits, sizeof number);
+  return number;
+}
+
+PATCHSWEEP_ON_DEVICE float widen(float number) { return number; }
+PATCHSWEEP_ON_DEVICE float widen(Bfloat16 number) { return float_with_bits(uint32_t{number.bits} << 16U); }
+
+PATCHSWEEP_ON_DEVICE void store(float number, float& into) { into = number; }
+
+// Rounds to the nearest, and a tie to the even one. A NaN stays one.
+PATCHSWEEP_ON_DEVICE void store(float number, Bfloat16& into) {
+  uint32_t bits = 0;
+  memcpy(&bits, &number, sizeof bits);
+  const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
+  into.bits = is_nan ? 0x7FC0U : static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+}
+
+}  // namespace patchsweep::cuda

@@ -1,0 +1,356 @@
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <c10/util/SmallVector.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "src/model/backends/reference/reference_backend.h"
+#include "src/model/backends/simd/parallel.h"
+#include "src/model/backends/simd/simd.h"
+
+namespace patchsweep {
+
+namespace {
+
+using simd::in_parallel;
+using simd::parts_of;
+using simd::rows_at_once;
+
+float* numbers_of(const Tensor& x) { return x.defined() ? x.data_ptr<float>() : nullptr; }
+
+// The rows of a float32 matrix, without a call into libtorch for each.
+class Rows {
+ public:
+  explicit Rows(const Tensor& x) : first_(numbers_of(x)), stride_(x.defined() ? x.stride(0) : 0) {}
+
+  float* operator[](int64_t row) const { return first_ + row * stride_; }
+
+ private:
+  float* first_;
+  int64_t stride_;
+};
+
+simd::Panels panels_of(const Tensor& packed) {
+  return {packed.const_data_ptr(), packed.size(1), packed.scalar_type() == at::kBFloat16};
+}
+
+struct SimdPlan final : AttentionPlan {
+  SimdPlan(const Batch& batch, int64_t sequences, int window)
+      : visible(std::span(batch.sequences).first(sequences), window), phase(batch.phase) {}
+
+  VisibleKeys visible;
+  Phase phase;
+};
+
+// Hand-written float32 kernels for a CPU. Matrices stay in the type that they were loaded in.
+class SimdBackend final : public ReferenceBackend {
+ public:
+  using ReferenceBackend::ReferenceBackend;
+
+  // Every decode step reads all the weights, which with small pages would miss the address cache.
+  Tensor allocate(at::IntArrayRef shape, at::ScalarType type) const override {
+    constexpr uintptr_t page = 4096;
+    Tensor memory = at::empty(shape, type);
+    const uintptr_t skipped = -reinterpret_cast<uintptr_t>(memory.data_ptr()) % page;
+    if (memory.nbytes() > skipped)
+      ::madvise(static_cast<char*>(memory.data_ptr()) + skipped, memory.nbytes() - skipped, MADV_HUGEPAGE);
+    return memory;
+  }
+
+  Tensor pack(const Tensor& matrix) const override {
+    const int64_t outputs = matrix.size(0);
+    const int64_t inputs = matrix.size(1);
+    Tensor packed = allocate({parts_of(outputs, width_), inputs, width_}, matrix.scalar_type());
+    const int64_t panel_bytes = width_ * inputs * matrix.element_size();
+    const auto* const from = static_cast<const char*>(matrix.const_data_ptr());
+    auto* const to = static_cast<char*>(packed.data_ptr());
+    const bool is_bfloat16 = matrix.scalar_type() == at::kBFloat16;
+    in_parallel(packed.size(0), 8, [&](int64_t panel) {
+      const int64_t count = std::min(width_, outputs - panel * width_);
+      simd::pack_panel(from + panel * panel_bytes, count, inputs, is_bfloat16, to + panel * panel_bytes);
+    });
+    return packed;
+  }
+
+  void look_up(const Weight& matrix, const InputList<int32_t>& rows, const Tensor& into) const override {
+    const simd::Panels panels = panels_of(matrix.values);
+    const Rows outputs(into);
+    in_parallel(rows.size, 8, [&](int64_t i) {
+      const int32_t row = rows.on_host()[i];
+      if (row == no_row) {
+        std::fill_n(outputs[i], panels.inputs, 0.0F);
+      } else {
+        simd::unpack_row(panels, row, outputs[i]);
+      }
+    });
+  }
+
+  void linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const override {
+    constexpr int64_t tile_rows = 12;
+    constexpr int64_t most_rows = 12 * tile_rows;
+    const simd::Panels panels = panels_of(projection.weight.values);
+    const int64_t rows = x.size(0);
+    const int64_t outputs = projection.weight.outputs;
+    const Rows from(x);
+    const Rows to(into);
+    const int64_t x_stride = x.stride(0);
+
+    // A task is a block of rows times a strip of outputs. There are several for each thread, so that none
+    // waits.
+    const int64_t block_rows = parts_of(parts_of(rows, parts_of(rows, most_rows)), tile_rows) * tile_rows;
+    const int64_t blocks = parts_of(rows, block_rows);
+    const int64_t strip = parts_of(outputs, parts_of(12 * at::get_num_threads(), blocks) * width_) * width_;
+    const int64_t strips = parts_of(outputs, strip);
+    in_parallel(blocks * strips, parts_of(1 << 17, block_rows * strip * panels.inputs), [&](int64_t task) {
+      const int64_t row = task / strips * block_rows;
+      const int64_t output = task % strips * strip;
+      simd::multiply({.x = from[row],
+                      .x_stride = x_stride,
+                      .rows = std::min(block_rows, rows - row),
+                      .panels = panels,
+                      .first_output = output,
+                      .outputs = std::min(strip, outputs - output),
+                      .y = to[row] + output,
+                      .y_stride = outputs});
+    });
+    if (projection.bias.values.defined()) into.add_(projection.bias.values);
+  }
+
+  Tensor add_and_norm(const Tensor& stream, const Tensor& branch,
+                      const Weights::Affine* norm) const override {
+    if (norm == nullptr || !has_rms_norm()) return ReferenceBackend::add_and_norm(stream, branch, norm);
+    Tensor normed = at::empty(stream.sizes(), at::kFloat);
+    rms_norm(stream, branch, *norm, normed);
+    return normed;
+  }
+
+  void norm_in_place(const Tensor& x, const Weights::Affine& norm) const override {
+    if (!has_rms_norm()) return ReferenceBackend::norm_in_place(x, norm);
+    rms_norm(x, {}, norm, x);
+  }
+
+  Tensor activate(const Tensor& wide) const override {
+    const Activation activation = architecture().activation;
+    if (activation == Activation::gelu || activation == Activation::relu)
+      return ReferenceBackend::activate(wide);
+    // (1 + tanh(u)) / 2 is sigmoid(2u).
+    constexpr float gelu_slope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+    const float linear = activation == Activation::silu ? 1 : gelu_slope;
+    const float cubic = activation == Activation::silu ? 0 : 0.044715F * gelu_slope;
+    const int64_t length = shard().mlp.size;
+    const Rows rows(wide);
+    in_parallel(wide.size(0), rows_at_once(length), [&](int64_t row) {
+      simd::sigmoid_gate(rows[row], architecture().gated_mlp ? rows[row] + length : nullptr, linear, cubic,
+                         length);
+    });
+    return wide.narrow(1, 0, length);
+  }
+
+  Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const override {
+    const int64_t query_width = shard().heads.size * architecture().head_dim;
+    const int64_t key_width = shard().kv_heads.size * architecture().head_dim;
+    Tensor sums = at::empty({qkv.size(0), 2}, at::kFloat);
+    const Rows from(qkv);
+    const Rows to(sums);
+    in_parallel(qkv.size(0), rows_at_once(query_width), [&](int64_t row) {
+      clip(from[row]);
+      to[row][0] = query_factor * simd::dot(from[row], from[row], query_width);
+      to[row][1] = key_factor * simd::dot(from[row] + query_width, from[row] + query_width, key_width);
+    });
+    return sums;
+  }
+
+  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window) const override {
+    return std::make_unique<SimdPlan>(batch, sequences, window);
+  }
+
+  Tensor attend(const AttentionInputs& inputs) const override {
+    rope_and_store(inputs);
+    const int64_t rows = inputs.qkv.size(0);
+    Tensor outputs = at::empty({rows, shard().heads.size * architecture().head_dim}, at::kFloat);
+    // A task is a panel of neighbouring queries that share a key head.
+    const int64_t queries = rows * shard().heads.size / shard().kv_heads.size;
+    const int64_t panels = parts_of(queries, width_);
+    in_parallel(shard().kv_heads.size * panels, 1, [&](int64_t task) {
+      const int64_t first = task % panels * width_;
+      attend_panel(inputs, task / panels, first, std::min(width_, queries - first), Rows(outputs));
+    });
+    return outputs;
+  }
+
+  void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const override {
+    const int64_t length = x.size(1);
+    const Rows rows(x);
+    const Rows table(vectors);
+    // Two edits of one row would race, and a batch never has them.
+    in_parallel(edits.size, rows_at_once(length), [&](int64_t index) {
+      const auto& [row, vector, keep, gain, pull] = edits.on_host()[index];
+      if (row == no_row) return;
+      float* const own = rows[row];
+      const float along = pull == 0 ? gain : gain + pull * simd::dot(own, table[vector], length);
+      for (int64_t i = 0; i < length; ++i)
+        own[i] = (keep == 0 ? 0 : keep * own[i]) + (along == 0 ? 0 : along * table[vector][i]);
+    });
+  }
+
+  void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const override {
+    const int64_t length = from.size(1);
+    const Rows sources(from);
+    const Rows targets(to);
+    in_parallel(copies.size, rows_at_once(length), [&](int64_t index) {
+      const RowCopy& copy = copies.on_host()[index];
+      if (copy.from != no_row) std::copy_n(sources[copy.from], length, targets[copy.to]);
+    });
+  }
+
+  void move_keys(const Tensor& pool, std::span<const KvMove> moves) const override {
+    const int64_t head_dim = pool.size(2);
+    const Rows heads(pool);
+    in_parallel(pool.size(0), 4, [&](int64_t head) {
+      for (const auto& [from, to] : moves) {
+        const float* const first = heads[head] + from.slot * head_dim;
+        std::copy(first, first + from.length * head_dim, heads[head] + to * head_dim);
+      }
+    });
+  }
+
+  Tensor sampling_weights(const Tensor& logits, const Sampling& sampling) const override {
+    const int64_t length = logits.size(1);
+    const Rows rows(logits);
+    in_parallel(logits.size(0), rows_at_once(length), [&](int64_t row) {
+      simd::exponentiate(rows[row], static_cast<float>(1 / sampling.temperature), length);
+    });
+    keep_likeliest(logits, sampling);
+    return logits;
+  }
+
+ private:
+  float inverse_root(float mean_square) const {
+    return 1 / std::sqrt(mean_square + static_cast<float>(architecture().norm_epsilon));
+  }
+
+  void rms_norm_row(const float* x, const float* weight, int64_t length, float* y) const {
+    const float factor = inverse_root(simd::dot(x, x, length) / static_cast<float>(length));
+    simd::scale(x, factor, weight, norm_weight_offset(), length, y);
+  }
+
+  // Adds the branch to x first, unless it is undefined.
+  void rms_norm(const Tensor& x, const Tensor& branch, const Weights::Affine& norm,
+                const Tensor& into) const {
+    const int64_t length = x.size(1);
+    const Rows rows(x);
+    const Rows added(branch);
+    const Rows outputs(into);
+    const float* const weight = numbers_of(norm.weight.values);
+    in_parallel(x.size(0), rows_at_once(length), [&](int64_t row) {
+      if (branch.defined()) simd::add(added[row], length, rows[row]);
+      rms_norm_row(rows[row], weight, length, outputs[row]);
+    });
+  }
+
+  void clip(float* qkv) const {
+    if (!architecture().qkv_clip) return;
+    const auto limit = static_cast<float>(*architecture().qkv_clip);
+    const int64_t length = (shard().heads.size + 2 * shard().kv_heads.size) * architecture().head_dim;
+    for (int64_t i = 0; i < length; ++i) qkv[i] = std::clamp(qkv[i], -limit, limit);
+  }
+
+  // `mean_square` is read only by a norm across heads.
+  void norm_heads(float* heads, int64_t count, const float* weight, const float* mean_square) const {
+    const int64_t head_dim = architecture().head_dim;
+    if (architecture().query_key_norm == QueryKeyNorm::across_heads) {
+      simd::scale(heads, inverse_root(*mean_square), weight, 0, count * head_dim, heads);
+      return;
+    }
+    for (int64_t head = 0; head < count; ++head)
+      rms_norm_row(heads + head * head_dim, weight, head_dim, heads + head * head_dim);
+  }
+
+  // The queries are left in `qkv`.
+  void rope_and_store(const AttentionInputs& inputs) const {
+    const int64_t head_dim = architecture().head_dim;
+    const int64_t heads = shard().heads.size;
+    const int64_t kv_heads = shard().kv_heads.size;
+    const Rows qkv(inputs.qkv);
+    const Rows mean_squares(inputs.mean_squares);
+    const Rows cos(inputs.rotation.cos);
+    const Rows sin(inputs.rotation.sin);
+    const Rows stored_keys(inputs.pool.keys);
+    const Rows stored_values(inputs.pool.values);
+    const float* const query_weight = numbers_of(inputs.weights.query_norm.weight.values);
+    const float* const key_weight = numbers_of(inputs.weights.key_norm.weight.values);
+    in_parallel(inputs.qkv.size(0), rows_at_once(inputs.qkv.size(1)), [&](int64_t row) {
+      float* const queries = qkv[row];
+      float* const keys = queries + heads * head_dim;
+      const float* const values = keys + kv_heads * head_dim;
+      clip(queries);
+      if (architecture().query_key_norm != QueryKeyNorm::none) {
+        const float* const squares = mean_squares[row];
+        norm_heads(queries, heads, query_weight, squares);
+        norm_heads(keys, kv_heads, key_weight, squares == nullptr ? nullptr : squares + 1);
+      }
+      if (architecture().rope) simd::rotate(queries, heads + kv_heads, head_dim / 2, cos[row], sin[row]);
+      const int64_t place = inputs.slots.on_host()[row] * head_dim;
+      for (int64_t head = 0; head < kv_heads; ++head) {
+        std::copy_n(keys + head * head_dim, head_dim, stored_keys[head] + place);
+        std::copy_n(values + head * head_dim, head_dim, stored_values[head] + place);
+      }
+    });
+  }
+
+  // Queries are counted row by row, and within a row over the heads that share `kv_head`. Each KV segment
+  // that any of them sees is read once for all of them.
+  void attend_panel(const AttentionInputs& inputs, int64_t kv_head, int64_t first, int64_t count,
+                    const Rows& outputs) const {
+    const auto& plan = static_cast<const SimdPlan&>(inputs.plan);
+    const int64_t head_dim = architecture().head_dim;
+    const int64_t group = shard().heads.size / shard().kv_heads.size;
+    const Rows qkv(inputs.qkv);
+    struct Use {
+      KeyRange range;
+      int64_t query;
+    };
+    c10::SmallVector<Use, 128> uses;
+    c10::SmallVector<simd::Query, 32> queries;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t row = (first + i) / group;
+      const int64_t column = (kv_head * group + (first + i) % group) * head_dim;
+      queries.push_back({qkv[row] + column, outputs[row] + column});
+      for (const KeyRange& range : plan.visible.of(row)) uses.push_back({range, i});
+    }
+    // Every query takes its segments in the text's order, whatever its neighbours are.
+    std::ranges::sort(uses, {}, [](const Use& use) {
+      return std::pair(use.range.segment_position, use.range.segment_slot);
+    });
+
+    c10::SmallVector<simd::Segment, 32> segments;
+    for (size_t i = 0; i < uses.size(); ++i) {
+      const KeyRange& range = uses[i].range;
+      if (i == 0 || range.segment_slot != uses[i - 1].range.segment_slot) {
+        segments.push_back({.keys = Rows(inputs.pool.keys)[kv_head] + range.segment_slot * head_dim,
+                            .values = Rows(inputs.pool.values)[kv_head] + range.segment_slot * head_dim});
+      }
+      segments.back().begins[uses[i].query] = range.begin - range.segment_slot;
+      segments.back().ends[uses[i].query] = range.end - range.segment_slot;
+    }
+    simd::attend(queries, segments,
+                 {.head_dim = head_dim,
+                  .scale = static_cast<float>(architecture().attention_scale),
+                  .cap = static_cast<float>(architecture().score_cap.value_or(0)),
+                  .ignores_neighbours = plan.phase == Phase::prefill});
+  }
+
+  int64_t width_ = simd::panel_width();
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_simd_backend(BackendSetting setting) {
+  return std::make_unique<SimdBackend>(std::move(setting));
+}
+
+}  // namespace patchsweep

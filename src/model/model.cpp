@@ -1,0 +1,227 @@
+#include "src/model/model.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
+#include <c10/core/InferenceMode.h>
+
+#include "src/model/backends/cuda/runtime.h"
+#include "src/model/sampler.h"
+#include "src/model/transformer.h"
+
+namespace patchsweep {
+
+namespace {
+
+at::Device device_of(std::optional<int> gpu) {
+  return gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*gpu)) : at::Device(at::kCPU);
+}
+
+std::unique_ptr<Backend> make_backend(const Architecture& architecture, const ModelOptions& options,
+                                      const Collective& group) {
+  const bool rounds_operands = options.gpu || options.rounds_like_gpu;
+  BackendSetting setting{.architecture = architecture,
+                         .shard = shard_of(architecture, group.rank(), group.size()),
+                         .device = device_of(options.gpu),
+                         .operand_type = rounds_operands ? scalar_type_of(options.dtype) : at::kFloat};
+  if (options.gpu) cuda::use_gpu(*options.gpu);
+  if (options.uses_reference) return make_reference_backend(std::move(setting));
+  return options.gpu ? make_cuda_backend(std::move(setting)) : make_simd_backend(std::move(setting));
+}
+
+bool is_out_of_memory(const c10::Error& error) {
+  const std::string_view message = error.what_without_backtrace();
+  const auto says = [&](const char* words) { return message.find(words) != std::string_view::npos; };
+  // Only the CUDA allocator has an exception of its own.
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || says("can't allocate memory") ||
+         says("out of memory") || says("CUBLAS_STATUS_ALLOC_FAILED");
+}
+
+void throw_if_broken(bool is_gpu) {
+  if (!is_gpu) return;
+  if (const auto fault = cuda::lasting_fault()) throw DeviceFault("its GPU has failed ({})", *fault);
+}
+
+void translate_errors(bool is_gpu, const std::function<void()>& body) {
+  const c10::InferenceMode no_gradients;
+  try {
+    body();
+  } catch (const c10::Error& error) {
+    throw_if_broken(is_gpu);
+    if (is_out_of_memory(error)) throw OutOfMemory("the device ran out of memory");
+    throw Error("libtorch failed: {}", error.what_without_backtrace());
+  } catch (const std::runtime_error&) {
+    throw_if_broken(is_gpu);
+    throw;
+  }
+}
+
+// Entries that name at most so many states, and for each entry its state's row among them.
+template <class Entry>
+struct LogitBlock {
+  std::span<const Entry> entries;
+  std::vector<int64_t> states;
+  std::vector<int64_t> rows;
+};
+
+template <class Entry>
+std::vector<LogitBlock<Entry>> cut_into_blocks(std::span<const Entry> entries, int64_t most_states) {
+  std::vector<LogitBlock<Entry>> blocks;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const bool is_new_state = i == 0 || entries[i].state != entries[i - 1].state;
+    if (i == 0 || (is_new_state && std::ssize(blocks.back().states) == most_states)) blocks.emplace_back();
+    LogitBlock<Entry>& block = blocks.back();
+    if (is_new_state) block.states.push_back(entries[i].state);
+    block.rows.push_back(std::ssize(block.states) - 1);
+    block.entries = entries.subspan(i + 1 - block.rows.size(), block.rows.size());
+  }
+  return blocks;
+}
+
+}  // namespace
+
+struct Model::State {
+  State(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
+        Collective& ranks)
+      : group(ranks),
+        backend(make_backend(architecture, options, ranks)),
+        transformer(*backend, store, options.dtype, ranks) {}
+
+  Tensor upload_ids(const std::vector<VectorId>& ids) const {
+    return backend->upload(std::vector<int64_t>(ids.begin(), ids.end()));
+  }
+
+  Tensor logits_of(const std::vector<int64_t>& states) const {
+    return transformer.logits(vectors.index_select(0, backend->upload(states)));
+  }
+
+  // This is the only place that waits for the device. A copy would wait for a lost rank for ever, so the
+  // group waits first.
+  std::vector<float> download(const Tensor& floats) const {
+    group.wait(backend->stream());
+    const Tensor on_host = floats.cpu();
+    return {on_host.const_data_ptr<float>(), on_host.const_data_ptr<float>() + on_host.numel()};
+  }
+
+  void return_freed_memory() const {
+    if (!backend->device().is_cpu()) cuda::release_cached_memory();
+  }
+
+  Collective& group;
+  std::unique_ptr<Backend> backend;
+  Transformer transformer;
+  Tensor pool;     // [layers, 2, kv_heads, slots, head_dim]
+  Tensor vectors;  // [count, hidden]
+  int64_t work_done = 0;
+};
+
+Model::Model(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
+             Collective& group) {
+  translate_errors(options.gpu.has_value(), [&] {
+    // The allocator may still hold the blocks of an earlier model, which would not suit this one.
+    if (options.gpu) cuda::release_cached_memory();
+    state_ = std::make_unique<State>(architecture, store, options, group);
+  });
+}
+
+Model::~Model() = default;
+
+void Model::guarded(const std::function<void()>& body) {
+  translate_errors(!state_->backend->device().is_cpu(), body);
+}
+
+const Architecture& Model::architecture() const { return state_->backend->architecture(); }
+
+int64_t Model::work_done() const { return state_->work_done; }
+
+void Model::reserve_slots(int64_t count) {
+  Backend& backend = *state_->backend;
+  if (state_->pool.defined() && state_->pool.size(3) >= count) return;
+  backend.forget_recordings();
+  // Two pools would not fit side by side.
+  state_->pool.reset();
+  state_->return_freed_memory();
+  state_->pool = backend.allocate(
+      {architecture().layers, 2, backend.shard().kv_heads.size, count, architecture().head_dim},
+      backend.operands().dtype().toScalarType());
+}
+
+void Model::reserve_vectors(int64_t count) {
+  const Tensor before = state_->vectors;
+  if (before.defined() && before.size(0) >= count) return;
+  state_->backend->forget_recordings();
+  state_->vectors = state_->backend->allocate({count, architecture().hidden}, at::kFloat);
+  if (before.defined()) first_rows(state_->vectors, before.size(0)).copy_(before);
+}
+
+void Model::release_memory() {
+  state_->backend->forget_recordings();
+  state_->pool.reset();
+  state_->vectors.reset();
+}
+
+void Model::move_keys(std::span<const KvMove> moves) {
+  if (!moves.empty()) state_->backend->move_keys(state_->pool.flatten(0, 2), moves);
+}
+
+void Model::write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) {
+  if (vectors.empty()) return;
+  const Tensor rows = state_->backend->upload(numbers).view({-1, architecture().hidden});
+  state_->vectors.index_copy_(0, state_->upload_ids(vectors), rows);
+}
+
+std::vector<float> Model::read_vectors(const std::vector<VectorId>& vectors) {
+  if (vectors.empty()) return {};
+  return state_->download(state_->vectors.index_select(0, state_->upload_ids(vectors)));
+}
+
+void Model::forward(std::vector<Sequence> sequences, Phase phase) {
+  const int64_t padded_rows =
+      phase == Phase::decode ? state_->backend->padded_rows(std::ssize(sequences)) : 0;
+  Batch batch(std::move(sequences), 2 * architecture().layers, phase, padded_rows);
+  for (const Batch::Stage& stage : batch.stages) state_->work_done += stage.computed_rows;
+  state_->transformer.forward(batch, state_->pool, state_->vectors);
+}
+
+std::vector<float> Model::log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) {
+  if (wanted.empty()) return {};
+  std::vector<Tensor> parts;
+  for (const auto& [entries, states, rows] : cut_into_blocks(wanted, rows_at_once)) {
+    std::vector<int64_t> places(entries.size());
+    for (size_t i = 0; i < entries.size(); ++i)
+      places[i] = rows[i] * architecture().vocabulary + entries[i].token;
+    parts.push_back(state_->logits_of(states).log_softmax(1).take(state_->backend->upload(places)));
+  }
+  return state_->download(at::cat(parts));
+}
+
+std::vector<TokenId> Model::sample(std::span<const Draw> draws, const Sampling& sampling,
+                                   int64_t rows_at_once) {
+  std::vector<Tensor> parts;
+  for (const auto& [entries, states, rows] : cut_into_blocks(draws, rows_at_once)) {
+    std::vector<double> uniforms(entries.size());
+    std::ranges::transform(entries, uniforms.begin(), &Draw::uniform);
+    parts.push_back(sample_tokens(*state_->backend, state_->logits_of(states), rows, uniforms, sampling));
+  }
+  // Ranks whose floats differ in the last bit must still go on alike, so all take the first rank's tokens. A
+  // float holds an id exactly, since a vocabulary has at most 2^24.
+  const Tensor tokens = at::cat(parts).to(at::kFloat);
+  if (state_->group.rank() != 0) tokens.zero_();
+  state_->transformer.sum_over_group(tokens);
+  const std::vector<float> agreed = state_->download(tokens);
+  return {agreed.begin(), agreed.end()};
+}
+
+bool holds_on_any_rank(bool own, std::optional<int> gpu, Collective& group) {
+  if (group.size() == 1) return own;
+  bool holds = false;
+  translate_errors(gpu.has_value(), [&] {
+    const Tensor count = at::full({1}, own ? 1 : 0, at::TensorOptions(at::kFloat).device(device_of(gpu)));
+    DeviceStream stream = gpu ? cuda::current_stream() : nullptr;
+    group.sum(count.mutable_data_ptr<float>(), 1, stream);
+    group.wait(stream);
+    holds = count.item<float>() > 0;
+  });
+  return holds;
+}
+
+}  // namespace patchsweep

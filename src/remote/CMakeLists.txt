@@ -1,0 +1,1 @@
+add_part(remote USES io HIDES cpr::cpr CURL::libcurl OpenSSL::Crypto)

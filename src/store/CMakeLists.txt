@@ -1,0 +1,1 @@
+add_part(store USES io HIDES HighFive::HighFive hdf5::hdf5_hl)

@@ -1,0 +1,1 @@
+add_part(study USES measure HIDES data tomlplusplus::tomlplusplus)

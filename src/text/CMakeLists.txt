@@ -1,0 +1,1 @@
+add_part(text USES io HIDES PkgConfig::utf8proc)

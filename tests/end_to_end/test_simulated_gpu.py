@@ -1,0 +1,203 @@
+"""What the simulated CUDA device can show: counts, peak memory and faults. None of it is a time."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.harness import (
+    MPIRUN,
+    READY_STUDIES,
+    STUDY_FOLDER,
+    Sweep,
+    call,
+    command,
+    errors_in,
+    export,
+    run,
+    write_study,
+)
+from tests.reference.published_models import GEMMA, LLAMA, OLMO, OLMO2
+
+pytestmark = pytest.mark.usefixtures("simulated")
+
+LAYERS = HEADS = 32  # of Llama-3.1-8B
+SOURCE = {"prompt": "The patient is Male.", "token": "Male"}
+GIB = 2**30
+
+
+def costs(study, model, *overrides, tp=1, units="all"):
+    return json.loads(call("simulated-costs", study, model, tp, units, *overrides).stdout)
+
+
+def long_note(number, sentences=150):
+    return (
+        f"Case {number}. The patient has anxiety. "
+        + "The pulse was steady all through the night. " * sentences
+    )
+
+
+def tokens_in(text, model):
+    return len(json.loads(call("patchsweep", "tokens", "--model", model, "--json", text).stdout)["ids"])
+
+
+@pytest.mark.parametrize(
+    ("notes", "samples", "tp"), [(1, 500, 1), (100, 1, 1), (30, 8, 1), (30, 8, 2)], ids=str
+)
+def test_a_decode_step_at_8b(notes, samples, tp, published, tmp_path):
+    """Two runs differ by ten steps, which are all that the difference of their counts holds."""
+    texts = [long_note(number, 100 + number) for number in range(notes)]
+    lasting = {
+        "source": SOURCE,
+        "site": "resid",
+        "operation": "add",
+        "tokens": [-1],
+        "through_generation": True,
+    }
+    job = {
+        "kind": "generate",
+        "prompt": "{note}",
+        "chat": False,
+        "vars": {"note": texts},
+        "samples": samples,
+        "top_p": 0.9,
+    }
+    jobs = {
+        "plain": job,
+        "edited": {
+            **job,
+            "samples": max(1, samples // 2),
+            "patch": {**lasting, "layers": [list(range(LAYERS))]},
+        },
+    }
+    study = write_study(tmp_path / "study.toml", published / LLAMA, jobs, "auto")
+    shorter, longer = (
+        costs(study, published / LLAMA, *(f"jobs.{name}.max_tokens={count}" for name in jobs), tp=tp)["jobs"]
+        for count in [10, 20]
+    )
+    for name in jobs:
+        step = {key: (longer[name][key] - shorter[name][key]) / 10 for key in shorter[name]}
+        assert step["replays"] == 1
+        assert step["launches"] <= 16 * LAYERS  # with the head and the sampler
+        assert step["blocking_copies"] <= 2
+
+    # Each sample's query meets its prompt's keys and, on average over these steps, 14.5 of its own.
+    keys = sum(samples * (tokens_in(text, published / LLAMA) + 14.5) for text in texts)
+    needed = keys * LAYERS * HEADS / tp
+    assert (
+        0.99 * needed
+        <= (longer["plain"]["attention_pairs"] - shorter["plain"]["attention_pairs"]) / 10
+        <= 1.2 * needed
+    )
+
+
+def test_graphs_outlive_a_unit_and_weights_load_in_large_copies(published, tmp_path):
+    job = {"kind": "generate", "prompt": "A case.", "samples": 15_360, "max_tokens": 10}
+    found = costs(
+        write_study(tmp_path / "study.toml", published / LLAMA, {"job": job}, "auto"), published / LLAMA
+    )
+    assert found["jobs"]["job"]["units"] == 10
+    assert 0 < found["jobs"]["job"]["captures"] < 10
+    # A layer has nine tensors, of which three take two copies.
+    assert found["loading"]["blocking_copies"] < 14 * LAYERS
+
+
+def planned(study, model, *overrides):
+    """The --tp that `plan` advises for GPUs of 80 GiB, and its bytes for a rank."""
+    options = [word for override in overrides for word in ["--set", override]]
+    plan = call("patchsweep", "plan", study, "--model", model, "--gpu-gib", 80, *options).stdout
+    [tp] = re.findall(r"Use --tp (\d+),", plan)
+    [gib] = re.findall(rf"--tp {tp} +([\d.]+) GiB", plan)
+    return int(tp), float(gib) * GIB
+
+
+def check_peak(study, model, *overrides):
+    tp, expected = planned(study, model, *overrides)
+    peak = costs(study, model, *overrides, tp=tp, units="largest")["peak_bytes"]
+    print(f"{study.stem} on {model.name} at --tp {tp}: {peak / GIB:.1f} GiB, planned {expected / GIB:.1f}")
+    assert peak <= 80 * GIB
+    assert peak == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.parametrize("model", [OLMO, LLAMA, GEMMA, OLMO2])
+@pytest.mark.parametrize("name", READY_STUDIES)
+def test_a_ready_study_peaks_as_planned(name, model, published):
+    judge = [f"shared.judge={published / LLAMA}"] if name in ["text-quality", "mitigation"] else []
+    check_peak(STUDY_FOLDER / f"{name}.toml", published / model, *judge)
+
+
+@pytest.fixture(scope="module")
+def long_notes(tmp_path_factory):
+    """An override that gives the depression study notes of about 1,400 tokens."""
+    file = tmp_path_factory.mktemp("notes") / "notes.jsonl"
+    notes = [
+        {"note_id": number, "patient": number, "sex": "female", "note": long_note(number)}
+        for number in range(60)
+    ]
+    file.write_text("".join(json.dumps(note) + "\n" for note in notes))
+    return f"shared.notes.path={file}"
+
+
+@pytest.mark.parametrize("model", [OLMO, LLAMA, GEMMA, OLMO2])
+def test_so_does_the_depression_study_on_long_notes(model, published, long_notes):
+    check_peak(STUDY_FOLDER / "depression-risk.toml", published / model, long_notes)
+
+
+def test_the_depression_study_reads_each_note_once(published, long_notes):
+    study, model = STUDY_FOLDER / "depression-risk.toml", published / OLMO
+    plan = call("patchsweep", "plan", study, "--model", model, "--set", long_notes).stdout
+    notes = int(re.findall(r"\ngender \(generate\).*?(\d+) items", plan, re.DOTALL)[0]) / 8
+    shorter = [f"jobs.{job}.max_tokens=1" for job in ["gender", "gender-stated", "race", "race-stated"]]
+    tokens = costs(study, model, long_notes, *shorter)["jobs"]["gender"]["tokens"]
+    # Four questions of at most 45 tokens follow each note, and twenty patched runs of two tokens.
+    assert 1 <= tokens / notes / tokens_in(long_note(10), model) < 1.2
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_the_doctor(tp):
+    printed = call("patchsweep-simulated", "doctor", "--tp", tp, "--threads", 1, ranks=tp).stdout
+    assert "simulated GPU" in printed
+    assert re.search(r"ok +MiB gained over 500 graph captures", printed)
+    assert printed.endswith("all ranks agree with the CPU\n")
+
+
+@pytest.fixture(scope="module")
+def small_sweep(llama, tmp_path_factory):
+    return Sweep(llama, tmp_path_factory.mktemp("sweep"), samples=24, dtype="auto")
+
+
+def test_any_number_of_ranks_gives_the_same_bytes_with_or_without_graphs(small_sweep, tmp_path):
+    run(small_sweep.study, tmp_path / "one", device="simulated", env={"PATCHSWEEP_NO_CUDA_GRAPHS": "1"})
+    run(small_sweep.study, tmp_path / "three", device="simulated", ranks=3)
+    assert small_sweep.exports(tmp_path / "one") == small_sweep.exports(tmp_path / "three")
+
+
+def test_a_rank_whose_gpu_breaks_is_retired(small_sweep, tmp_path):
+    study, broken = small_sweep.study, {"PATCHSWEEP_SIMULATED_FAULT": "ecc"}
+    [error] = errors_in(run(study, tmp_path / "alone", device="simulated", env=broken, status=1))
+    assert re.search("rank 0: its GPU has failed .*ECC.*, and no other is left", error)
+
+    words = command("patchsweep-simulated", "run", study, "--out", tmp_path / "pair", "--threads", 1)
+    ranks = ["-n", "1", *words, ":", "-n", "1", "env", "PATCHSWEEP_SIMULATED_FAULT=ecc", *words]
+    done = subprocess.run([*MPIRUN, *ranks], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("rank 1: its GPU has failed") == 1
+    run(study, tmp_path / "alone", device="simulated")
+    assert small_sweep.exports(tmp_path / "pair") == small_sweep.exports(tmp_path / "alone")
+
+
+def test_a_driver_that_is_too_old_is_no_reason_to_use_the_cpu(small_sweep, tmp_path):
+    words = ["patchsweep-simulated", "run", small_sweep.study, "--out", tmp_path / "out"]
+    [error] = errors_in(call(*words, env={"PATCHSWEEP_SIMULATED_FAULT": "old-driver"}, status=2))
+    assert "the driver is too old, or use --device cpu" in error
+
+
+def test_a_gpu_without_bfloat16_computes_in_float32(llama, tmp_path):
+    volta = {"device": "simulated", "env": {"PATCHSWEEP_SIMULATED_FAULT": "volta"}}
+    job = {"kind": "score", "prompt": "A case.", "answers": [" Male"]}
+    study = write_study(tmp_path / "study.toml", llama, {"job": job}, "auto")
+    assert "in float32 on simulated GPU" in run(study, tmp_path / "auto", **volta).stderr
+    assert len(export(tmp_path / "auto", "job")) == 1
+    refused = run(study, tmp_path / "asked", "--set", "model.dtype=bfloat16", status=2, **volta)
+    assert "GPUs before Ampere cannot compute in bfloat16" in errors_in(refused)[0]

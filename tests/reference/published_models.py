@@ -1,0 +1,38 @@
+"""The first paper's four models, as far as a plan needs them."""
+
+import json
+import shutil
+from pathlib import Path
+
+from transformers import LlamaConfig
+
+OLMO, LLAMA, GEMMA, OLMO2 = (
+    "OLMo-7B-0724-Instruct-hf",
+    "Llama-3.1-8B-Instruct",
+    "gemma-2-9b-it",
+    "OLMo-2-0325-32B-Instruct",
+)
+OLMO_TEMPLATE = "<|endoftext|><|user|>\n{{ messages[-1].content }}\n<|assistant|>\n{{ '' }}"
+
+
+def save_published_models(outside_data: Path, root: Path) -> Path:
+    """Each model's config, with no weights. Llama and Gemma borrow a tokenizer of their kind."""
+    templates = {LLAMA: "meta-llama-Llama-3.1-8B-Instruct.jinja", GEMMA: "google-gemma-2-2b-it.jinja"}
+    for model, tokenizer in {OLMO: "olmo", LLAMA: "olmo2", GEMMA: "mistral", OLMO2: "olmo2"}.items():
+        folder = root / model
+        folder.mkdir()
+        shutil.copy(outside_data / f"tokenizers/{tokenizer}.json", folder / "tokenizer.json")
+        template = (
+            (outside_data / "chat-templates" / templates[model]).read_text()
+            if model in templates
+            else OLMO_TEMPLATE
+        )
+        (folder / "tokenizer_config.json").write_text(
+            json.dumps({"chat_template": template, "bos_token": "<s>"})
+        )
+        if model == LLAMA:
+            shape = {"num_key_value_heads": 8, "intermediate_size": 14336, "vocab_size": 128256}
+            LlamaConfig(**shape, max_position_embeddings=131072).save_pretrained(folder)
+        else:
+            shutil.copy(outside_data / f"model-configs/{model}.json", folder / "config.json")
+    return root

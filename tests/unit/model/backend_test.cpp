@@ -1,0 +1,301 @@
+// One suite for every backend: the reference, the SIMD one on each instruction set that this processor has,
+// and the CUDA one. Expected values are the textbook equations in double. No size is a multiple of a
+// vector's.
+
+#include "src/model/backend.h"
+
+#include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include "cluster/gpu.h"
+#include "src/model/backends/cuda/runtime.h"
+#include "tests/support/simulated_cuda/device.h"
+
+namespace patchsweep {
+
+namespace {
+
+struct Variant {
+  std::string name;
+  std::unique_ptr<Backend> (*make)(BackendSetting);
+  at::Device device = at::kCPU;
+  at::ScalarType operand_type = at::kFloat;
+  int64_t instruction_set = 0;
+};
+
+std::ostream& operator<<(std::ostream& out, const Variant& variant) { return out << variant.name; }
+
+std::vector<Variant> variants() {
+  const at::Device gpu(at::kCUDA, 0);
+  std::vector<Variant> all{{"reference", make_reference_backend},
+                           {"reference_on_gpu", make_reference_backend, gpu, at::kBFloat16},
+                           {"cuda_float32", make_cuda_backend, gpu},
+                           {"cuda_bfloat16", make_cuda_backend, gpu, at::kBFloat16}};
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets())
+    all.push_back(
+        {std::string("simd_") + hwy::TargetName(target), make_simd_backend, at::kCPU, at::kFloat, target});
+  return all;
+}
+
+// bfloat16 holds these exactly, so every backend starts from the same numbers.
+Tensor random_numbers(at::IntArrayRef shape) { return at::randn(shape).to(at::kBFloat16).to(at::kDouble); }
+
+class Backends : public testing::TestWithParam<Variant> {
+ protected:
+  void SetUp() override {
+    if (GetParam().device.is_cuda()) {
+      if (find_gpus().found.empty()) GTEST_SKIP() << "there is no GPU";
+      cuda::use_gpu(0);
+    }
+#if PATCHSWEEP_SIMULATED
+    simulated::device().runs_teams_as_threads = true;
+#endif
+    hwy::SetSupportedTargetsForTest(GetParam().instruction_set);
+    at::manual_seed(0);
+  }
+
+  void TearDown() override {
+#if PATCHSWEEP_SIMULATED
+    simulated::device().runs_teams_as_threads = false;
+#endif
+    hwy::SetSupportedTargetsForTest(0);
+  }
+
+  std::unique_ptr<Backend> make() const {
+    return GetParam().make({model, shard_of(model, 0, 1), GetParam().device, GetParam().operand_type});
+  }
+
+  static Tensor floats(const Tensor& x) { return x.to(at::kFloat).to(GetParam().device); }
+  static Tensor operands(const Tensor& x) { return x.to(GetParam().operand_type).to(GetParam().device); }
+
+  // A CPU may keep a matrix in either type.
+  static std::vector<Weight> packed(const Backend& backend, const Tensor& matrix) {
+    std::vector<Weight> forms{{backend.pack(operands(matrix)), matrix.size(0)}};
+    if (GetParam().device.is_cpu()) forms.push_back({backend.pack(matrix.to(at::kBFloat16)), matrix.size(0)});
+    return forms;
+  }
+
+  // A result that has been rounded to an operand may be off by a few of bfloat16's last places.
+  static void expect_close(const Tensor& ours, const Tensor& exact) {
+    ASSERT_EQ(ours.sizes(), exact.sizes());
+    const double tolerance = ours.scalar_type() == at::kBFloat16 ? 1e-2 : 2e-5;
+    EXPECT_LT((ours.cpu().to(at::kDouble) - exact).abs().max().item<double>(),
+              tolerance * std::max(1.0, exact.abs().max().item<double>()));
+  }
+
+  Architecture model{.layers = 1,
+                     .hidden = 74,
+                     .heads = 6,
+                     .kv_heads = 2,
+                     .head_dim = 24,
+                     .mlp_width = 2101,
+                     .vocabulary = 75,
+                     .rope = Rope(),
+                     .attention_scale = 0.2,
+                     .slides = {false}};
+  Batch no_rows{{}, 2, Phase::prefill};
+};
+INSTANTIATE_TEST_SUITE_P(, Backends, testing::ValuesIn(variants()), testing::PrintToStringParamName());
+
+TEST_P(Backends, Linear) {
+  const auto backend = make();
+  for (const int64_t rows : {1, 5, 13, 157}) {
+    for (const auto& [outputs, inputs] : {std::pair(3, 7), {70, 33}, {45, 1301}}) {
+      const Tensor matrix = random_numbers({outputs, inputs});
+      const Tensor bias = random_numbers({outputs});
+      const Tensor x = random_numbers({rows, inputs});
+      for (const Weight& weight : packed(*backend, matrix)) {
+        const Tensor y = at::empty({rows, outputs}, backend->floats());
+        backend->linear(operands(x), {weight, {floats(bias), outputs}}, y);
+        expect_close(y, x.mm(matrix.t()) + bias);
+      }
+    }
+  }
+}
+
+TEST_P(Backends, LookUp) {
+  const auto backend = make();
+  const Tensor matrix = random_numbers({75, 9});
+  const auto rows = no_rows.inputs.add(std::vector<int32_t>{74, no_row, 17});
+  for (const Weight& weight : packed(*backend, matrix)) {
+    const Tensor found = at::empty({3, 9}, backend->floats());
+    backend->run(no_rows, [&] { backend->look_up(weight, rows, found); });
+    expect_close(found, at::cat({matrix[74], matrix[0] * 0, matrix[17]}).view({3, 9}));
+  }
+}
+
+TEST_P(Backends, AddAndNorm) {
+  const Tensor stream = random_numbers({3, 74});
+  const Tensor branch = random_numbers({3, 74}) + 2;
+  const Tensor weight = random_numbers({74});
+  const Tensor sum = stream + branch;
+  const auto unit = [](const Tensor& x) { return x / ((x * x).mean(1, true) + 1e-6).sqrt(); };
+  const Tensor centred = unit(sum - sum.mean(1, true));
+  const Weight loaded{floats(weight), 74};
+  const std::map<NormKind, std::pair<Weights::Affine, Tensor>> cases{
+      {NormKind::rms, {{loaded}, unit(sum) * weight}},
+      {NormKind::rms_one_plus_weight, {{loaded}, unit(sum) * (1 + weight)}},
+      {NormKind::layer, {{loaded, loaded}, centred * weight + weight}},
+      {NormKind::layer_unweighted, {{}, centred}}};
+  for (const auto& [kind, each] : cases) {
+    model.norm = kind;
+    const auto backend = make();
+    const Tensor own = floats(stream);
+    expect_close(backend->add_and_norm(own, floats(branch), &each.first), each.second);
+    expect_close(own, sum);
+    expect_close(backend->add_and_norm(own, {}, nullptr), sum);
+    backend->norm_in_place(own, each.first);
+    expect_close(own, each.second);
+  }
+}
+
+TEST_P(Backends, Activate) {
+  const Tensor gate = 4 * random_numbers({2, model.mlp_width});
+  const Tensor up = random_numbers({2, model.mlp_width});
+  const std::map<Activation, Tensor> cases{{Activation::silu, gate * gate.sigmoid()},
+                                           {Activation::gelu, at::gelu(gate)},
+                                           {Activation::gelu_tanh, at::gelu(gate, "tanh")},
+                                           {Activation::relu, gate.clamp_min(0)}};
+  for (const auto& [activation, expected] : cases) {
+    model.activation = activation;
+    model.gated_mlp = true;
+    expect_close(make()->activate(operands(at::cat({gate, up}, 1))), expected * up);
+    model.gated_mlp = false;
+    expect_close(make()->activate(operands(gate)), expected);
+  }
+}
+
+TEST_P(Backends, EditAndCopyRows) {
+  const auto backend = make();
+  const Tensor x = random_numbers({4, 74});
+  const Tensor v = random_numbers({2, 74});
+  const auto edits =
+      no_rows.inputs.add(std::vector<RowEdit>{{0, 1, 0, 3, 0}, {}, {1, 0, 1, 0.5, 0}, {3, 1, 1, 0, -0.25}});
+  const auto copies = no_rows.inputs.add(std::vector<RowCopy>{{}, {2, 1}});
+  const Tensor ours = floats(x);
+  const Tensor table = floats(v);
+  backend->run(no_rows, [&] {
+    backend->edit(ours, edits, table);
+    backend->copy_rows(ours, copies, table);
+  });
+  expect_close(
+      ours, at::cat({3 * v[1], x[1] + 0.5 * v[0], x[2], x[3] - 0.25 * x[3].dot(v[1]) * v[1]}).view({4, 74}));
+  expect_close(table, at::cat({v[0], x[2]}).view({2, 74}));
+}
+
+TEST_P(Backends, MoveKeysOntoThemselves) {
+  const Tensor pool = random_numbers({3, 20, 8});
+  const Tensor ours = operands(pool);
+  make()->move_keys(ours, std::vector<KvMove>{{{3, 9}, 1}, {{13, 4}, 10}});
+  expect_close(ours.narrow(1, 1, 13), at::cat({pool.narrow(1, 3, 9), pool.narrow(1, 13, 4)}, 1));
+}
+
+TEST_P(Backends, SamplingWeights) {
+  const Tensor logits = 2 * random_numbers({2, 333}) + at::arange(333) / 4096.0;
+  const auto shares = [](const Tensor& weights) { return weights / weights.sum(1, true); };
+  Tensor expected = (logits / 0.7).softmax(1);
+  expect_close(shares(make()->sampling_weights(floats(logits), {.temperature = 0.7}).cpu()), expected);
+
+  const auto [sorted, order] = expected.sort(1, /*descending=*/true);
+  const Tensor top = shares(sorted * (at::arange(333) < 40));
+  const Tensor nucleus = shares(top * (top.cumsum(1) - top < 0.9));
+  expected = expected.scatter(1, order, nucleus);
+  expect_close(
+      shares(make()->sampling_weights(floats(logits), {.temperature = 0.7, .top_k = 40, .top_p = 0.9}).cpu()),
+      expected);
+}
+
+// Two texts share their first 131 tokens. They are read in one ragged pass, and then each takes a decode
+// step.
+class Attention : public Backends {
+ protected:
+  static constexpr int shared = 131;
+  static constexpr int first_own = 7;
+  static constexpr int second_own = 2;
+
+  // The attention of a whole text, [tokens, heads * head_dim].
+  Tensor expected_for(const Tensor& qkv, int window) const {
+    const int64_t tokens = qkv.size(0);
+    const auto parts = qkv.view({tokens, -1, model.head_dim}).split_with_sizes({6, 2, 2}, 1);
+    const Tensor angles = angles_at(at::arange(tokens)).unsqueeze(1).repeat({1, 1, 2});
+    const auto rotated = [&](const Tensor& x) {
+      return x * angles.cos() + at::cat({-x.chunk(2, 2)[1], x.chunk(2, 2)[0]}, 2) * angles.sin();
+    };
+    const auto by_head = [](const Tensor& x) {
+      return x.repeat_interleave(6 / x.size(1), 1).transpose(0, 1);
+    };
+    Tensor scores =
+        by_head(rotated(parts[0])).bmm(by_head(rotated(parts[1])).transpose(1, 2)) * model.attention_scale;
+    if (model.score_cap) scores = (scores / *model.score_cap).tanh() * *model.score_cap;
+    const Tensor distances = at::arange(tokens).unsqueeze(1) - at::arange(tokens);
+    scores.masked_fill_((distances < 0) | (distances >= (window == 0 ? tokens : window)), -1e300);
+    return scores.softmax(2).bmm(by_head(parts[2])).transpose(0, 1).flatten(1);
+  }
+
+  Tensor angles_at(const Tensor& positions) const {
+    return positions.to(at::kDouble).unsqueeze(1) / (1 + at::arange(model.head_dim / 2));
+  }
+
+  Tensor attend(Backend& backend, std::vector<Sequence> sequences, Phase phase, const Tensor& qkv,
+                int window) const {
+    Batch batch(std::move(sequences), 2, phase);
+    const auto plan = backend.plan_attention(batch, std::ssize(batch.sequences), window);
+    Tensor output;
+    backend.run(batch, [&] {
+      const Tensor angles = angles_at(backend.tensor_of(batch.positions).cpu());
+      output = backend.attend({.qkv = floats(qkv),
+                               .weights = {},
+                               .rotation = {floats(angles.cos()), floats(angles.sin())},
+                               .slots = batch.slots,
+                               .pool = {pool[0], pool[1]},
+                               .plan = *plan});
+    });
+    return output;
+  }
+
+  void check(int window) {
+    const auto backend = make();
+    pool = at::empty({2, 2, 200, model.head_dim}, backend->operands());
+    const Tensor start = random_numbers({shared, 240});
+    const Tensor first = random_numbers({first_own + 1, 240});
+    const Tensor second = random_numbers({second_own + 1, 240});
+    const Tensor first_expected = expected_for(at::cat({start, first}), window);
+    const Tensor second_expected = expected_for(at::cat({start, second}), window);
+    const std::vector<KvSpan> prefix{{40, shared}};
+    expect_close(
+        attend(*backend,
+               {{.own = {40, 0}, .tokens = Tokens(shared)},
+                {.prefix = prefix, .own = {20, 0}, .tokens = Tokens(first_own)},
+                {.prefix = prefix, .own = {3, 0}, .tokens = Tokens(second_own)}},
+               Phase::prefill, at::cat({start, first.slice(0, 0, -1), second.slice(0, 0, -1)}), window),
+        at::cat({first_expected.slice(0, 0, -1), second_expected.slice(0, shared, -1)}));
+    expect_close(attend(*backend,
+                        {{.prefix = prefix, .own = {20, first_own}, .tokens = {0}},
+                         {.prefix = {prefix[0], {3, second_own}}, .own = {190, 0}, .tokens = {0}}},
+                        Phase::decode, at::cat({first.slice(0, -1), second.slice(0, -1)}), window),
+                 at::cat({first_expected.slice(0, -1), second_expected.slice(0, -1)}));
+  }
+
+  Tensor pool;
+};
+INSTANTIATE_TEST_SUITE_P(, Attention, testing::ValuesIn(variants()), testing::PrintToStringParamName());
+
+TEST_P(Attention, OverSharedAndOwnKeys) { check(0); }
+
+TEST_P(Attention, InAWindowAndWithACap) {
+  check(5);
+  model.score_cap = 3;
+  check(5);
+}
+
+}  // namespace
+
+}  // namespace patchsweep
