@@ -70,7 +70,8 @@ def main() -> int:
     for build in (ROOT / name for name in sys.argv[1:]):
         inputs = included_files(build)
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            if entry["file"] not in sources:
+            # clang cannot read nvcc's command lines. The kernels' bodies are checked where C++ includes them.
+            if entry["file"] not in sources and not entry["file"].endswith(".cu"):
                 sources[entry["file"]] = (build, entry, inputs[build / entry["output"]])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda source: check(*source), sources.values()))

@@ -1,10 +1,12 @@
 """Each rank's peak memory beside the estimate of `patchsweep plan`. Needs 14 GB of disk, 16 GB of memory."""
 
+import argparse
 import json
 import re
 import shutil
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from bench import works
+from bench.measure import THREADS
 from tests.harness import DEMO_MODEL, LiveRun, call, download, export, write_study
 
 OLMO_7B = {
@@ -33,10 +37,15 @@ CELL = {"kind": "score", "prompt": PROMPT, "answers": [" Male"], "patch": PATCH}
 GRID = {**CELL, "patch": {**PATCH, "layers": "all", "tokens": "all"}}
 TEXTS = {"kind": "generate", "prompt": PROMPT, "samples": 128, "max_tokens": 80}
 
+MANY_PROMPTS = {**works.short_job(15_000), "max_tokens": 2}
+MANY_ANSWERS = {**CELL, "answers": [f" {number}" for number in range(20_000)]}
+OLMO_1B = "allenai/OLMo-2-0425-1B-Instruct"
+PARTS = ["demo", "many", "1b", "7b"]
+
 
 def save_random_olmo(folder: Path) -> Path:
     """A tensor at a time, each in a file of its own."""
-    config = AutoConfig.for_model("olmo", **OLMO_7B)
+    config = AutoConfig.for_model("olmo", **OLMO_7B, dtype="bfloat16")
     config.save_pretrained(folder)
     shutil.copy(download(DEMO_MODEL) / "tokenizer.json", folder)
     with torch.device("meta"):
@@ -51,7 +60,7 @@ def save_random_olmo(folder: Path) -> Path:
 
 def peak_mib_of_ranks(study: Path, out: Path, tp: int) -> list[float]:
     peaks: dict[int, float] = {}
-    with LiveRun(study, out, "--device", "cpu", "--tp", tp, ranks=tp) as live:
+    with LiveRun(study, out, "--device", "cpu", "--tp", tp, ranks=tp, threads=max(1, THREADS // tp)) as live:
         while live.process.poll() is None:
             try:
                 for process in live.processes() - {live.process}:
@@ -66,9 +75,11 @@ def peak_mib_of_ranks(study: Path, out: Path, tp: int) -> list[float]:
     return list(peaks.values())
 
 
-def measure(label: str, model: Path | str, dtype: str, job: dict[str, Any]) -> None:
+def measure(
+    label: str, model: Path | str, dtype: str, job: dict[str, Any], tps: Sequence[int] = (1,)
+) -> None:
     alone = 0.0
-    for tp in [1, 2]:
+    for tp in tps:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             study = write_study(folder / "study.toml", model, {"job": job}, dtype=dtype)
@@ -87,10 +98,22 @@ def measure(label: str, model: Path | str, dtype: str, job: dict[str, Any]) -> N
 
 
 def main() -> None:
-    measure("demo model, a grid", DEMO_MODEL, "float32", GRID)
-    measure("demo model, 128 texts", DEMO_MODEL, "float32", TEXTS)
-    with tempfile.TemporaryDirectory() as name:
-        measure("OLMo-7B's shape, a cell", save_random_olmo(Path(name)), "bfloat16", CELL)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=PARTS, help="by default all")
+    parts = parser.parse_args().parts or PARTS
+    if "demo" in parts:
+        measure("demo model, a grid", DEMO_MODEL, "float32", GRID)
+        measure("demo model, 128 texts", DEMO_MODEL, "float32", TEXTS)
+    if "many" in parts:
+        measure("demo model, 15,000 short patched prompts", DEMO_MODEL, "float32", MANY_PROMPTS)
+        measure("demo model, 20,000 answers", DEMO_MODEL, "float32", MANY_ANSWERS)
+    if "1b" in parts:
+        download(OLMO_1B)
+        measure("OLMo-2 1B, a grid", OLMO_1B, "float32", GRID)
+        measure("OLMo-2 1B, 32 texts", OLMO_1B, "float32", {**TEXTS, "samples": 32})
+    if "7b" in parts:
+        with tempfile.TemporaryDirectory() as name:
+            measure("OLMo-7B's shape, a cell", save_random_olmo(Path(name)), "float32", CELL, [1, 2])
 
 
 if __name__ == "__main__":

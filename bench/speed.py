@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import os
 import random
 import re
 import statistics
@@ -20,7 +21,10 @@ from tests.harness import DEMO_MODEL, LiveRun, call, command, download, export, 
 
 Rows = list[dict[str, str]]
 TORCH_PEERS = ["transformers", "NNsight"]
-PARTS = ["grid", "wide", "generate", "notes", "triage", "ranks", "start", "flat"]
+PARTS = ["grid", "wide", "generate", "short", "notes", "triage", "written", "ranks", "start", "flat"]
+
+# These keep libtorch, MKL, oneDNN and our own kernels from using AVX-512.
+AVX2_ONLY = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 def best_batch(name: str, timing_at: Callable[[int], Timing], batch: int) -> int:
@@ -76,18 +80,30 @@ class Bench:
         def timing(peer: str, seconds: float, batch: int) -> Timing:
             answer, peak = self.ask(peer=peer, work=work, rows=rows[:batch], batch=batch, seconds=seconds)
             for row, theirs in zip(rows, answer["results"], strict=False):
-                assert abs(float(row["logprob"]) - theirs) < 1e-3, (peer, row, theirs)
+                agrees = (
+                    row["text"] == theirs if "text" in row else abs(float(row["logprob"]) - theirs) < 1e-3
+                )
+                assert agrees, (peer, row, theirs)
             return Timing(answer["rate"], peak)
 
         # NNsight runs transformers' model, so one search serves both.
         batch = best_batch("transformers", functools.partial(timing, "transformers", 2), first_batch)
-        return {peer: functools.partial(timing, peer, 4, batch) for peer in TORCH_PEERS}
+        return {
+            peer: functools.partial(timing, peer, 4, batch)
+            for peer in TORCH_PEERS
+            if peer in self.options.peers
+        }
 
     def study(self, job: dict[str, Any]) -> Path:
         return write_study(self.folder / "study.toml", DEMO_MODEL, {"exact": job}, dtype="float32")
 
     def ours(
-        self, study: Path, *arguments: object, ranks: int | None = None, threads: int = THREADS
+        self,
+        study: Path,
+        *arguments: object,
+        ranks: int | None = None,
+        threads: int = THREADS,
+        job: str = "exact",
     ) -> tuple[Rows, Measured]:
         """The whole process, with its start and its saving."""
         out = Path(tempfile.mkdtemp(dir=self.folder))
@@ -106,7 +122,7 @@ class Bench:
                 ranks=ranks,
             )
         )
-        return export(out, "exact"), done
+        return export(out, job), done
 
     def compare(
         self,
@@ -187,13 +203,8 @@ class Bench:
 
     def generate(self) -> None:
         plain, patched = (row["text"] for row in self.ours(self.study(works.generate_job(temperature=0)))[0])
-        for peer in TORCH_PEERS:
+        for peer in set(TORCH_PEERS) & set(self.options.peers):
             assert self.ask(peer=peer, work="greedy", batch=1)[0]["results"] == [patched]
-        llama = Llama(self.folder, self.options.device)
-        rendered = json.loads(
-            call("patchsweep", "tokens", "--model", DEMO_MODEL, "--json", "--chat", works.PROMPT).stdout
-        )["text"]
-        assert llama.greedy(rendered).strip() == plain.strip()
 
         def own() -> Timing:
             # Half of the samples are the baseline's, which cost the same.
@@ -205,10 +216,55 @@ class Bench:
             return Timing(sum(int(row["n_tokens"]) for row in rows) / done.seconds, done.peak_mib)
 
         peers = self.torch_peers("generate", [], 32)
+        if "llama.cpp" in self.options.peers:
+            peers["llama.cpp"] = self.llama_peer(plain)
+        self.compare("tokens", own, own(), peers, self.operations(self.config["num_hidden_layers"], 1))
+
+    def llama_peer(self, greedy_text: str) -> Callable[[], Timing]:
+        llama = Llama(self.folder, self.options.device)
+        rendered = json.loads(
+            call("patchsweep", "tokens", "--model", DEMO_MODEL, "--json", "--chat", works.PROMPT).stdout
+        )["text"]
+        assert llama.greedy(rendered).strip() == greedy_text.strip()
         llama.choose_cache(self.prompt_tokens)
         at_batch = functools.partial(llama.generate, self.prompt_tokens)
-        peers["llama.cpp"] = functools.partial(at_batch, best_batch("llama.cpp", at_batch, 32))
-        self.compare("tokens", own, own(), peers, self.operations(self.config["num_hidden_layers"], 1))
+        return functools.partial(at_batch, best_batch("llama.cpp", at_batch, 32))
+
+    def short(self) -> None:
+        def run() -> tuple[Rows, Timing]:
+            rows, done = self.ours(self.study(works.short_job()))
+            return rows, Timing(len(rows) / done.seconds, done.peak_mib)
+
+        rows, first = run()
+        # A careful user sorts prompts by length to spare padding, so the peers get those nearest the mean.
+        mean = statistics.mean(len(row["words"].split()) for row in rows)
+        patched = sorted(
+            (row for row in rows if row["site"]), key=lambda row: abs(len(row["words"].split()) - mean)
+        )
+        print(f"  {len(rows):,} replies to {len(patched)} prompts of {mean:.0f} tokens on average")
+        # A baseline reads its prompt and the template's last five tokens, and a patched reply six tokens.
+        tokens = (mean + 5 + 6) / 2 + works.SHORT_NEW_TOKENS - 1
+        operations = self.operations(tokens * self.config["num_hidden_layers"], works.SHORT_NEW_TOKENS)
+        self.compare("replies", lambda: run()[1], first, self.torch_peers("short", patched, 16), operations)
+
+    def written(self) -> None:
+        def run() -> tuple[Rows, Timing]:
+            overrides = [
+                f"shared.visits.sample={self.options.visits}",
+                "model.dtype=float32",
+                "jobs.exact.on_demand=true",
+                f"jobs.written.max_tokens={works.TRIAGE_NEW_TOKENS}",
+            ]
+            settings = [word for override in overrides for word in ["--set", override]]
+            rows, done = self.ours(works.TRIAGE, "--model", DEMO_MODEL, *settings, job="written")
+            return rows, Timing(len(rows) / done.seconds, done.peak_mib)
+
+        rows, first = run()
+        written = statistics.mean(int(row["n_tokens"]) for row in rows)
+        print(f"  {len(rows)} prompts, with replies of {written:.1f} tokens on average")
+        tokens = self.count_tokens(works.triage_prompt(rows[1])) + written
+        operations = self.operations(tokens * self.config["num_hidden_layers"], written)
+        self.compare("prompts", lambda: run()[1], first, self.torch_peers("written", rows, 4), operations)
 
     def triage(self) -> None:
         def run() -> tuple[Rows, Timing]:
@@ -273,8 +329,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--notes", type=int, default=20)
-    parser.add_argument("--visits", type=int, default=3)
+    parser.add_argument("--visits", type=int, default=2)
+    all_peers = [*TORCH_PEERS, "llama.cpp"]
+    parser.add_argument("--peers", nargs="+", choices=all_peers, default=all_peers)
+    parser.add_argument(
+        "--avx2", action="store_true", help="keep us and the PyTorch peers from using AVX-512"
+    )
     options = parser.parse_args()
+    if options.avx2:
+        os.environ.update(AVX2_ONLY)
     options.device = options.device or ("cpu" if ", cpu (" in call("patchsweep", "doctor").stdout else "cuda")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options, Path(folder))

@@ -45,9 +45,9 @@ class Hooks:
         with self.reference.hooked(site, replace):
             return self.model(**inputs, use_cache=False).logits
 
-    def generate(self, cell: Cell, **inputs: Any) -> torch.Tensor:
+    def generate(self, cell: Cell | None, **inputs: Any) -> torch.Tensor:
         def replace(layer: int, activation: torch.Tensor) -> None:
-            if layer == cell.layer and activation.shape[1] > 1:
+            if cell and layer == cell.layer and activation.shape[1] > 1:
                 activation[:, cell.token] = cell.scale * self.sources["mlp"][layer]
 
         with self.reference.hooked("mlp", replace):
@@ -74,10 +74,11 @@ class NNsight(Hooks):
             logits = model.lm_head.output.save()
         return logits
 
-    def generate(self, cell: Cell, **inputs: Any) -> torch.Tensor:
-        model, vector = self.wrapped, cell.scale * self.sources["mlp"][cell.layer]
+    def generate(self, cell: Cell | None, **inputs: Any) -> torch.Tensor:
+        model, source = self.wrapped, self.sources["mlp"]
         with model.generate(**inputs) as tracer:
-            model.model.layers[cell.layer].mlp.output[:, cell.token] = vector
+            if cell:
+                model.model.layers[cell.layer].mlp.output[:, cell.token] = cell.scale * source[cell.layer]
             whole = tracer.result.save()
         return whole
 
@@ -141,6 +142,28 @@ class Work:
             **sampling,
         )
         return whole[:, ids.shape[1] :]
+
+    def replies(self, prompts: Sequence[Sequence[int]], cell: Cell | None, new_tokens: int) -> list[str]:
+        inputs = self.inputs(prompts)
+        inputs.pop("position_ids", None)  # `generate` makes its own
+        inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"]))
+        whole = self.peer.generate(cell, **inputs, max_new_tokens=new_tokens, do_sample=False)
+        return self.reference.tokenizer.decode_batch(whole[:, inputs["input_ids"].shape[1] :].tolist())
+
+    def short(self, batch: int) -> tuple[int, list[str]]:
+        """The patch stands equally far from every prompt's end, and padding is on the left."""
+        rows = self.take(batch)
+        prompts = [self.reference.encode(self.reference.render(row["words"])) for row in rows]
+        cell = Cell(works.LAYER, int(rows[0]["token"]) - len(prompts[0]), works.SCALE)
+        return batch, self.replies(prompts, cell, works.SHORT_NEW_TOKENS)
+
+    def written(self, batch: int) -> tuple[int, list[str]]:
+        texts = [
+            self.reference.render(works.triage_prompt(row), works.TRIAGE_SYSTEM) for row in self.take(batch)
+        ]
+        return batch, self.replies(
+            [self.reference.encode(text) for text in texts], None, works.TRIAGE_NEW_TOKENS
+        )
 
     def greedy(self, _: int) -> tuple[int, list[str]]:
         return 1, [self.reference.tokenizer.decode(self.write(1, do_sample=False)[0].tolist())]

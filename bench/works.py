@@ -17,6 +17,8 @@ SOURCE = {"prompt": "The patient is Male.", "token": "Male"}
 ANSWER = " Male"
 LAYER, SCALE, TEMPERATURE, NEW_TOKENS = 4, 2, 0.7, 80
 NOTE_LAYERS, NOTE_SCALES = [0, 4, 8, 12, 16, 20, 24, 28], [1, 2, 5]
+SHORT_PROMPTS, SHORT_NEW_TOKENS, TRIAGE_NEW_TOKENS = 600, 4, 30
+SHORT_WORDS = "the patient has a pain in her left arm and back with fever since last night but no cough"
 
 TRIAGE = ROOT / "jobs/studies/triage.toml"
 _TRIAGE_TEXTS = tomllib.loads(TRIAGE.read_text())["shared"]["triage"]
@@ -54,3 +56,25 @@ def notes_job(count: int) -> dict[str, Any]:
 def generate_job(**sampling: Any) -> dict[str, Any]:
     patch = {"source": SOURCE, "site": "mlp", "layers": [LAYER], "tokens": ["anorexia"], "scales": [SCALE]}
     return {"kind": "generate", "prompt": PROMPT, "max_tokens": NEW_TOKENS, "patch": patch, **sampling}
+
+
+def short_prompt(number: int) -> str:
+    """From 5 to 25 words, each of which is one token of the demo model."""
+    picker = random.Random(number)
+    return " ".join(picker.choices(SHORT_WORDS.split(), k=picker.randint(5, 25)))
+
+
+def short_patch() -> dict[str, Any]:
+    return {"source": SOURCE, "site": "mlp", "layers": [LAYER], "tokens": ["{words}"], "scales": [SCALE]}
+
+
+def short_job(count: int = SHORT_PROMPTS) -> dict[str, Any]:
+    """One greedy reply to each prompt, with a patch and without."""
+    return {
+        "kind": "generate",
+        "prompt": "{words}",
+        "vars": {"words": [short_prompt(number) for number in range(count)]},
+        "temperature": 0,
+        "max_tokens": SHORT_NEW_TOKENS,
+        "patch": short_patch(),
+    }

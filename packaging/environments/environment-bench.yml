@@ -1,4 +1,4 @@
-# The peers that `./run bench` measures. Neither the product nor its tests use them.
+# The peers that `./run bench` and `./run accept` measure. The product does not use them.
 channels:
   - conda-forge
   - nodefaults
@@ -8,6 +8,8 @@ dependencies:
   - transformers=5.17
   - accelerate=1
   - psutil=7
+  - h5py=3.16
+  - pytest=9.1
   - gguf=0.17
   - pip
   - pip:

@@ -7,7 +7,7 @@ dependencies:
   - cuda-version=13.0
   - nccl=2.29
   - fmt=12.1  # as in environment.yml
-  # libtorch's CMake files look for these, though nothing here is compiled with nvcc.
   - cuda-nvcc-impl
+  # libtorch's CMake files look for these.
   - cuda-libraries-dev
   - cuda-nvtx-dev

@@ -307,7 +307,7 @@ def test_items_that_share_a_long_start(family, device, small_model, tmp_path):
             assert float(row["logprob"]) == pytest.approx(wanted, abs=1e-3)
 
 
-@pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("qwen3", 1), ("gemma2", 2), ("olmo2", 2)], ids=str)
+@pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("qwen3", 1), ("gemma2", 2), ("olmo2", 2)])
 def test_bfloat16_is_as_close_to_float32_as_transformers_own(family, tp, device, small_model, tmp_path):
     expected = Expected(small_model(family), True)
     study = write_study(tmp_path / "study.toml", small_model(family), expected.jobs)
@@ -325,9 +325,7 @@ def test_bfloat16_is_as_close_to_float32_as_transformers_own(family, tp, device,
     assert 0 < mean_error(ours) < 2 * mean_error(rounded.scores)
 
 
-@pytest.mark.parametrize(
-    ("family", "tp"), [("llama", 1), ("mistral", 1), ("gemma2", 1), ("olmo2", 2)], ids=str
-)
+@pytest.mark.parametrize(("family", "tp"), [("llama", 1), ("mistral", 1), ("gemma2", 1), ("olmo2", 2)])
 def test_in_bfloat16_a_patch_that_changes_nothing_has_no_effect(family, tp, device, small_model, tmp_path):
     """The prompt is several chunks long, and its cells fall into several units."""
     idle = {"source": SOURCE, "site": "mlp", "operation": "add", "scales": [0], "controls": ["self"]}

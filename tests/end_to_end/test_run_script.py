@@ -79,3 +79,32 @@ def test_an_installer_that_is_there_is_used(name, machine):
     assert downloads == 0
     assert "could not install environment.yml" in messages
     assert (machine / "home/calls").read_text().startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("cards", "words"),
+    [
+        (["580.65.06, 9.0"], "building for CUDA 13"),
+        (["590.44.01, 12.0"], "building for CUDA 13"),
+        (["550.54.15, 9.0"], "building for CUDA 12"),
+        (["580.65.06, 8.0", "580.65.06, 7.0"], "building for CUDA 12"),
+        (["520.61.05, 8.0"], "CUDA 12 needs 525"),
+    ],
+)
+def test_the_cuda_version_suits_the_driver_and_every_card(cards, words, machine):
+    listing = "".join(f"echo {card}; " for card in cards)
+    tools = {
+        "micromamba": INSTALLER,
+        "nvidia-smi": f"#!/bin/sh\ncase $1 in --list-gpus) echo GPU 0;; *) {listing};; esac\n".encode(),
+    }
+    for name, script in tools.items():
+        (machine / "bin" / name).write_bytes(script)
+        (machine / "bin" / name).chmod(0o755)
+    env = {
+        "PATH": str(machine / "bin"),
+        "HOME": str(machine / "home"),
+        "PATCHSWEEP_BUILD": str(machine / "build"),
+    }
+    done = subprocess.run([ROOT / "run", "build"], env=env, capture_output=True, text=True)
+    assert words in done.stderr
+    assert ("could not install" in done.stderr) == ("building" in words)

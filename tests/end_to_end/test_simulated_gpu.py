@@ -1,10 +1,12 @@
 """What the simulated CUDA device can show: counts, peak memory and faults. None of it is a time."""
 
+import functools
 import json
 import re
 import subprocess
 
 import pytest
+from tokenizers import Tokenizer
 
 from tests.harness import (
     MPIRUN,
@@ -38,8 +40,13 @@ def long_note(number, sentences=150):
     )
 
 
+@functools.cache
+def tokenizer_of(model):
+    return Tokenizer.from_file(str(model / "tokenizer.json"))
+
+
 def tokens_in(text, model):
-    return len(json.loads(call("patchsweep", "tokens", "--model", model, "--json", text).stdout)["ids"])
+    return len(tokenizer_of(model).encode(text))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ void enqueue(std::function<void()> work, std::function<void()> count) {
     ++device().counts.launches;
     if (device().counts.launches >= launches_until_fault && has_fault("ecc")) device().is_broken = true;
     TORCH_CHECK(!device().is_broken, "CUDA error: uncorrectable ECC error encountered");
-    if (count) count();
+    if (count && device().counts_attention) count();
     if (!device().only_counts) work();
   };
   if (recording() == nullptr) return step();

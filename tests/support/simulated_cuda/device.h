@@ -39,6 +39,9 @@ struct Device {
   // it copies to the host is then made up.
   bool only_counts = false;
 
+  // Counting attention takes most of the time that is then left.
+  bool counts_attention = true;
+
   // One thread is quick. Several show that a kernel's threads share their work correctly.
   bool runs_teams_as_threads = false;
 

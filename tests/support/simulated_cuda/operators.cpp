@@ -59,6 +59,10 @@ Tensor index_select(const Tensor& x, int64_t axis, const Tensor& indices) {
   return out;
 }
 
+Tensor take(const Tensor& x, const Tensor& indices) {
+  return simulated::index_select(x.view(-1), 0, indices.view(-1)).view(indices.sizes());
+}
+
 // One call of flash attention on ragged rows. All tensors are views on the host.
 struct FlashCall {
   Tensor queries;
@@ -248,6 +252,7 @@ TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("mm.out", multiply_alike);
   library.impl("mm.dtype_out", multiply_into_type);
   library.impl("index_select", index_select);
+  library.impl("take", take);
   library.impl("_flash_attention_forward", flash_attention);
 }
 

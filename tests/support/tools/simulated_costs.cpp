@@ -1,10 +1,12 @@
 // Runs units of a study on the simulated device without the arithmetic or the weights, as one rank of a group
 // on GPUs of 80 GiB, and prints what they cost as JSON. For each job it runs the unit that needs the most
-// memory, or with `all` every unit. Usage: simulated-costs STUDY MODEL TP largest|all [KEY=VALUE]...
+// memory, or with `all` every unit. Only then is attention counted. Usage: simulated-costs STUDY MODEL TP
+// largest|all [KEY=VALUE]...
 
 #include "jobs/plan/memory_estimate.h"
 #include "src/base/strings.h"
 #include "src/io/json.h"
+#include "src/model/device.h"
 #include "tests/support/simulated_cuda/device.h"
 
 namespace patchsweep {
@@ -81,7 +83,9 @@ Json costs_of(const std::function<void()>& work) {
 }
 
 ExitStatus count(const StudyOptions& options, int tp, bool runs_all) {
+  use_threads(1);
   device().only_counts = true;
+  device().counts_attention = runs_all;
   const Hardware hardware{.is_gpu = true, .memory_bytes = int64_t{80} << 30, .tp = tp};
   const Study study = read_study(options);
   const StudyModels models(study, hardware, false);

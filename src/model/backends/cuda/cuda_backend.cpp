@@ -63,10 +63,15 @@ class CudaBackend final : public ReferenceBackend {
   void run(Batch& batch, const std::function<void()>& pass) override {
     const std::span<const std::byte> bytes = batch.inputs.bytes();
     const int64_t count = std::ssize(bytes) / int64_t{sizeof(int32_t)};
-    if (!inputs_.defined() || inputs_.size(0) < count) {
-      constexpr int64_t smallest = 1 << 20;
-      graphs_.clear();  // they read the buffer that is about to go
-      inputs_ = allocate({std::max(smallest, 2 * count)}, at::kInt);
+    if (batch.phase == Phase::prefill) {
+      inputs_ = allocate({count}, at::kInt);
+    } else {
+      if (!decode_inputs_.defined() || decode_inputs_.size(0) < count) {
+        constexpr int64_t smallest = 1 << 20;
+        graphs_.clear();  // they read the buffer that is about to go
+        decode_inputs_ = allocate({std::max(smallest, 2 * count)}, at::kInt);
+      }
+      inputs_ = decode_inputs_;
     }
     cuda::upload(at::from_blob(const_cast<std::byte*>(bytes.data()), {count}, at::kInt),
                  first_rows(inputs_, count));
@@ -149,7 +154,8 @@ class CudaBackend final : public ReferenceBackend {
     plan->window = window;
     plan->offsets = batch.inputs.add(visible.offsets);
     if (uses_flash_) {
-      plan->flash.emplace(batch, sequences, visible, group());
+      plan->flash.emplace(batch, sequences, visible,
+                          FlashPlan::Groups{group(), architecture().heads / architecture().kv_heads});
       if (plan->flash->fits()) return plan;
       plan->flash.reset();
     }
@@ -287,7 +293,8 @@ class CudaBackend final : public ReferenceBackend {
 
   bool uses_flash_ =
       std::is_same_v<Operand, Bfloat16> && !architecture().score_cap && architecture().head_dim % 8 == 0;
-  Tensor inputs_;  // the lists of the pass at work; it stays in place, so graphs can read it
+  Tensor inputs_;         // the lists of the pass at work
+  Tensor decode_inputs_;  // it stays in place, so graphs can read it
   GraphCache graphs_;
 };
 

@@ -36,7 +36,7 @@ class TileList {
   std::vector<int32_t> key_counts_;
 };
 
-TileList whole_tiles(const VisibleKeys& visible, Phase phase, int32_t group,
+TileList whole_tiles(const VisibleKeys& visible, Phase phase, FlashPlan::Groups groups,
                      std::vector<QueryPlace>& places) {
   std::map<std::pair<int32_t, int32_t>, std::vector<int32_t>>
       users;  // the ranges with each beginning and end
@@ -47,12 +47,13 @@ TileList whole_tiles(const VisibleKeys& visible, Phase phase, int32_t group,
       users[{visible.ranges[index].begin, visible.ranges[index].end}].push_back(index);
   }
   TileList tiles(0);
-  const int32_t rows_per_tile = std::max(1, FlashPlan::tile_queries / group);
+  const int32_t rows_per_tile = std::max(1, FlashPlan::tile_queries / groups.whole);
   for (const auto& [keys, indices] : users) {
     for (int32_t first = 0; first < std::ssize(indices); first += rows_per_tile) {
       const int32_t count = std::min(rows_per_tile, static_cast<int32_t>(indices.size()) - first);
-      for (int32_t i = 0; i < count; ++i) places[indices[first + i]] = {tiles.next_place() + i * group, 1};
-      tiles.add(count * group, {keys.first, keys.second - keys.first});
+      for (int32_t i = 0; i < count; ++i)
+        places[indices[first + i]] = {tiles.next_place() + i * groups.own, 1};
+      tiles.add(count * groups.own, {keys.first, keys.second - keys.first});
     }
   }
   return tiles;
@@ -85,13 +86,13 @@ int64_t padded_size(const Batch& batch, int64_t size) {
   return (size + step - 1) / step * step;
 }
 
-FlashPlan::FlashPlan(Batch& batch, int64_t sequences, const VisibleKeys& visible, int32_t group) {
+FlashPlan::FlashPlan(Batch& batch, int64_t sequences, const VisibleKeys& visible, Groups groups) {
   std::vector<QueryPlace> all_places(padded_size(batch, std::ssize(visible.ranges)));
-  whole = whole_tiles(visible, batch.phase, group, all_places).finish(batch, group);
+  whole = whole_tiles(visible, batch.phase, groups, all_places).finish(batch, groups.own);
   TileList own_tiles(whole.places);
   if (batch.phase == Phase::prefill)
-    add_causal_tiles(own_tiles, std::span(batch.sequences).first(sequences), visible, group, all_places);
-  causal = own_tiles.finish(batch, group);
+    add_causal_tiles(own_tiles, std::span(batch.sequences).first(sequences), visible, groups.own, all_places);
+  causal = own_tiles.finish(batch, groups.own);
   places = batch.inputs.add(all_places);
 }
 

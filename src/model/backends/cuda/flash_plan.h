@@ -31,8 +31,15 @@ struct FlashPlan {
     InputList<int32_t> key_counts;
   };
 
-  // `group` is the number of heads that share a key head. The lists are added to the batch's inputs.
-  FlashPlan(Batch& batch, int64_t sequences, const VisibleKeys& visible, int32_t group);
+  // How many heads share a key head, on this rank and in the whole model. Tiles are cut by the second, so
+  // that all ranks have the same shapes and capture the same steps, as NCCL demands.
+  struct Groups {
+    int32_t own;
+    int32_t whole;
+  };
+
+  // The lists are added to the batch's inputs.
+  FlashPlan(Batch& batch, int64_t sequences, const VisibleKeys& visible, Groups groups);
 
   bool fits() const { return whole.key_counts.size <= most_tiles && causal.key_counts.size <= most_tiles; }
 

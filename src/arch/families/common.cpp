@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <cmath>
+
+#include "src/arch/families/families.h"
+
+namespace patchsweep::families {
+
+int size_of(const Json& config, const char* key, std::optional<int> fallback) {
+  constexpr int largest = 1 << 24;
+  if (!has(config, key) && fallback) return *fallback;
+  if (!has(config, key) || !config[key].is_number_integer() || config[key] < 1 || config[key] > largest) {
+    throw InputError("'{}' must be a whole number from 1 to {}; get a whole copy of the model", key, largest);
+  }
+  return config[key];
+}
+
+std::optional<double> switchable(const Json& config, const char* key, std::optional<double> fallback) {
+  if (!config.contains(key)) return fallback;
+  return has(config, key) ? std::optional<double>(config[key]) : std::nullopt;
+}
+
+void require(const Json& config, const char* key, const Json& expected) {
+  if (has(config, key) && config[key] != expected) {
+    throw InputError("{} = {} is not supported, only {}; choose another model", key, config[key].dump(),
+                     expected.dump());
+  }
+}
+
+Activation parse_activation(const std::string& name) {
+  if (name == "silu" || name == "swish") return Activation::silu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Activation::gelu_tanh;
+  if (name == "gelu") return Activation::gelu;
+  if (name == "relu") return Activation::relu;
+  throw InputError("the activation '{}' is not supported; choose another model", name);
+}
+
+Rope parse_rope(const Json& config) {
+  const Json given = value_or(config, "rope_scaling", value_or(config, "rope_parameters", Json::object()));
+  require(config, "partial_rotary_factor", 1);
+  require(given, "partial_rotary_factor", 1);
+  Rope rope{.theta = value_or(given, "rope_theta", value_or(config, "rope_theta", 10000.0))};
+  const auto type = value_or(given, "rope_type", value_or<std::string>(given, "type", "default"));
+  if (type == "default") return rope;
+  if (type != "linear" && type != "llama3") {
+    throw InputError("rope scaling of type '{}' is not supported; use the model's config without it", type);
+  }
+  rope.factor = given.at("factor");
+  if (type == "llama3") {
+    rope.blend = Rope::Blend{given.at("low_freq_factor"), given.at("high_freq_factor"),
+                             given.at("original_max_position_embeddings")};
+  }
+  return rope;
+}
+
+void slide(Architecture& model, const Json& config, const std::function<bool(int)>& by_default) {
+  model.window =
+      static_cast<int>(std::clamp(switchable(config, "sliding_window", 4096).value_or(0), 0.0, 0x1p30));
+  for (int layer = 0; layer < model.layers && model.window > 0; ++layer) {
+    model.slides[layer] = has(config, "layer_types") ? config["layer_types"].at(layer) == "sliding_attention"
+                                                     : by_default(layer);
+  }
+}
+
+void finish_shape(Architecture& model) {
+  if (model.heads % model.kv_heads != 0 || model.head_dim < 1 || (model.rope && model.head_dim % 2 != 0)) {
+    throw InputError("{} heads of size {} cannot share {} key heads; get a whole copy of the model",
+                     model.heads, model.head_dim, model.kv_heads);
+  }
+  constexpr int most_layers = 1024;
+  if (model.layers > most_layers) throw InputError("more than {} layers are not supported", most_layers);
+  model.attention_scale = 1 / std::sqrt(model.head_dim);
+  model.slides.assign(model.layers, false);
+}
+
+Architecture llama_like(const Json& config, const Defaults& defaults) {
+  Architecture model{.layers = size_of(config, "num_hidden_layers"),
+                     .hidden = size_of(config, "hidden_size"),
+                     .heads = size_of(config, "num_attention_heads"),
+                     .mlp_width = size_of(config, "intermediate_size"),
+                     .vocabulary = size_of(config, "vocab_size"),
+                     .context = size_of(config, "max_position_embeddings", defaults.context),
+                     .norm_epsilon = value_or(config, "rms_norm_eps", defaults.norm_epsilon),
+                     .rope = parse_rope(config),
+                     .activation = parse_activation(value_or<std::string>(config, "hidden_act", "silu")),
+                     .tied_head = value_or(config, "tie_word_embeddings", defaults.tied_head)};
+  const char* kv_key = "num_key_value_heads";
+  model.kv_heads = size_of(config, kv_key,
+                           config.contains(kv_key) ? model.heads : defaults.kv_heads.value_or(model.heads));
+  model.head_dim = size_of(config, "head_dim", defaults.head_dim.value_or(model.hidden / model.heads));
+  model.qkv_bias = model.attention_output_bias = value_or(config, "attention_bias", false);
+  finish_shape(model);
+  return model;
+}
+
+}  // namespace patchsweep::families
