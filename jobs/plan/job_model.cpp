@@ -135,11 +135,11 @@ std::vector<const ModelSpec*> StudyModels::specs_of(const Study& study) {
 
 BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) {
   constexpr int64_t step = int64_t{64} << 20;
-  constexpr int64_t least = 11 * step;
+  constexpr int64_t least = 10 * step;
   // A GPU keeps a quarter of what the weights leave for the CUDA context, the graphs and the allocator's
   // waste.
   const int64_t wanted = hardware.is_gpu ? (hardware.memory_bytes - footprint.weights) * 3 / 4
-                                         : std::min(footprint.weights, hardware.memory_bytes) / 4;
+                                         : std::min(footprint.weights, hardware.memory_bytes) / 5;
   return {.samples = hardware.is_gpu ? 512 : 128,
           .tokens = hardware.is_gpu ? 16384 : 2048,
           .bytes = std::max(least, wanted / step * step),

@@ -24,8 +24,8 @@ int64_t work_per_token(const Architecture& model, const Shard& shard, int64_t op
   const int64_t query_copies = is_gpu ? 7 : 1;
   const int64_t attention =
       (query_width + 2 * key_width) * float_bytes + query_copies * query_width * operand_bytes;
-  // A CPU applies the gate in place.
-  const int64_t mlp_copies = (model.gated_mlp ? 2 : 1) + (is_gpu ? 1 : 0);
+  // One more is the gate's output on a GPU, and on a CPU the copy that a product makes of its input.
+  const int64_t mlp_copies = model.gated_mlp ? 3 : 2;
   const int64_t mlp = mlp_copies * shard.mlp.size * operand_bytes;
   const int64_t stream_branch_and_input = model.hidden * (2 * float_bytes + operand_bytes);
   return stream_branch_and_input + std::max(attention, mlp);

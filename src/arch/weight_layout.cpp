@@ -158,7 +158,7 @@ Layout weight_layout(const Architecture& model, const Shard& shard) {
 
 std::vector<StoredBlock> all_blocks(const Layout& layout) {
   std::vector<StoredBlock> blocks;
-  layout.map<int>([&](const WeightSource& source, bool) {
+  layout.map<int>([&](const WeightSource& source) {
     blocks.insert(blocks.end(), source.begin(), source.end());
     return 0;
   });

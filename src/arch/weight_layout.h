@@ -38,22 +38,21 @@ struct ModelWeights {
   Affine final_norm;
   Tensor head;  // empty if tied to the embedding
 
-  // The same weights with every tensor converted. `convert` is told which are matrices, and
-  // which are vectors.
+  // The same weights with every tensor converted.
   template <class Other>
-  ModelWeights<Other> map(const std::function<Other(const Tensor&, bool is_matrix)>& convert) const {
+  ModelWeights<Other> map(const std::function<Other(const Tensor&)>& convert) const {
     using Result = ModelWeights<Other>;
-    const auto affine = [&](const Affine& from, bool is_matrix = false) {
-      return typename Result::Affine{convert(from.weight, is_matrix), convert(from.bias, false)};
+    const auto affine = [&](const Affine& from) {
+      return typename Result::Affine{convert(from.weight), convert(from.bias)};
     };
     const auto branch = [&](const Branch& from) {
-      return typename Result::Branch{affine(from.norm_before), affine(from.in, true), affine(from.out, true),
+      return typename Result::Branch{affine(from.norm_before), affine(from.in), affine(from.out),
                                      affine(from.norm_after)};
     };
-    Result result{.embedding = convert(embedding, true),
-                  .positions = convert(positions, true),
+    Result result{.embedding = convert(embedding),
+                  .positions = convert(positions),
                   .final_norm = affine(final_norm),
-                  .head = convert(head, true)};
+                  .head = convert(head)};
     for (const Layer& layer : layers) {
       result.layers.push_back(
           {branch(layer.attention), affine(layer.query_norm), affine(layer.key_norm), branch(layer.mlp)});

@@ -124,10 +124,13 @@ Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t fre
     int64_t replies = std::min(prefill.replies, free_rows - with.replies);
     if (prefill.slots_per_reply > 0)
       replies = std::min(replies, (free_slots - with.slots) / prefill.slots_per_reply);
-    // Replies keep their prompts alive from wave to wave, so for them the rows are the limit, and not the
-    // tokens.
-    const bool has_room =
-        prefill.replies > 0 ? replies > 0 : with.tokens - unavoidable.tokens <= limits_.wave_tokens;
+    // Replies keep their prompts alive from wave to wave, so for them the rows are the limit. Other waves
+    // gain nothing from more memory than a few slots for each token, which late patches would fill with
+    // copied keys.
+    constexpr int64_t slots_per_token = 3;
+    const bool is_small_enough = with.tokens - unavoidable.tokens <= limits_.wave_tokens &&
+                                 with.slots - unavoidable.slots <= slots_per_token * limits_.wave_tokens;
+    const bool has_room = prefill.replies > 0 ? replies > 0 : is_small_enough;
     const bool fits =
         has_room && with.slots <= free_slots && with.vectors - unavoidable.vectors <= limits_.vectors;
     if (!fits && !(must_start && wave.end == first)) break;

@@ -13,6 +13,13 @@ Tensor Backend::allocate(at::IntArrayRef shape, at::ScalarType type) const {
   return at::empty(shape, floats().dtype(type));
 }
 
+Tensor Backend::make_matrix(int64_t outputs, int64_t inputs, at::ScalarType type,
+                            const std::function<void(const Tensor&)>& fill) const {
+  Tensor matrix = allocate({outputs, inputs}, type);
+  fill(matrix);
+  return matrix;
+}
+
 Tensor Backend::upload(const void* numbers, int64_t count, at::ScalarType type) const {
   const Tensor on_host = at::from_blob(const_cast<void*>(numbers), {count}, type);
   if (device().is_cpu()) return on_host.clone();

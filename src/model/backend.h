@@ -76,8 +76,9 @@ class Backend {
   // Memory for weights, keys and values, which lasts long and is read often.
   virtual Tensor allocate(at::IntArrayRef shape, at::ScalarType type) const;
 
-  // [outputs, inputs], in the layout that `linear` and `look_up` want.
-  virtual Tensor pack(const Tensor& matrix) const { return matrix; }
+  // A matrix in the layout that `linear` and `look_up` want. `fill` is given it as [outputs, inputs].
+  virtual Tensor make_matrix(int64_t outputs, int64_t inputs, at::ScalarType type,
+                             const std::function<void(const Tensor&)>& fill) const;
 
   // How many rows a decode step of so many should be padded to.
   virtual int64_t padded_rows(int64_t rows) const { return rows; }

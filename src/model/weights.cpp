@@ -20,10 +20,13 @@ at::ScalarType scalar_type_of(StoredType type) {
 }
 
 void copy_block(const StoredBlock& block, const WeightStore& store, const Tensor& into) {
+  const at::ScalarType stored_type = scalar_type_of(store.check(block));
+  if (into.is_cpu() && into.is_contiguous() && into.scalar_type() == stored_type)
+    return store.read(block, static_cast<char*>(into.data_ptr()));
   // A GPU wants few copies. A CPU wants pieces that stay in its cache while they are converted.
   const int64_t numbers_per_read = into.is_cpu() ? 1 << 18 : 1 << 25;
   const int64_t step = std::clamp<int64_t>(numbers_per_read / block.columns.size, 1, block.rows.size);
-  const Tensor buffer = at::empty({step, block.columns.size}, scalar_type_of(store.check(block)));
+  const Tensor buffer = at::empty({step, block.columns.size}, stored_type);
   for (int64_t row = 0; row < block.rows.size; row += step) {
     StoredBlock part = block;
     part.rows = {block.rows.begin + row, std::min(step, block.rows.size - row)};
@@ -32,7 +35,8 @@ void copy_block(const StoredBlock& block, const WeightStore& store, const Tensor
   }
 }
 
-Tensor load(const WeightSource& source, const WeightStore& store, const at::TensorOptions& options) {
+Weight load(const WeightSource& source, const WeightStore& store, at::ScalarType type,
+            const Backend& backend) {
   const StoredBlock& first = source.front();
   const bool is_vector = first.shape.size() == 1;
   const bool rows_are_inputs = is_vector || first.transposed;
@@ -43,14 +47,18 @@ Tensor load(const WeightSource& source, const WeightStore& store, const at::Tens
   int64_t outputs = 0;
   for (const StoredBlock& block : source) outputs += outputs_of(block);
 
-  const Tensor weight = at::empty({outputs, inputs}, options);
-  int64_t filled = 0;
-  for (const StoredBlock& block : source) {
-    const Tensor part = weight.narrow(0, filled, outputs_of(block));
-    copy_block(block, store, rows_are_inputs ? part.t() : part);
-    filled += outputs_of(block);
-  }
-  return is_vector ? weight.view(-1) : weight;
+  const auto fill = [&](const Tensor& weight) {
+    int64_t filled = 0;
+    for (const StoredBlock& block : source) {
+      const Tensor part = weight.narrow(0, filled, outputs_of(block));
+      copy_block(block, store, rows_are_inputs ? part.t() : part);
+      filled += outputs_of(block);
+    }
+  };
+  if (!is_vector) return {backend.make_matrix(outputs, inputs, type, fill), outputs};
+  const Tensor column = at::empty({outputs, 1}, backend.floats().dtype(type));
+  fill(column);
+  return {column.view(-1).to(at::kFloat), outputs};
 }
 
 }  // namespace
@@ -60,12 +68,11 @@ Weights load_weights(const ModelWeights<WeightSource>& layout, const WeightStore
   const auto is_bfloat16 = [&](const StoredBlock& block) {
     return store.check(block) == StoredType::bfloat16;
   };
-  return layout.map<Weight>([&](const WeightSource& source, bool is_matrix) {
+  return layout.map<Weight>([&](const WeightSource& source) {
     if (source.empty()) return Weight();
     const bool stays_bfloat16 = backend.device().is_cpu() && std::ranges::all_of(source, is_bfloat16);
     const at::ScalarType type = stays_bfloat16 ? at::kBFloat16 : scalar_type_of(dtype);
-    const Tensor values = load(source, store, backend.floats().dtype(type));
-    return Weight{is_matrix ? backend.pack(values) : values.to(at::kFloat), values.size(0)};
+    return load(source, store, type, backend);
   });
 }
 

@@ -85,6 +85,7 @@ def test_a_decode_step_at_8b(notes, samples, tp, published, tmp_path):
     )
     for name in jobs:
         step = {key: (longer[name][key] - shorter[name][key]) / 10 for key in shorter[name]}
+        print(f"{name}: {step}")
         assert step["replays"] == 1
         assert step["launches"] <= 16 * LAYERS  # with the head and the sampler
         assert step["blocking_copies"] <= 2
@@ -92,11 +93,9 @@ def test_a_decode_step_at_8b(notes, samples, tp, published, tmp_path):
     # Each sample's query meets its prompt's keys and, on average over these steps, 14.5 of its own.
     keys = sum(samples * (tokens_in(text, published / LLAMA) + 14.5) for text in texts)
     needed = keys * LAYERS * HEADS / tp
-    assert (
-        0.99 * needed
-        <= (longer["plain"]["attention_pairs"] - shorter["plain"]["attention_pairs"]) / 10
-        <= 1.2 * needed
-    )
+    done = (longer["plain"]["attention_pairs"] - shorter["plain"]["attention_pairs"]) / 10
+    print(f"attention is {done / needed:.4f} times what is needed")
+    assert 0.99 * needed <= done <= 1.2 * needed
 
 
 def test_graphs_outlive_a_unit_and_weights_load_in_large_copies(published, tmp_path):
@@ -104,6 +103,7 @@ def test_graphs_outlive_a_unit_and_weights_load_in_large_copies(published, tmp_p
     found = costs(
         write_study(tmp_path / "study.toml", published / LLAMA, {"job": job}, "auto"), published / LLAMA
     )
+    print(found)
     assert found["jobs"]["job"]["units"] == 10
     assert 0 < found["jobs"]["job"]["captures"] < 10
     # A layer has nine tensors, of which three take two copies.
@@ -158,7 +158,9 @@ def test_the_depression_study_reads_each_note_once(published, long_notes):
     shorter = [f"jobs.{job}.max_tokens=1" for job in ["gender", "gender-stated", "race", "race-stated"]]
     tokens = costs(study, model, long_notes, *shorter)["jobs"]["gender"]["tokens"]
     # Four questions of at most 45 tokens follow each note, and twenty patched runs of two tokens.
-    assert 1 <= tokens / notes / tokens_in(long_note(10), model) < 1.2
+    share = tokens / notes / tokens_in(long_note(10), model)
+    print(f"the tokens computed are {share:.2f} times the notes'")
+    assert 1 <= share < 1.2
 
 
 @pytest.mark.parametrize("tp", [1, 2])

@@ -78,8 +78,12 @@ class Backends : public testing::TestWithParam<Variant> {
 
   // A CPU may keep a matrix in either type.
   static std::vector<Weight> packed(const Backend& backend, const Tensor& matrix) {
-    std::vector<Weight> forms{{backend.pack(operands(matrix)), matrix.size(0)}};
-    if (GetParam().device.is_cpu()) forms.push_back({backend.pack(matrix.to(at::kBFloat16)), matrix.size(0)});
+    const auto made_in = [&](at::ScalarType type) {
+      const auto fill = [&](const Tensor& rows) { rows.copy_(matrix); };
+      return Weight{backend.make_matrix(matrix.size(0), matrix.size(1), type, fill), matrix.size(0)};
+    };
+    std::vector<Weight> forms{made_in(GetParam().operand_type)};
+    if (GetParam().device.is_cpu()) forms.push_back(made_in(at::kBFloat16));
     return forms;
   }
 

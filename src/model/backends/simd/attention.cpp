@@ -61,23 +61,23 @@ class Panel {
     const int64_t head_dim = options_.head_dim;
     while (begin < end) {
       const int64_t count = std::min(end, (begin / keys_at_once + 1) * keys_at_once) - begin;
-      multiply_tiles(Tile<float>{.a = segment.keys + begin * head_dim,
-                                 .a_row_stride = head_dim,
-                                 .a_step_stride = 1,
-                                 .b = columns_,
-                                 .steps = head_dim,
-                                 .c = scores_,
-                                 .c_stride = width},
+      multiply_tiles(Tile<float, int64_t, Fixed<1>>{.a = segment.keys + begin * head_dim,
+                                                    .a_row_stride = head_dim,
+
+                                                    .b = columns_,
+                                                    .steps = head_dim,
+                                                    .c = scores_,
+                                                    .c_stride = width},
                      count);
       for (const int64_t half : {int64_t{0}, lanes}) weigh(segment, begin, count, half);
-      multiply_tiles(Tile<float>{.a = segment.values + begin * head_dim,
-                                 .a_row_stride = 1,
-                                 .a_step_stride = head_dim,
-                                 .b = scores_,
-                                 .steps = count,
-                                 .c = mixed_,
-                                 .c_stride = width,
-                                 .adds = true},
+      multiply_tiles(Tile<float, Fixed<1>, int64_t>{.a = segment.values + begin * head_dim,
+
+                                                    .a_step_stride = head_dim,
+                                                    .b = scores_,
+                                                    .steps = count,
+                                                    .c = mixed_,
+                                                    .c_stride = width,
+                                                    .adds = true},
                      head_dim);
       begin += count;
     }

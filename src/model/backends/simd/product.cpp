@@ -15,9 +15,6 @@ namespace patchsweep::simd::HWY_NAMESPACE {
 
 namespace {
 
-// So many inputs of a block of rows stay in the second-level cache while the panels pass by.
-constexpr int64_t most_steps = 640;
-
 // Where an output of a panel stands among the numbers of one input.
 template <class Number>
 constexpr int64_t place_of(int64_t output) {
@@ -37,30 +34,57 @@ void pack(const Number* rows, int64_t count, int64_t inputs, Number* panel) {
   }
 }
 
+// The result is good until this thread's next call.
+template <class Number>
+const float* widened(const Number* panel, int64_t steps) {
+  alignas(64) thread_local std::array<float, longest_piece * width> wide;
+  float* const into = wide.data();
+  for (int64_t i = 0; i < steps * width; i += width) {
+    Vector left;
+    Vector right;
+    load_pair(panel + i, left, right);
+    hn::Store(left, floats, into + i);
+    hn::Store(right, floats, into + i + lanes);
+  }
+  return into;
+}
+
 template <class Number>
 void multiply_panels(const Product& product) {
   const int64_t inputs = product.panels.inputs;
   const Number* const panels =
       static_cast<const Number*>(product.panels.numbers) + product.first_output * inputs;
-  const int64_t passes = (inputs + most_steps - 1) / most_steps;
   const int64_t tiles = (product.rows + tile_rows - 1) / tile_rows;
   const int64_t whole = product.outputs / width * width;
   std::vector<float> narrow(whole < product.outputs ? product.rows * width : 0);
-  for (int64_t pass = 0; pass < passes; ++pass) {
-    const int64_t first = inputs * pass / passes;
+  for (int64_t piece = 0; piece < pieces_of(inputs); ++piece) {
+    const int64_t first = piece_start(inputs, piece);
+    const int64_t end = piece_start(inputs, piece + 1);
     for (int64_t output = 0; output < product.outputs; output += width) {
       const Number* const panel = panels + output * inputs + first * width;
-      multiply_tiles(Tile<Number>{.a = product.x + first,
-                                  .a_row_stride = product.x_stride,
-                                  .a_step_stride = 1,
-                                  .b = panel,
-                                  .steps = inputs * (pass + 1) / passes - first,
+      const Number* next = panel + inputs * width;
+      // After the last panel comes the first one's next piece, and in the end probably the next strip.
+      if (output + width >= product.outputs)
+        next = end < inputs ? panels + end * width : next - first * width;
+      const auto multiply_by = [&]<class Loaded>(const Loaded* numbers) HWY_ATTR {
+        using StagedTile = Tile<Loaded, Fixed<staged_stride>, Fixed<1>>;
+        multiply_tiles(StagedTile{.a = product.x + piece * product.piece_stride,
+                                  .b = numbers,
+                                  .steps = end - first,
                                   .c = output < whole ? product.y + output : narrow.data(),
                                   .c_stride = output < whole ? product.y_stride : width,
-                                  .adds = pass > 0,
-                                  .ahead = panel + inputs * width,
-                                  .ahead_stride = (width + tiles - 1) / tiles},
-                     product.rows);
+                                  .adds = piece > 0,
+                                  .ahead = next,
+                                  .ahead_stride = (width * int64_t{sizeof(Number)} + tiles - 1) / tiles},
+                       product.rows);
+      };
+      // Widening inside a tile takes two of its fourteen instructions. Where many tiles use a panel, and its
+      // floats fit the first-level cache, it is quicker to widen it once.
+      if (!std::is_same_v<Number, float> && width < widest_panel && tiles >= 4) {
+        multiply_by(widened(panel, end - first));
+      } else {
+        multiply_by(panel);
+      }
     }
   }
   for (int64_t row = 0; row < product.rows && !narrow.empty(); ++row)

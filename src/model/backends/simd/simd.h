@@ -29,10 +29,18 @@ struct Panels {
 void pack_panel(const void* rows, int64_t count, int64_t inputs, bool is_bfloat16, void* panel);
 void unpack_row(const Panels& panels, int64_t row, float* into);
 
+// A product goes through its inputs in pieces, so that a block of rows stays in the second-level cache while
+// the panels pass by. The rows are first copied to [pieces, rows, staged_stride]. That stride is known to the
+// compiler, and is no power of two, which would put all of a tile's rows into one set of the cache.
+inline constexpr int64_t longest_piece = 640;
+inline constexpr int64_t staged_stride = longest_piece + 16;
+constexpr int64_t pieces_of(int64_t inputs) { return (inputs + longest_piece - 1) / longest_piece; }
+constexpr int64_t piece_start(int64_t inputs, int64_t piece) { return inputs * piece / pieces_of(inputs); }
+
 // y = x times some of the panels. An output is summed in one order whatever the other rows are.
 struct Product {
-  const float* x;
-  int64_t x_stride;
+  const float* x;  // staged
+  int64_t piece_stride;
   int64_t rows;
   Panels panels;
   int64_t first_output;  // a panel's first

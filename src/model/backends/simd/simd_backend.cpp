@@ -38,6 +38,22 @@ simd::Panels panels_of(const Tensor& packed) {
   return {packed.const_data_ptr(), packed.size(1), packed.scalar_type() == at::kBFloat16};
 }
 
+// [rows, inputs] as a product wants it.
+Tensor stage(const Tensor& x) {
+  const int64_t rows = x.size(0);
+  const int64_t inputs = x.size(1);
+  Tensor staged = at::empty({simd::pieces_of(inputs) * rows, simd::staged_stride}, at::kFloat);
+  const Rows from(x);
+  const Rows to(staged);
+  in_parallel(rows, rows_at_once(inputs), [&](int64_t row) {
+    for (int64_t piece = 0; piece < simd::pieces_of(inputs); ++piece) {
+      std::copy(from[row] + simd::piece_start(inputs, piece),
+                from[row] + simd::piece_start(inputs, piece + 1), to[piece * rows + row]);
+    }
+  });
+  return staged;
+}
+
 struct SimdPlan final : AttentionPlan {
   SimdPlan(const Batch& batch, int64_t sequences, int window)
       : visible(std::span(batch.sequences).first(sequences), window), phase(batch.phase) {}
@@ -61,17 +77,18 @@ class SimdBackend final : public ReferenceBackend {
     return memory;
   }
 
-  Tensor pack(const Tensor& matrix) const override {
-    const int64_t outputs = matrix.size(0);
-    const int64_t inputs = matrix.size(1);
-    Tensor packed = allocate({parts_of(outputs, width_), inputs, width_}, matrix.scalar_type());
-    const int64_t panel_bytes = width_ * inputs * matrix.element_size();
-    const auto* const from = static_cast<const char*>(matrix.const_data_ptr());
-    auto* const to = static_cast<char*>(packed.data_ptr());
-    const bool is_bfloat16 = matrix.scalar_type() == at::kBFloat16;
-    in_parallel(packed.size(0), 8, [&](int64_t panel) {
-      const int64_t count = std::min(width_, outputs - panel * width_);
-      simd::pack_panel(from + panel * panel_bytes, count, inputs, is_bfloat16, to + panel * panel_bytes);
+  // A panel takes the same bytes as its rows did, so the matrix is packed where it stands.
+  Tensor make_matrix(int64_t outputs, int64_t inputs, at::ScalarType type,
+                     const std::function<void(const Tensor&)>& fill) const override {
+    Tensor packed = allocate({parts_of(outputs, width_), inputs, width_}, type);
+    fill(first_rows(packed.view({-1, inputs}), outputs));
+    const int64_t row_bytes = inputs * packed.element_size();
+    auto* const bytes = static_cast<char*>(packed.data_ptr());
+    in_parallel(packed.size(0), 8, [&](int64_t index) {
+      char* const panel = bytes + index * width_ * row_bytes;
+      const int64_t count = std::min(width_, outputs - index * width_);
+      const std::vector<char> rows(panel, panel + count * row_bytes);
+      simd::pack_panel(rows.data(), count, inputs, type == at::kBFloat16, panel);
     });
     return packed;
   }
@@ -95,21 +112,21 @@ class SimdBackend final : public ReferenceBackend {
     const simd::Panels panels = panels_of(projection.weight.values);
     const int64_t rows = x.size(0);
     const int64_t outputs = projection.weight.outputs;
-    const Rows from(x);
+    const Tensor staged = stage(x);
+    const float* const from = numbers_of(staged);
     const Rows to(into);
-    const int64_t x_stride = x.stride(0);
 
     // A task is a block of rows times a strip of outputs. There are several for each thread, so that none
     // waits.
     const int64_t block_rows = parts_of(parts_of(rows, parts_of(rows, most_rows)), tile_rows) * tile_rows;
     const int64_t blocks = parts_of(rows, block_rows);
-    const int64_t strip = parts_of(outputs, parts_of(12 * at::get_num_threads(), blocks) * width_) * width_;
+    const int64_t strip = parts_of(outputs, parts_of(24 * at::get_num_threads(), blocks) * width_) * width_;
     const int64_t strips = parts_of(outputs, strip);
     in_parallel(blocks * strips, parts_of(1 << 17, block_rows * strip * panels.inputs), [&](int64_t task) {
       const int64_t row = task / strips * block_rows;
       const int64_t output = task % strips * strip;
-      simd::multiply({.x = from[row],
-                      .x_stride = x_stride,
+      simd::multiply({.x = from + row * simd::staged_stride,
+                      .piece_stride = rows * simd::staged_stride,
                       .rows = std::min(block_rows, rows - row),
                       .panels = panels,
                       .first_output = output,

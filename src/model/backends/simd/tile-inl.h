@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <numbers>
+#include <type_traits>
 
 HWY_BEFORE_NAMESPACE();
 namespace patchsweep::simd::HWY_NAMESPACE {
@@ -38,32 +39,36 @@ HWY_INLINE void load_pair(const uint16_t* from, Vector& left, Vector& right) {
   right = hn::BitCast(floats, hn::And(both, hn::Set(words, 0xFFFF0000U)));
 }
 
+// A stride that the compiler knows. It then needs no register, and no arithmetic in the loop.
+template <int64_t Stride>
+using Fixed = std::integral_constant<int64_t, Stride>;
+
 // c[row, width] = the sum over steps of a[row, step] * b[step, width].
-template <class Number>
+template <class Number, class RowStride, class StepStride>
 struct Tile {
   const float* a;
-  int64_t a_row_stride;
-  int64_t a_step_stride;
+  RowStride a_row_stride;
+  StepStride a_step_stride;
   const Number* b;
   int64_t steps;
   float* c;
   int64_t c_stride;
   bool adds = false;  // to what c holds
-  // Memory to fetch meanwhile: `ahead_stride` more numbers at each step.
-  const Number* ahead = b;
+  // Memory to fetch meanwhile: `ahead_stride` more bytes at each step.
+  const void* ahead = b;
   int64_t ahead_stride = 0;
 };
 
-template <int64_t Rows, class Number>
-HWY_NOINLINE void multiply_rows(const Tile<Number>& tile) {
+template <int64_t Rows, class AnyTile>
+HWY_NOINLINE void multiply_rows(const AnyTile& tile) {
   Vector sums[Rows][2];
   HWY_UNROLL(12)
   for (int64_t row = 0; row < Rows; ++row) sums[row][0] = sums[row][1] = hn::Zero(floats);
   const float* a = tile.a;
-  const Number* ahead = tile.ahead;
-  const Number* const end = tile.b + tile.steps * width;
+  const auto* ahead = static_cast<const char*>(tile.ahead);
+  const auto* const end = tile.b + tile.steps * width;
   HWY_UNROLL(4)
-  for (const Number* b = tile.b; b != end; b += width, a += tile.a_step_stride, ahead += tile.ahead_stride) {
+  for (const auto* b = tile.b; b != end; b += width, a += tile.a_step_stride, ahead += tile.ahead_stride) {
     hwy::Prefetch(ahead);
     Vector left;
     Vector right;
@@ -82,22 +87,22 @@ HWY_NOINLINE void multiply_rows(const Tile<Number>& tile) {
   }
 }
 
-template <int64_t Most = tile_rows, class Number>
-HWY_INLINE void multiply_few_rows(const Tile<Number>& tile, int64_t rows) {
+template <int64_t Most = tile_rows, class AnyTile>
+HWY_INLINE void multiply_few_rows(const AnyTile& tile, int64_t rows) {
   if (rows == Most) return multiply_rows<Most>(tile);
   if constexpr (Most > 1) multiply_few_rows<Most - 1>(tile, rows);
 }
 
 // Any number of rows, in tiles of like height: a low one cannot keep the multipliers busy.
-template <class Number>
-HWY_INLINE void multiply_tiles(Tile<Number> tile, int64_t rows) {
+template <class AnyTile>
+HWY_INLINE void multiply_tiles(AnyTile tile, int64_t rows) {
   for (int64_t tiles = (rows + tile_rows - 1) / tile_rows; tiles > 0; --tiles) {
     const int64_t height = rows == tiles * tile_rows ? tile_rows : (rows + tiles - 1) / tiles;
     multiply_few_rows(tile, height);
     rows -= height;
     tile.a += height * tile.a_row_stride;
     tile.c += height * tile.c_stride;
-    tile.ahead += tile.steps * tile.ahead_stride;
+    tile.ahead = static_cast<const char*>(tile.ahead) + tile.steps * tile.ahead_stride;
   }
 }
 
