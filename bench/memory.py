@@ -15,7 +15,6 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from bench import works
 from bench.measure import THREADS
 from tests.harness import DEMO_MODEL, LiveRun, call, download, export, write_study
 
@@ -37,7 +36,12 @@ CELL = {"kind": "score", "prompt": PROMPT, "answers": [" Male"], "patch": PATCH}
 GRID = {**CELL, "patch": {**PATCH, "layers": "all", "tokens": "all"}}
 TEXTS = {"kind": "generate", "prompt": PROMPT, "samples": 128, "max_tokens": 80}
 
-MANY_PROMPTS = {**works.short_job(15_000), "max_tokens": 2}
+MANY_PROMPTS = {
+    **CELL,
+    "prompt": "{number}",
+    "vars": {"number": list(range(15_000))},
+    "patch": {**PATCH, "tokens": ["{number}"]},
+}
 MANY_ANSWERS = {**CELL, "answers": [f" {number}" for number in range(20_000)]}
 OLMO_1B = "allenai/OLMo-2-0425-1B-Instruct"
 PARTS = ["demo", "many", "1b", "7b"]
@@ -110,7 +114,7 @@ def main() -> None:
     if "1b" in parts:
         download(OLMO_1B)
         measure("OLMo-2 1B, a grid", OLMO_1B, "float32", GRID)
-        measure("OLMo-2 1B, 32 texts", OLMO_1B, "float32", {**TEXTS, "samples": 32})
+        measure("OLMo-2 1B, 64 texts", OLMO_1B, "float32", {**TEXTS, "samples": 64, "max_tokens": 30})
     if "7b" in parts:
         with tempfile.TemporaryDirectory() as name:
             measure("OLMo-7B's shape, a cell", save_random_olmo(Path(name)), "float32", CELL, [1, 2])

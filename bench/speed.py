@@ -87,7 +87,8 @@ class Bench:
             return Timing(answer["rate"], peak)
 
         # NNsight runs transformers' model, so one search serves both.
-        batch = best_batch("transformers", functools.partial(timing, "transformers", 2), first_batch)
+        search = functools.partial(best_batch, "transformers", functools.partial(timing, "transformers", 2))
+        batch = self.options.batch or search(first_batch)
         return {
             peer: functools.partial(timing, peer, 4, batch)
             for peer in TORCH_PEERS

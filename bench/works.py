@@ -68,12 +68,12 @@ def short_patch() -> dict[str, Any]:
     return {"source": SOURCE, "site": "mlp", "layers": [LAYER], "tokens": ["{words}"], "scales": [SCALE]}
 
 
-def short_job(count: int = SHORT_PROMPTS) -> dict[str, Any]:
+def short_job() -> dict[str, Any]:
     """One greedy reply to each prompt, with a patch and without."""
     return {
         "kind": "generate",
         "prompt": "{words}",
-        "vars": {"words": [short_prompt(number) for number in range(count)]},
+        "vars": {"words": [short_prompt(number) for number in range(SHORT_PROMPTS)]},
         "temperature": 0,
         "max_tokens": SHORT_NEW_TOKENS,
         "patch": short_patch(),

@@ -9,7 +9,8 @@ bundle=$build/patchsweep-gpu
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib,etc,share/patchsweep,tests}
-cp -L "$build"/bin/patchsweep{,-analyze} "$mpi"/bin/{mpirun,prte,prted,prterun} "$bundle/bin"
+programs=("$build"/bin/patchsweep{,-analyze} "$mpi"/bin/{mpirun,prte,prted,prterun})
+cp -L "${programs[@]}" "$bundle/bin"
 cp -r "$mpi"/share/{openmpi,pmix,prte} "$bundle/share"
 cp "$mpi"/etc/{openmpi,pmix,prte}-mca-params.conf "$bundle/etc"
 cp -r "$root/jobs/studies" "$bundle/share/patchsweep"
@@ -18,7 +19,7 @@ cp "$root"/{LICENSE,pyproject.toml} "$root"/packaging/bundle/{accept,inside} "$b
 find "$bundle" -name __pycache__ -prune -exec rm -r {} +
 
 # The machine brings PyTorch, CUDA, NCCL and the C library. All that comes from the build's own environment travels.
-ldd "$bundle"/bin/* | awk -v prefix="$mpi/" '$2 == "=>" && index($3, prefix) == 1 { print $3 }' | sort -u |
+ldd "${programs[@]}" | awk -v prefix="$mpi/" '$2 == "=>" && index($3, prefix) == 1 && !seen[$1]++ { print $3 }' |
   xargs cp -L -t "$bundle/lib"
 "$mpi"/bin/x86_64-conda-linux-gnu-strip --strip-unneeded "$bundle"/bin/patchsweep* "$bundle"/lib/lib{stdc++,gcc_s}.so*
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 import shutil
 
 import h5py
@@ -223,6 +224,18 @@ def test_wrong_kernels_are_noticed_and_the_reference_stands_in(simulated, llama,
 @pytest.mark.parametrize(("name", "tp"), [(DEMO_MODEL, 1), (DEMO_MODEL, 2), ("openai-community/gpt2", 1)])
 def test_real_models(name, tp, real_model, expected_for, tmp_path):
     check_all(name, expected_for(real_model(name), True), tmp_path, tp, threads=2 // tp)
+
+
+@pytest.mark.skipif(not os.environ.get("PATCHSWEEP_TEST_LARGE"), reason="PATCHSWEEP_TEST_LARGE is not set")
+def test_a_real_model_of_a_billion_weights(real_model, tmp_path):
+    name = "allenai/OLMo-2-0425-1B-Instruct"
+    expected = Expected(real_model(name), True)
+    run(
+        write_study(tmp_path / "study.toml", name, {"scores": expected.jobs["scores"]}),
+        tmp_path / "out",
+        threads=2,
+    )
+    check_scores(tmp_path / "out", expected)
 
 
 @pytest.mark.parametrize("tp", [1, 3])
