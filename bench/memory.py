@@ -34,6 +34,7 @@ PATCH = {
 }
 CELL = {"kind": "score", "prompt": PROMPT, "answers": [" Male"], "patch": PATCH}
 GRID = {**CELL, "patch": {**PATCH, "layers": "all", "tokens": "all"}}
+FEW_TOKENS = {**CELL, "patch": {**PATCH, "layers": "all", "tokens": [0, 5, 10, -1]}}
 TEXTS = {"kind": "generate", "prompt": PROMPT, "samples": 128, "max_tokens": 80}
 
 MANY_PROMPTS = {
@@ -42,9 +43,9 @@ MANY_PROMPTS = {
     "vars": {"number": list(range(15_000))},
     "patch": {**PATCH, "tokens": ["{number}"]},
 }
-MANY_ANSWERS = {**CELL, "answers": [f" {number}" for number in range(20_000)]}
+MANY_ANSWERS = {**CELL, "prefill": "Number:", "answers": [f" {number}" for number in range(20_000)]}
 OLMO_1B = "allenai/OLMo-2-0425-1B-Instruct"
-PARTS = ["demo", "many", "1b", "7b"]
+PARTS = ["demo", "prompts", "answers", "1b", "7b"]
 
 
 def save_random_olmo(folder: Path) -> Path:
@@ -108,12 +109,13 @@ def main() -> None:
     if "demo" in parts:
         measure("demo model, a grid", DEMO_MODEL, "float32", GRID)
         measure("demo model, 128 texts", DEMO_MODEL, "float32", TEXTS)
-    if "many" in parts:
+    if "prompts" in parts:
         measure("demo model, 15,000 short patched prompts", DEMO_MODEL, "float32", MANY_PROMPTS)
+    if "answers" in parts:
         measure("demo model, 20,000 answers", DEMO_MODEL, "float32", MANY_ANSWERS)
     if "1b" in parts:
         download(OLMO_1B)
-        measure("OLMo-2 1B, a grid", OLMO_1B, "float32", GRID)
+        measure("OLMo-2 1B, a grid on four tokens", OLMO_1B, "float32", FEW_TOKENS)
         measure("OLMo-2 1B, 64 texts", OLMO_1B, "float32", {**TEXTS, "samples": 64, "max_tokens": 30})
     if "7b" in parts:
         with tempfile.TemporaryDirectory() as name:

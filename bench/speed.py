@@ -333,6 +333,7 @@ def main() -> None:
     parser.add_argument("--visits", type=int, default=2)
     all_peers = [*TORCH_PEERS, "llama.cpp"]
     parser.add_argument("--peers", nargs="+", choices=all_peers, default=all_peers)
+    parser.add_argument("--batch", type=int, help="the PyTorch peers' batch size, if their best is known")
     parser.add_argument(
         "--avx2", action="store_true", help="keep us and the PyTorch peers from using AVX-512"
     )

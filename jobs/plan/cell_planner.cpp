@@ -221,7 +221,7 @@ ItemPlan CellPlanner::plan(int64_t item) const {
     const Architecture& model = job_.model.architecture;
     ItemPlan plan{.item = item, .cells = {Cell()}, .model_layers = model.layers, .seed = job_.seed};
     if (job_.model.encoder) plan.text.emplace(prompt_of(item));
-    if (plan.text) plan.prompt = {ids_of(plan.text->encoded().tokens), plan.text->cuts()};
+    if (plan.text) plan.prompt = {ids_of(plan.text->encoded().tokens), plan.text->cuts_for_sharing()};
     const auto [kind_identity, further_tokens] = kind_.prepare(plan);
     const std::string& place = job_.spec.prompts[job_.items.prompt_of(item)].place;
     if (plan.text) check_fits(model, plan.prompt.tokens, further_tokens, place);

@@ -178,4 +178,20 @@ std::vector<int> ItemPrompt::cuts() const {
   return cuts;
 }
 
+std::vector<int> ItemPrompt::cuts_for_sharing() const {
+  constexpr int fewest_tokens = 64;
+  constexpr int near = 8;
+  std::vector<int> all = cuts();
+  for (const auto& piece : encoded_.pieces) {
+    const TokenRange value = encoded_.tokens_over(piece.range);
+    if (piece.variable.empty() || value.size() < fewest_tokens) continue;
+    // The value's last token may have taken in some of the text that follows it.
+    const int position = value.end - 1;
+    const auto is_near = [&](int cut) { return std::abs(cut - position) <= near; };
+    if (std::ranges::none_of(all, is_near)) all.push_back(position);
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
 }  // namespace patchsweep

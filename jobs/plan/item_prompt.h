@@ -28,8 +28,12 @@ class ItemPrompt {
 
   PlaceLabel label(Site site, std::vector<int> layers, const Target& target) const;
 
-  // Where other items' prompts may part from this one.
+  // Where other items' prompts may part from this one. These are hashed into a source's identity, so the rule
+  // that gives them may never change.
   std::vector<int> cuts() const;
+
+  // With a cut after each long value too, since several of a job's prompts may go on from one note.
+  std::vector<int> cuts_for_sharing() const;
 
  private:
   TokenRange find_span(const TextTemplate& span, std::optional<int> occurrence) const;

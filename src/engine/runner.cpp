@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "src/base/rounding.h"
+
 namespace patchsweep {
 
 std::vector<KvSpan> spans_of(std::span<const KvSegment> segments) {
@@ -168,8 +170,7 @@ void Runner::run_passes(std::vector<Sequence> sequences) {
   int64_t tokens = 0;
   for (const Sequence& sequence : sequences) tokens += sequence.size();
   if (tokens == 0) return;
-  const int64_t passes = (tokens + limits_.pass_tokens - 1) / limits_.pass_tokens;
-  const int64_t pass_tokens = (tokens + passes - 1) / passes;
+  const int64_t pass_tokens = parts_of(tokens, parts_of(tokens, limits_.pass_tokens));
 
   auto next = sequences.begin();
   while (next != sequences.end()) {

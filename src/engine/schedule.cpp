@@ -1,8 +1,9 @@
 #include "src/engine/schedule.h"
 
 #include <algorithm>
-#include <bit>
 #include <set>
+
+#include "src/base/rounding.h"
 
 namespace patchsweep {
 
@@ -46,12 +47,6 @@ Usage own_usage(const Schedule::Entry& entry) {
   return usage += {.slots = length - chunk_at(entry.chunks, entry.first_position).begin,
                    .vectors = patch_vectors + std::ssize(entry.prefill->reads),
                    .tokens = length - entry.first_position};
-}
-
-// Up to a number with four significant bits, so that units of like size can use the same memory.
-int64_t rounded_up(int64_t count) {
-  const auto step = std::max<int64_t>(1, static_cast<int64_t>(std::bit_floor<uint64_t>(count)) / 8);
-  return (count + step - 1) / step * step;
 }
 
 }  // namespace
@@ -133,7 +128,8 @@ Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t fre
     const bool has_room = prefill.replies > 0 ? replies > 0 : is_small_enough;
     const bool fits =
         has_room && with.slots <= free_slots && with.vectors - unavoidable.vectors <= limits_.vectors;
-    if (!fits && !(must_start && wave.end == first)) break;
+    const bool is_forced = must_start && wave.end == first;
+    if (!fits && !is_forced) break;
 
     replies = std::min(prefill.replies, std::max<int64_t>(1, replies));
     with += {.slots = replies * prefill.slots_per_reply, .replies = replies};
@@ -164,9 +160,10 @@ Usage Schedule::peak() const {
   // The replies of several waves run side by side, and a new wave's prompts come in before the old ones have
   // gone.
   const int64_t with_overlap = all_replies == 0 ? peak.slots : all_slots * peak.replies / all_replies * 9 / 8;
-  const int64_t wanted = rounded_up(std::max(peak.slots, std::min(all_slots, with_overlap)));
+  // Rounding lets later units of like size use the same memory.
+  const int64_t wanted = round_up_coarsely(std::max(peak.slots, std::min(all_slots, with_overlap)));
   peak.slots = std::max(peak.slots, std::min(wanted, limits_.slots));
-  peak.vectors = rounded_up(peak.vectors + peak.replies);
+  peak.vectors = round_up_coarsely(peak.vectors + peak.replies);
   return peak;
 }
 

@@ -1,6 +1,6 @@
 #include "src/model/model.h"
 
-#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
 #include <c10/core/InferenceMode.h>
 
@@ -184,27 +184,30 @@ void Model::forward(std::vector<Sequence> sequences, Phase phase) {
 
 std::vector<float> Model::log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) {
   if (wanted.empty()) return {};
-  std::vector<Tensor> parts;
+  // A small result for each block would pin the heap between the blocks' logits, which could then not be
+  // reused.
+  const Tensor results = at::empty({std::ssize(wanted)}, state_->backend->floats());
   for (const auto& [entries, states, rows] : cut_into_blocks(wanted, rows_at_once)) {
     std::vector<int64_t> places(entries.size());
     for (size_t i = 0; i < entries.size(); ++i)
       places[i] = rows[i] * architecture().vocabulary + entries[i].token;
-    parts.push_back(state_->logits_of(states).log_softmax(1).take(state_->backend->upload(places)));
+    const Tensor found = state_->logits_of(states).log_softmax(1).take(state_->backend->upload(places));
+    results.narrow(0, entries.data() - wanted.data(), found.size(0)).copy_(found);
   }
-  return state_->download(at::cat(parts));
+  return state_->download(results);
 }
 
 std::vector<TokenId> Model::sample(std::span<const Draw> draws, const Sampling& sampling,
                                    int64_t rows_at_once) {
-  std::vector<Tensor> parts;
+  const Tensor tokens = at::empty({std::ssize(draws)}, state_->backend->floats());
   for (const auto& [entries, states, rows] : cut_into_blocks(draws, rows_at_once)) {
     std::vector<double> uniforms(entries.size());
     std::ranges::transform(entries, uniforms.begin(), &Draw::uniform);
-    parts.push_back(sample_tokens(*state_->backend, state_->logits_of(states), rows, uniforms, sampling));
+    const Tensor drawn = sample_tokens(*state_->backend, state_->logits_of(states), rows, uniforms, sampling);
+    tokens.narrow(0, entries.data() - draws.data(), drawn.size(0)).copy_(drawn);
   }
   // Ranks whose floats differ in the last bit must still go on alike, so all take the first rank's tokens. A
   // float holds an id exactly, since a vocabulary has at most 2^24.
-  const Tensor tokens = at::cat(parts).to(at::kFloat);
   if (state_->group.rank() != 0) tokens.zero_();
   state_->transformer.sum_over_group(tokens);
   const std::vector<float> agreed = state_->download(tokens);

@@ -71,8 +71,7 @@ class Model {
   std::unique_ptr<State> state_;
 };
 
-// The first rank's verdict is not enough when ranks must choose alike. All ranks of the group call this
-// together.
+// Whether `own` is true on any rank of the group. All of them call this together.
 bool holds_on_any_rank(bool own, std::optional<int> gpu, Collective& group);
 
 }  // namespace patchsweep

@@ -45,7 +45,7 @@ def test_plans_for_published_configs(name, outside_data, tmp_path):
             / 2**30
         )
     plan = call(
-        "patchsweep", "plan", write_study(tmp_path / "study.toml", tmp_path, JOBS), "--gpu-gib", 40
+        "patchsweep", "plan", write_study(tmp_path / "study.toml", tmp_path, JOBS, "auto"), "--gpu-gib", 40
     ).stdout
     assert json.loads((tmp_path / "config.json").read_text())["model_type"] in plan
     lines = {

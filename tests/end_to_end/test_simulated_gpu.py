@@ -163,6 +163,19 @@ def test_the_depression_study_reads_each_note_once(published, long_notes):
     assert 1 <= share < 1.2
 
 
+def test_so_does_a_job_whose_questions_are_its_prompts(published, tmp_path):
+    notes = [long_note(number) for number in range(100)]
+    prompts = [f"{{note}}\nIs it {condition}?" for condition in ["gout", "asthma", "lupus"]]
+    job = {"kind": "score", "prompt": prompts, "vars": {"note": notes}, "answers": [" Yes"]}
+    found = costs(
+        write_study(tmp_path / "study.toml", published / OLMO, {"job": job}, "auto"), published / OLMO
+    )
+    assert found["jobs"]["job"]["units"] > 1
+    assert (
+        0.95 < found["jobs"]["job"]["tokens"] / sum(tokens_in(note, published / OLMO) for note in notes) < 1.1
+    )
+
+
 @pytest.mark.parametrize("tp", [1, 2])
 def test_the_doctor(tp):
     printed = call("patchsweep-simulated", "doctor", "--tp", tp, "--threads", 1, ranks=tp).stdout

@@ -5,9 +5,9 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/mm.h>
 
-#include <bit>
 #include <limits>
 
+#include "src/base/rounding.h"
 #include "src/model/backends/cuda/flash_plan.h"
 #include "src/model/backends/cuda/graph_cache.h"
 #include "src/model/backends/cuda/kernels.h"
@@ -46,19 +46,14 @@ class CudaBackend final : public ReferenceBackend {
  public:
   explicit CudaBackend(BackendSetting setting) : ReferenceBackend(std::move(setting)) {
     if (architecture().head_dim > largest_head)
-      throw Error("they take heads of at most {} numbers", largest_head);
+      throw Error("the CUDA kernels take heads of at most {} numbers", largest_head);
     // How cuBLAS splits a product's sums depends on the number of rows, and so would each row's last bits.
     at::globalContext().setAllowBF16ReductionCuBLAS(/*allow_reduced_precision=*/false,
                                                     /*allow_splitk=*/false);
   }
 
-  // Padding wastes at most an eighth of a large step. A small one takes as long as reading the weights
-  // anyway.
-  int64_t padded_rows(int64_t rows) const override {
-    const auto step =
-        std::max<int64_t>(fewest_rows, static_cast<int64_t>(std::bit_floor<uint64_t>(rows)) / 8);
-    return (rows + step - 1) / step * step;
-  }
+  // A small step takes as long as reading the weights, however it is padded.
+  int64_t padded_rows(int64_t rows) const override { return round_up_coarsely(rows, fewest_rows); }
 
   void run(Batch& batch, const std::function<void()>& pass) override {
     const std::span<const std::byte> bytes = batch.inputs.bytes();
@@ -129,7 +124,7 @@ class CudaBackend final : public ReferenceBackend {
 
   Tensor activate(const Tensor& wide) const override {
     const int64_t width = shard().mlp.size;
-    const int64_t stretches = (width + Gate<Operand>::stretch - 1) / Gate<Operand>::stretch;
+    const int64_t stretches = parts_of(width, Gate<Operand>::stretch);
     Tensor output = at::empty({wide.size(0), width}, operands());
     queue(Gate<Operand>{.wide = numbers_of<Operand>(wide),
                         .function = gate_function_of(architecture().activation),

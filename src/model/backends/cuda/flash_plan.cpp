@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "src/base/rounding.h"
+
 namespace patchsweep::cuda {
 
 namespace {
@@ -81,9 +83,7 @@ void add_causal_tiles(TileList& tiles, std::span<const Sequence> sequences, cons
 }  // namespace
 
 int64_t padded_size(const Batch& batch, int64_t size) {
-  if (batch.phase == Phase::prefill) return size;
-  const int64_t step = (batch.rows() + 1) / 2;
-  return (size + step - 1) / step * step;
+  return batch.phase == Phase::prefill ? size : round_up(size, parts_of(batch.rows(), 2));
 }
 
 FlashPlan::FlashPlan(Batch& batch, int64_t sequences, const VisibleKeys& visible, Groups groups) {

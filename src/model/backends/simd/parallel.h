@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-namespace patchsweep::simd {
+#include "src/base/rounding.h"
 
-inline int64_t parts_of(int64_t count, int64_t part_size) { return (count + part_size - 1) / part_size; }
+namespace patchsweep::simd {
 
 // So many rows of this length are worth handing to a thread.
 inline int64_t rows_at_once(int64_t row_length) { return parts_of(1 << 14, row_length); }

@@ -17,7 +17,6 @@ namespace patchsweep {
 namespace {
 
 using simd::in_parallel;
-using simd::parts_of;
 using simd::rows_at_once;
 
 float* numbers_of(const Tensor& x) { return x.defined() ? x.data_ptr<float>() : nullptr; }
