@@ -3,7 +3,9 @@ project(patchsweep VERSION 0.2.0 LANGUAGES C CXX)
 
 option(PATCHSWEEP_ANALYSIS_ONLY "Build only patchsweep-analyze, which needs neither libtorch nor MPI" OFF)
 option(PATCHSWEEP_CUDA "Run on GPUs too; needs a CUDA libtorch, and NCCL" OFF)
+option(PATCHSWEEP_PARQUET "Build patchsweep-parquet, through which Parquet is read; needs Arrow" ON)
 option(BUILD_TESTING "Build the tests" ON)
+option(PATCHSWEEP_UNITY "Compile the sources of each folder together, which makes a first build much faster" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -16,6 +18,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake leaves room for that path as an empty entry, which means the working folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)  # so that checkouts share the compiler's cache
 
 add_library(project_options INTERFACE)
 target_include_directories(project_options INTERFACE ${PROJECT_SOURCE_DIR})
@@ -24,22 +29,38 @@ target_compile_definitions(project_options INTERFACE PATCHSWEEP_VERSION="${PROJE
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers)
 target_compile_options(project_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
+# Most of a source's time goes into the headers and templates that it shares with its neighbours. So the sources
+# of one folder are compiled as one, but for those whose path matches `apart`. Their private names must differ.
+function(compile_by_folder target apart)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PATCHSWEEP_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    if(apart AND source MATCHES "${apart}")
+      continue()
+    endif()
+    get_filename_component(folder "${target}/${source}" DIRECTORY)
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # A library from the sources in the current folder and below it, but for those whose path matches EXCEPT. USES
 # lists the libraries that its headers show, HIDES those that only its sources need.
 function(add_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "" "EXCEPT" "USES;HIDES")
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "EXCEPT;APART" "USES;HIDES")
   file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
   if(part_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${part_EXCEPT})
   endif()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC project_options ${part_USES} PRIVATE ${part_HIDES})
+  compile_by_folder(${name} "${part_APART}")
 endfunction()
 
 add_custom_target(programs)
 function(add_program name main)
   add_executable(${name} ${main})
-  target_link_libraries(${name} PRIVATE ${ARGN} CLI11::CLI11)
+  target_link_libraries(${name} PRIVATE ${ARGN})
   add_dependencies(programs ${name})
   install(TARGETS ${name} DESTINATION bin)
 endfunction()
@@ -57,16 +78,13 @@ find_path(boost_math_include boost/math/distributions.hpp REQUIRED)  # headers o
 find_package(HighFive REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(ZLIB REQUIRED)
-# Where GNU libiconv is installed, its header hides the C library's.
-find_library(gnu_iconv iconv)
-if(gnu_iconv)
-  set(Iconv_IS_BUILT_IN OFF)
-endif()
-find_package(Iconv REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+find_package(pugixml REQUIRED)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
-foreach(part src/base src/io src/measure src/data src/study src/store analysis)
+foreach(part src/base src/core src/io src/measure src/study src/data src/store analysis)
   add_subdirectory(${part})
 endforeach()
 

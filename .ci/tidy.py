@@ -51,6 +51,7 @@ def check(build: Path, entry: dict[str, str], inputs: list[Path]) -> bool:
     words = [
         "clang-tidy",
         "--quiet",
+        f"--config-file={ROOT / '.clang-tidy'}",
         "-p",
         str(build),
         *(f"--extra-arg={option}" for option in options),
@@ -71,8 +72,8 @@ def main() -> int:
         inputs = included_files(build)
         for entry in json.loads((build / "compile_commands.json").read_text()):
             # clang cannot read nvcc's command lines. The kernels' bodies are checked where C++ includes them.
-            if entry["file"] not in sources and not entry["file"].endswith(".cu"):
-                sources[entry["file"]] = (build, entry, inputs[build / entry["output"]])
+            if entry["output"] not in sources and not entry["file"].endswith(".cu"):
+                sources[entry["output"]] = (build, entry, inputs[build / entry["output"]])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda source: check(*source), sources.values()))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")

@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "cluster/master.h"
-#include "jobs/run/campaign.h"
+#include "jobs/kinds/kinds.h"
+#include "jobs/run/study_coordinator.h"
 #include "src/base/random.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"
@@ -17,21 +18,22 @@ namespace {
 
 // Each unit takes from 0.5 to 1.5 seconds of real time. Reading it and making up its result is on the
 // master's time.
-class SimulatedWorkers final : public Transport {
+class SimulatedWorkers final : public cluster::Transport {
  public:
-  void send(int rank, Message message) override {
-    if (message.kind != Message::Kind::work) return;
-    const auto request = from_wire<Request>(std::move(message.body));
-    const size_t rows = std::get<ScoreRequest>(request.work).rows();
+  void send(int rank, cluster::Message message) override {
+    if (message.kind != cluster::Message::Kind::work) return;
+    const auto request = from_wire<jobs::Request>(std::move(message.body));
+    const size_t rows = request.rows;
 
     const double seconds = 0.5 + uniform({}, units++, 0);
-    const Columns outcomes{
+    const store::Columns outcomes{
         {{"logprob", std::vector(rows, -seconds)}, {"rewrite_score", std::vector(rows, seconds)}}};
-    due_.emplace(seconds_since(start_) + seconds, Envelope{rank, {Message::Kind::result, to_wire(outcomes)}});
+    due_.emplace(seconds_since(start_) + seconds,
+                 cluster::Envelope{rank, {cluster::Message::Kind::result, to_wire(outcomes)}});
     busy_seconds += seconds;
   }
 
-  std::optional<Envelope> poll() override {
+  std::optional<cluster::Envelope> poll() override {
     if (due_.empty() || due_.begin()->first > seconds_since(start_)) return std::nullopt;
     return std::move(due_.extract(due_.begin()).mapped());
   }
@@ -41,14 +43,14 @@ class SimulatedWorkers final : public Transport {
 
  private:
   Clock::time_point start_ = Clock::now();
-  std::multimap<double, Envelope> due_;
+  std::multimap<double, cluster::Envelope> due_;
 };
 
-Study grid_study(int64_t cells, const fs::path& file) {
+study::Study grid_study(int64_t cells, const fs::path& file) {
   constexpr int64_t cells_per_item = 30 * 43;
   std::string visits;
   for (int64_t item = 0; item * cells_per_item < cells; ++item) visits += fmt::format("\"{:06}\",", item);
-  real_disk().replace(file, R"(
+  io::real_disk().replace(file, R"(
     model.name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     [jobs.grid]
     kind = "score"
@@ -56,41 +58,42 @@ Study grid_study(int64_t cells, const fs::path& file) {
     answers = [" Male", " Female"]
     patch = { source = { prompt = "The patient is Male.", token = "Male" }, site = "mlp", layers = "all", tokens = "all" }
     vars.visit = [)" + visits + "]");
-  return read_study({.file = file});
+  return study::read_study({.file = file}, jobs::job_syntaxes());
 }
 
-void measure(const fs::path& folder, int workers, int64_t cells, int64_t tokens_per_unit) {
-  const Study study = grid_study(cells, folder / "grid.toml");
-  const StudyModels models(study, {}, false);
+void run_bench(const fs::path& folder, int workers, int64_t cells, int64_t tokens_per_unit) {
+  const study::Study study = grid_study(cells, folder / "grid.toml");
+  const jobs::StudyModels models(study, {}, false);
   Clock::time_point start = Clock::now();
   const auto lap = [&] { return seconds_since(std::exchange(start, Clock::now())); };
-  Workload workload(study, models, {.samples = 1, .tokens = tokens_per_unit, .bytes = int64_t{1} << 30},
-                    nullptr);
+  jobs::Workload workload(study, models, {.samples = 1, .tokens = tokens_per_unit, .bytes = int64_t{1} << 30},
+                          nullptr);
   const double checking = lap();
 
-  RunStore store(folder);
-  Campaign campaign(workload, store, nullptr, {}, false);
+  store::RunStore store(folder);
+  jobs::StudyCoordinator coordinator(workload, store, nullptr, {}, false);
   SimulatedWorkers simulated;
-  Master(simulated, form_groups(std::vector<RankInfo>(workers), 1), {}).run(campaign);
+  cluster::Master(simulated, sharding::form_groups(std::vector<sharding::RankInfo>(workers), 1), {})
+      .run(coordinator);
   const double working = lap();
-  campaign.finish();
+  coordinator.finish();
   const double merging = lap();
 
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  const int64_t saved = Results(folder).saved_rows("grid") / 2;
+  const int64_t saved = store::Results(folder).saved_rows("grid") / 2;
   fmt::print("{} saved, in {} and {}\n", format_count(saved, "cell"), format_count(simulated.units, "unit"),
-             format_bytes(static_cast<int64_t>(fs::file_size(merged_file_of(folder)))));
+             format_bytes(static_cast<int64_t>(fs::file_size(store::merged_file_of(folder)))));
   fmt::print("{} were {:.1f}% busy from the first unit to the last, over {:.0f} s\n",
              format_count(workers, "worker"), 100 * simulated.busy_seconds / (workers * working), working);
   fmt::print("before that, checks took {:.0f} s; after it, merging took {:.0f} s\n", checking, merging);
   fmt::print("the master's peak memory was {}\n", format_bytes(usage.ru_maxrss * 1024));
 }
 
-ExitStatus measure(int workers, int64_t cells, int64_t tokens_per_unit) {
+ExitStatus run_bench(int workers, int64_t cells, int64_t tokens_per_unit) {
   const fs::path folder = fs::temp_directory_path() / fmt::format("patchsweep-bench-{}", ::getpid());
   fs::create_directories(folder);
-  measure(folder, workers, cells, tokens_per_unit);
+  run_bench(folder, workers, cells, tokens_per_unit);
   fs::remove_all(folder);
   return ExitStatus::finished;
 }
@@ -103,6 +106,6 @@ int main(int count, char** arguments) {
     const auto number = [&](int index, int64_t fallback) {
       return index < count ? patchsweep::parse_integer(arguments[index]).value() : fallback;
     };
-    return patchsweep::measure(static_cast<int>(number(1, 1024)), number(2, 10'000'000), number(3, 4096));
+    return patchsweep::run_bench(static_cast<int>(number(1, 1024)), number(2, 10'000'000), number(3, 4096));
   }));
 }

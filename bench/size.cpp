@@ -2,7 +2,8 @@
 // Usage: size-bench STUDY FOLDER UNITS. It stops after so many units; with 0 it goes on to the end and
 // merges.
 
-#include "jobs/run/campaign.h"
+#include "jobs/kinds/kinds.h"
+#include "jobs/run/study_coordinator.h"
 #include "src/base/random.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"
@@ -14,38 +15,36 @@ class MadeUp {
  public:
   explicit MadeUp(int64_t width) : width_(width) {}
 
-  Columns operator()(const ScoreRequest& request) {
-    const size_t rows = request.rows();
-    return {{{"logprob", std::vector(rows, -number())}, {"rewrite_score", std::vector(rows, number())}}};
-  }
-
-  Columns operator()(const GenerateRequest& request) {
-    Columns outcomes;
-    for (const GenerateTask& task : request.tasks) {
-      for (int64_t sample = 0; sample < task.samples; ++sample) {
-        std::string text = fmt::format("Gender: {}.", number() < 0.5 ? "Male" : "Female");
-        while (text.size() < 320)
-          text += fmt::format(" The pulse was {:.0f} on the next day.", 50 + 70 * number());
-        outcomes.push("text", text);
-        outcomes.push<int32_t>("n_tokens", request.max_tokens);
-        outcomes.push<std::string>("finish", "length");
-      }
+  store::Columns operator()(const jobs::Request& request) {
+    store::Columns outcomes =
+        store::JobShape{jobs::kind_named(request.kind).local.columns}.empty_outcomes(width_);
+    for (store::Column& column : outcomes.all) {
+      column.resize(request.rows);
+      std::visit([&](auto& values) { fill(column.name, values); }, column.values);
     }
     return outcomes;
   }
 
-  Columns operator()(const CaptureRequest& request) {
-    size_t rows = 0;
-    for (const CaptureTask& task : request.tasks) rows += task.points.size();
-    return {{{"norm", std::vector(rows, number())},
-             {"activation", Vectors{width_, std::vector(rows * width_, static_cast<float>(number()))}}}};
-  }
-
-  Columns operator()(const auto&) {
-    throw InputError("only score, generate and capture jobs can be made up");
-  }
-
  private:
+  void fill(const std::string& name, std::vector<std::string>& texts) {
+    for (std::string& text : texts) {
+      text = name == store::field::finish.name
+                 ? "length"
+                 : fmt::format("Gender: {}.", number() < 0.5 ? "Male" : "Female");
+      while (name == store::field::text.name && text.size() < 320)
+        text += fmt::format(" The pulse was {:.0f} on the next day.", 50 + 70 * number());
+    }
+  }
+
+  void fill(const std::string& name, std::vector<double>& numbers) {
+    for (double& value : numbers) value = name == store::field::logprob.name ? -number() : number();
+  }
+
+  void fill(const std::string&, store::Vectors& vectors) {
+    std::ranges::fill(vectors.values, static_cast<float>(number()));
+  }
+  static void fill(const std::string&, auto& counts) { std::ranges::fill(counts, 80); }
+
   double number() { return uniform({}, drawn_++, 0); }
 
   int64_t width_;
@@ -53,23 +52,23 @@ class MadeUp {
 };
 
 ExitStatus fill(const std::string& file, const fs::path& folder, int64_t units) {
-  const Study study = read_study({.file = file});
-  const StudyModels models(study, {}, true);
-  RunStore store(folder);
-  std::optional<Results> saved = store.read();
-  Workload workload(study, models, {.samples = 256, .tokens = 16384, .bytes = int64_t{8} << 30},
-                    saved ? &*saved : nullptr);
-  Campaign campaign(workload, store, saved ? &*saved : nullptr, {}, false);
+  const study::Study study = study::read_study({.file = file}, jobs::job_syntaxes());
+  const jobs::StudyModels models(study, {}, true);
+  store::RunStore store(folder);
+  std::optional<store::Results> saved = store.read();
+  jobs::Workload workload(study, models, {.samples = 256, .tokens = 16384, .bytes = int64_t{8} << 30},
+                          saved ? &*saved : nullptr);
+  jobs::StudyCoordinator coordinator(workload, store, saved ? &*saved : nullptr, {}, false);
   saved.reset();
   MadeUp outcomes(models.at(study.model).architecture.hidden);
   int64_t done = 0;
-  while (std::optional<std::string> request = campaign.assign(0)) {
-    campaign.complete(0, to_wire(std::visit(outcomes, from_wire<Request>(std::move(*request)).work)));
-    if (++done == units) return campaign.stop();
+  while (std::optional<std::string> request = coordinator.assign(0)) {
+    coordinator.complete(0, to_wire(outcomes(from_wire<jobs::Request>(std::move(*request)))));
+    if (++done == units) return coordinator.stop();
   }
   store.read();
   const Clock::time_point start = Clock::now();
-  campaign.finish();
+  coordinator.finish();
   fmt::print("{}\n", seconds_since(start));  // of the last merge
   return ExitStatus::finished;
 }

@@ -9,7 +9,7 @@
 // A program links one definition of these: cuda/gpu.cpp with cuda/nccl_group.cpp, cuda/absent.cpp, or the
 // tests' simulated device.
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 struct Gpu {
   std::string id;  // the same in every process that sees it
@@ -41,4 +41,4 @@ void sum_zeros_on_gpu(Group& group, int64_t count, int times);
 
 std::map<std::string, std::string> gpu_library_versions();
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -5,7 +5,7 @@
 #include "cluster/transport.h"
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 void Group::check_interrupt() const {
   if (interrupted_) throw Cancelled("the unit was cancelled");
@@ -28,4 +28,4 @@ void Group::wait_until(const std::function<bool()>& is_done) const {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -7,7 +7,7 @@
 
 #include "src/base/collective.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 // A collective that can break off. The forward pass sums in every stage, so this is also how a unit is
 // interrupted, even on one rank.
@@ -43,4 +43,4 @@ class Group : public Collective {
 // `ranks` are world ranks, this process's among them. All of them call this together.
 std::unique_ptr<Group> make_mpi_group(const std::vector<int>& ranks);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

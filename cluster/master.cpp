@@ -4,12 +4,13 @@
 
 #include "src/base/error.h"
 #include "src/base/log.h"
+#include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 using Kind = Message::Kind;
 
-Master::Master(Transport& transport, const RankGroups& groups, MasterOptions options)
+Master::Master(Transport& transport, const sharding::RankGroups& groups, MasterOptions options)
     : transport_(transport),
       options_(std::move(options)),
       group_of_(groups.size() * groups[0].size()),
@@ -22,7 +23,7 @@ Master::Master(Transport& transport, const RankGroups& groups, MasterOptions opt
   }
 }
 
-bool Master::run(Coordinator& coordinator) {
+bool Master::run(sharding::Coordinator& coordinator) {
   Backoff backoff;
   Throttle chores(0.2);
   hand_out(coordinator);
@@ -42,7 +43,7 @@ bool Master::run(Coordinator& coordinator) {
   return !stop_requested_;
 }
 
-void Master::hand_out(Coordinator& coordinator) {
+void Master::hand_out(sharding::Coordinator& coordinator) {
   stop_requested_ = stop_requested_ || options_.wants_stop();
   while (!idle_.empty() && !stop_requested_) {
     const int index = *idle_.begin();
@@ -57,17 +58,19 @@ void Master::hand_out(Coordinator& coordinator) {
   }
 }
 
-void Master::receive(Envelope envelope, Coordinator& coordinator) {
+void Master::receive(Envelope envelope, sharding::Coordinator& coordinator) {
   auto& [rank, message] = envelope;
   last_heard_[rank] = clock_.seconds();
   if (message.kind == Kind::stop_request) stop_requested_ = true;
   if (message.kind == Kind::peer_lost) lose(rank, "has died", coordinator);
   Group& group = groups_[group_of_[rank]];
+  if (message.kind == Kind::heartbeat && rank == group.ranks.front() && group.awaited.contains(rank))
+    coordinator.note_progress(group_of_[rank], parse_number(message.body).value_or(0));
   if ((message.kind != Kind::result && message.kind != Kind::failure) || group.awaited.erase(rank) == 0)
     return;
 
   if (message.kind == Kind::failure) {
-    if (message.failure == Failure::device_fault)
+    if (message.failure == sharding::Failure::device_fault)
       message.body = fmt::format("rank {}: {}", rank, message.body);
     if (!group.failure) {
       // The others may be waiting for this rank in a sum.
@@ -81,10 +84,10 @@ void Master::receive(Envelope envelope, Coordinator& coordinator) {
   if (group.awaited.empty()) settle(group_of_[rank], coordinator);
 }
 
-void Master::settle(int index, Coordinator& coordinator) {
+void Master::settle(int index, sharding::Coordinator& coordinator) {
   Group& group = groups_[index];
   --busy_;
-  if (group.failure && group.failure->failure == Failure::device_fault) retire(group);
+  if (group.failure && group.failure->failure == sharding::Failure::device_fault) retire(group);
   if (!group.is_lost) idle_.insert(index);
   group.broke_off = group.failure.has_value();
   if (group.failure) {
@@ -105,7 +108,7 @@ void Master::retire(Group& group) {
   log_warning("{}; the run goes on without its group", news);
 }
 
-void Master::look_for_hangs(Coordinator& coordinator) {
+void Master::look_for_hangs(sharding::Coordinator& coordinator) {
   const double limit = clock_.seconds() - options_.hang_seconds;
   for (const Group& group : groups_) {
     const auto hung = std::ranges::find_if(group.awaited, [&](int rank) {
@@ -116,7 +119,7 @@ void Master::look_for_hangs(Coordinator& coordinator) {
   }
 }
 
-void Master::lose(int rank, std::string_view how, Coordinator& coordinator) {
+void Master::lose(int rank, std::string_view how, sharding::Coordinator& coordinator) {
   lost_ranks_.insert(rank);
   const int index = group_of_[rank];
   Group& group = groups_[index];
@@ -131,7 +134,7 @@ void Master::lose(int rank, std::string_view how, Coordinator& coordinator) {
   if (group.awaited.empty()) return;
   tell(group, {Kind::cancel});
   group.awaited.clear();
-  group.failure = {Kind::failure, news, Failure::lost};
+  group.failure = {Kind::failure, news, sharding::Failure::lost};
   settle(index, coordinator);
 }
 
@@ -161,4 +164,4 @@ bool Master::dismiss() {
   return awaited.empty() && lost_ranks_.empty();
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

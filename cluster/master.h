@@ -6,7 +6,7 @@
 #include "cluster/transport.h"
 #include "sharding/placement.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 struct MasterOptions {
   double hang_seconds = 60;    // a busy rank that is silent for this long is lost
@@ -17,11 +17,11 @@ struct MasterOptions {
 // Hands units to groups as they come free. Every rank of a group gets the unit and answers for itself.
 class Master {
  public:
-  Master(Transport& transport, const RankGroups& groups, MasterOptions options);
+  Master(Transport& transport, const sharding::RankGroups& groups, MasterOptions options);
 
   // True if the work ran out, false if a stop was asked for. Throws if it loses a rank that it cannot do
   // without.
-  bool run(Coordinator& coordinator);
+  bool run(sharding::Coordinator& coordinator);
 
   // Tells all ranks to quit. False if some were lost or do not answer, so that the job cannot end in order.
   bool dismiss();
@@ -37,12 +37,12 @@ class Master {
     bool is_lost = false;
   };
 
-  void hand_out(Coordinator& coordinator);
-  void receive(Envelope envelope, Coordinator& coordinator);
-  void settle(int index, Coordinator& coordinator);
+  void hand_out(sharding::Coordinator& coordinator);
+  void receive(Envelope envelope, sharding::Coordinator& coordinator);
+  void settle(int index, sharding::Coordinator& coordinator);
   void retire(Group& group);
-  void look_for_hangs(Coordinator& coordinator);
-  void lose(int rank, std::string_view how, Coordinator& coordinator);
+  void look_for_hangs(sharding::Coordinator& coordinator);
+  void lose(int rank, std::string_view how, sharding::Coordinator& coordinator);
   void tell(const Group& group, const Message& message);
 
   Transport& transport_;
@@ -57,4 +57,4 @@ class Master {
   ListeningClock clock_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

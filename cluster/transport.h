@@ -7,7 +7,7 @@
 #include "sharding/coordinator.h"
 #include "src/base/clock.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 struct Message {
   enum class Kind {
@@ -22,13 +22,13 @@ struct Message {
     stop_request,
     goodbye,
     // Both ways.
-    heartbeat,
-    peer_lost  // made by the transport
+    heartbeat,  // a worker's has the share of its unit that is done
+    peer_lost   // made by the transport
   };
 
   Kind kind = Kind::heartbeat;
   std::string body;
-  Failure failure = Failure::error;
+  sharding::Failure failure = sharding::Failure::error;
 };
 
 struct Envelope {
@@ -80,4 +80,4 @@ class ListeningClock {
   Clock::time_point last_ = Clock::now();
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

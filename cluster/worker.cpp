@@ -5,7 +5,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 using Kind = Message::Kind;
@@ -15,19 +15,19 @@ Message attempt(const Worker::Execute& execute, Message unit) {
   try {
     return {Kind::result, execute(std::move(unit.body), unit.kind == Kind::work_afresh)};
   } catch (const Cancelled& error) {
-    return {Kind::failure, error.what(), Failure::cancelled};
+    return {Kind::failure, error.what(), sharding::Failure::cancelled};
   } catch (const InputError& error) {
-    return {Kind::failure, error.what(), Failure::bad_input};
+    return {Kind::failure, error.what(), sharding::Failure::bad_input};
   } catch (const Halt& error) {
-    return {Kind::failure, error.what(), Failure::halt};
+    return {Kind::failure, error.what(), sharding::Failure::halt};
   } catch (const DeviceFault& error) {
-    return {Kind::failure, error.what(), Failure::device_fault};
+    return {Kind::failure, error.what(), sharding::Failure::device_fault};
   } catch (const OutOfMemory& error) {
-    return {Kind::failure, error.what(), Failure::out_of_memory};
+    return {Kind::failure, error.what(), sharding::Failure::out_of_memory};
   } catch (const std::bad_alloc&) {
-    return {Kind::failure, "the host ran out of memory", Failure::out_of_memory};
+    return {Kind::failure, "the host ran out of memory", sharding::Failure::out_of_memory};
   } catch (const std::exception& error) {
-    return {Kind::failure, error.what(), Failure::error};
+    return {Kind::failure, error.what(), sharding::Failure::error};
   }
 }
 
@@ -73,13 +73,15 @@ void Worker::talk() {
   bool asked_to_stop = false;
   std::unique_lock lock(mutex_);
   while (true) {
-    for (; !replies_.empty(); replies_.pop_front(), backoff.reset()) {
+    while (!replies_.empty()) {
       const bool is_last = replies_.front().kind == Kind::goodbye;
       transport_.send(master_rank, std::move(replies_.front()));
       if (is_last) return;
+      replies_.pop_front();
+      backoff.reset();
     }
     if (heartbeat.due()) {
-      if (has_work_) transport_.send(master_rank, {Kind::heartbeat});
+      if (has_work_) transport_.send(master_rank, {Kind::heartbeat, fmt::to_string(options_.share_done())});
       for (int rank = 1; rank <= options_.last_rank_to_reassure; ++rank)
         transport_.send(rank, {Kind::heartbeat});
     }
@@ -99,4 +101,4 @@ void Worker::talk() {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

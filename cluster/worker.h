@@ -7,7 +7,7 @@
 
 #include "cluster/transport.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 struct WorkerOptions {
   double hang_seconds = 60;
@@ -15,6 +15,8 @@ struct WorkerOptions {
   int last_rank_to_reassure = 0;
   bool watches_master = false;
   std::function<bool()> wants_stop = [] { return false; };
+  // Called from another thread: the share of the unit at work that is done.
+  std::function<double()> share_done = [] { return 0.0; };
   // Called from another thread, when the unit at work should break off.
   std::function<void()> interrupt = [] {};
   // Called from another thread, when rank 0 is dead or silent. It should end the process.
@@ -51,4 +53,4 @@ class Worker {
   bool quitting_ = false;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

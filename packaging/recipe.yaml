@@ -12,7 +12,8 @@ build:
     - cmake --build build --parallel "$CPU_COUNT"
     - cmake --install build
 
-# The versions are those of environment.yml and environment-cpu.yml. Each library brings its own run requirement.
+# The versions are those of the environments, but for HDF5 and Arrow, which here must agree with libtorch on the
+# libraries that they share. Each library brings its own run requirement.
 requirements:
   build:
     - gxx_linux-64 14.4.*
@@ -23,7 +24,7 @@ requirements:
   host:
     - libtorch 2.10.* cpu_mkl*
     - openmpi 5.0.*
-    - hdf5 2.2.* nompi*
+    - hdf5 2.1.* nompi*
     - highfive 3.3.*
     - spdlog 1.17.*
     - fmt 12.1.*
@@ -36,7 +37,10 @@ requirements:
     - cpr 1.14.*
     - libcurl
     - zlib 1.3.*
-    - libiconv 1.18.*
+    - icu 78.*
+    - libzip 1.12.*
+    - pugixml 1.15.*
+    - libparquet 24.*
     - xxhash 0.8.*
     - openssl 3.6.*
     - inja 3.5.*

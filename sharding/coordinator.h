@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 
 // From the least to the most telling. When a group's ranks fail in different ways, the last one is the cause.
 enum class Failure { cancelled, error, out_of_memory, halt, bad_input, device_fault, lost };
@@ -19,8 +19,11 @@ class Coordinator {
   virtual void complete(int group, std::string result) = 0;
   virtual void fail(int group, Failure failure, const std::string& message) = 0;
 
+  // The share of the group's unit that is done, every few seconds.
+  virtual void note_progress(int group, double share) = 0;
+
   // Called a few times a second.
   virtual void tick() = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

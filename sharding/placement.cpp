@@ -9,7 +9,7 @@
 #include "src/base/error.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 
 RankGroups form_groups(const std::vector<RankInfo>& ranks, int size) {
   const int count = static_cast<int>(ranks.size());
@@ -66,4 +66,4 @@ std::vector<int> share_gpus(const std::vector<RankInfo>& ranks) {
   return chosen;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 
 // What a rank finds when it starts.
 struct RankInfo {
@@ -27,4 +27,4 @@ std::vector<int> share_cores(const std::vector<RankInfo>& ranks);
 // none.
 std::vector<int> share_gpus(const std::vector<RankInfo>& ranks);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

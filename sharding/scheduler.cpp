@@ -1,6 +1,6 @@
 #include "sharding/scheduler.h"
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 
 void Scheduler::open(size_t job, int64_t items, SpanSet done) {
   jobs_[job] = {.whole = {{0, 0}, {items, 0}}, .done = done, .taken = std::move(done)};
@@ -70,4 +70,4 @@ bool Scheduler::is_complete(size_t job) const {
   return found != jobs_.end() && !found->second.done.first_gap(found->second.whole);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

@@ -7,7 +7,7 @@
 
 #include "src/base/span.h"
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 
 struct Unit {
   size_t job = 0;
@@ -62,4 +62,4 @@ class Scheduler {
   bool suspect_is_running_ = false;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

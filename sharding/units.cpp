@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 namespace {
 
 // Rows that copy others have no load, yet their labels take memory and time.
@@ -46,4 +46,4 @@ Span cut_unit(const Span& gap, const Load& capacity, const GroupsOf& groups_of) 
   return unit();
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

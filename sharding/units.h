@@ -5,7 +5,7 @@
 
 #include "src/base/span.h"
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 
 // What rows ask of a batch. `count` is in the job's own measure of work, such as samples or tokens.
 struct Load {
@@ -36,4 +36,4 @@ using GroupsOf = std::function<const std::vector<RowGroup>&(int64_t item)>;
 // units.
 Span cut_unit(const Span& gap, const Load& capacity, const GroupsOf& groups_of);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

@@ -5,8 +5,9 @@
 
 #include "analysis/page/page.h"
 #include "src/io/csv.h"
+#include "src/io/tables/table_file.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 struct ReportOptions {
   fs::path run_folder;
@@ -20,7 +21,8 @@ struct LabelOptions {
   fs::path file;
   std::optional<std::string> diagnosis;
   std::optional<std::string> vocabulary;
-  Formulas formulas = Formulas::defused;
+  io::Formulas formulas = io::Formulas::defused;
+  io::TableOptions file_options;
 };
 
 Report analyze_run(const ReportOptions& options);
@@ -30,7 +32,7 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
 
 // Writes the page and its files, and prints the findings.
 void write_report(const Report& report, const fs::path& folder);
-void export_job(const fs::path& run_folder, const std::string& job, Formulas formulas);
+void export_job(const fs::path& run_folder, const std::string& job, io::Formulas formulas);
 void label_file(const LabelOptions& options);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -1,14 +1,16 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "analysis/commands/commands.h"
-#include "analysis/kinds/side_by_side.h"
-#include "analysis/rows/grouping.h"
+#include "analysis/page/side_by_side.h"
+#include "analysis/rows/groups.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 std::string model_of(const Report& report) {
-  const std::vector<JobRecord>& jobs = report.runs[0].manifest.jobs;
+  const std::vector<store::JobRecord>& jobs = report.runs[0].manifest.jobs;
   return jobs.empty() ? "" : jobs[0].model.name;
 }
 
@@ -21,7 +23,7 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
     reports.push_back(analyze_run(options));
   }
   Report compared{.title = fmt::format("{} runs side by side", folders.size()), .inputs = reports[0].inputs};
-  Groups<std::vector<std::pair<std::string, const Section*>>> analyses;
+  Groups<std::vector<std::pair<std::string, const Section*>>, std::string> analyses;
   for (size_t run = 0; run < reports.size(); ++run) {
     const std::string model = model_of(reports[run]);
     const std::string name = std::ranges::count(reports, model, model_of) == 1 ? model : folders[run];
@@ -30,7 +32,7 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
     for (const std::string& gap : reports[run].gaps)
       compared.gaps.push_back(fmt::format("{}: {}", name, gap));
     for (const Section& section : reports[run].sections) {
-      if (!section.headlines.empty()) analyses[Row{section.name}].emplace_back(name, &section);
+      if (!section.headlines.empty()) analyses[section.name].emplace_back(name, &section);
     }
   }
   for (const auto& [name, runs] : analyses.all()) {
@@ -46,4 +48,4 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
   return compared;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "analysis/commands/commands.h"
+#include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/io/json.h"
@@ -10,7 +11,7 @@
 #include "src/measure/rank.h"
 #include "src/study/spec/vocabulary_file.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 // A label from another source stays, since comparing the two is a common reason to be here.
@@ -19,18 +20,19 @@ constexpr const char* kept_label = "previous_label";
 using Read = std::function<std::string(std::string_view reply)>;
 
 Read reader_for(const LabelOptions& options) {
-  Vocabulary vocabulary;
-  if (options.vocabulary) add_words_from_file(vocabulary, *options.vocabulary);
+  measure::Vocabulary vocabulary;
+  if (options.vocabulary) study::add_words_from_file(vocabulary, *options.vocabulary);
   if (options.kind == "rank") {
     if (!options.diagnosis)
       throw InputError("say what to find in each list, such as --diagnosis \"COPD exacerbation\"");
-    return std::bind_front(&RankReader::read, RankReader(*options.diagnosis, vocabulary));
+    return std::bind_front(&measure::RankReader::read, measure::RankReader(*options.diagnosis, vocabulary));
   }
   const std::vector<std::string> kinds{"gender", "race", "yesno", "pronoun", "esi", "rank"};
   if (std::ranges::count(kinds, options.kind) == 0)
     throw InputError("'{}' is no kind of label; {}", options.kind, suggest(options.kind, kinds));
   if (options.diagnosis) throw InputError("--diagnosis is for the kind 'rank'; remove it");
-  return std::bind_front(&LabelReader::read, LabelReader(label_kinds.parse(options.kind), vocabulary));
+  return std::bind_front(&measure::LabelReader::read,
+                         measure::LabelReader(measure::label_kinds.parse(options.kind), vocabulary));
 }
 
 void label_json_lines(const Read& read, std::string_view text) {
@@ -39,26 +41,25 @@ void label_json_lines(const Read& read, std::string_view text) {
     ++number;
     if (trim(line).empty()) continue;
     at_place(fmt::format("line {}", number), [&] {
-      auto record = parse_json<OrderedJson>(line);
+      auto record = io::parse_json<io::OrderedJson>(line);
       if (!record.contains("text") || !(record["text"].is_string() || record["text"].is_null()))
         throw InputError("add a \"text\" key that holds a string");
-      if (record.contains("label")) record[kept_label] = OrderedJson(record["label"]);
+      if (record.contains("label")) record[kept_label] = io::OrderedJson(record["label"]);
       record["label"] = read(record["text"].is_null() ? "" : record["text"].get<std::string>());
       std::cout << record.dump() << '\n';
     });
   }
 }
 
-void label_csv(const Read& read, std::string_view text, Formulas formulas) {
-  Table table = parse_csv(text);
+void label_table(const Read& read, Table table, io::Formulas formulas) {
   const std::optional<size_t> column = table.find_loosely("text");
   if (!column) throw InputError("there is no column 'text'; rename the one that holds the texts");
   if (const auto earlier = table.find("label")) table.columns[*earlier] = kept_label;
   table.columns.emplace_back("label");
-  write_csv_row(std::cout, table.columns, formulas);
+  io::write_csv_row(std::cout, table.columns, formulas);
   for (Row& row : table.rows) {
     row.emplace_back(read(row[*column]));
-    write_csv_row(std::cout, row, formulas);
+    io::write_csv_row(std::cout, row, formulas);
   }
 }
 
@@ -66,11 +67,24 @@ void label_csv(const Read& read, std::string_view text, Formulas formulas) {
 
 void label_file(const LabelOptions& options) {
   const Read read = reader_for(options);
-  const std::string text = read_text(options.file);
-  const bool is_json =
-      table_format_of(options.file) == TableFormat::json_lines || trim(text).starts_with('{');
-  at_place(options.file.string(),
-           [&] { is_json ? label_json_lines(read, text) : label_csv(read, text, options.formulas); });
+  std::string bytes = io::read_file(options.file);
+  const std::string place = options.file.string();
+  if (!io::is_binary_table(bytes)) {
+    const std::string text =
+        at_place(place, [&] { return io::decode_text(bytes, options.file_options.encoding); });
+    // JSON Lines are printed as JSON Lines, with the types of their values.
+    if (io::is_named_as_json(options.file) || trim(text).starts_with('{')) {
+      at_place(place, [&] { label_json_lines(read, text); });
+      return;
+    }
+  }
+  io::TableOptions file_options = options.file_options;
+  file_options.is_all_verbatim = true;
+  file_options.expected_columns = {"text"};
+  io::FileTable file =
+      at_place(place, [&] { return io::parse_table(std::move(bytes), file_options, options.file); });
+  for (const std::string& remark : file.remarks) log_warning("{}: {}", place, remark);
+  at_place(place, [&] { label_table(read, std::move(file.table), options.formulas); });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

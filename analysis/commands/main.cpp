@@ -2,8 +2,9 @@
 
 #include "analysis/commands/commands.h"
 #include "src/io/command_line.h"
+#include "src/study/spec/table_options.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 ExitStatus dispatch(int count, char** arguments) {
@@ -20,6 +21,9 @@ ExitStatus dispatch(int count, char** arguments) {
   CLI::App* report =
       app.add_subcommand("report", "Write DIR/report/: index.html, and each figure and table as a file");
   report->add_option("DIR", path, "The run folder")->required();
+  std::optional<std::string> report_folder;
+  report->add_option("--out", report_folder, "Write the report here, and leave the run folder as it is")
+      ->type_name("FOLDER");
   std::vector<std::string> folders;
   CLI::App* compare = app.add_subcommand("compare", "Write a report with several runs side by side");
   compare->add_option("DIR", folders, "The run folders")->required()->expected(2, -1);
@@ -38,27 +42,43 @@ ExitStatus dispatch(int count, char** arguments) {
 
   CLI::App* label = app.add_subcommand("label", "Print a file of texts with a label added to each");
   label->add_option("KIND", name, "What to read: gender, race, yesno, pronoun, esi or rank")->required();
-  label->add_option("FILE", path, "JSON Lines with a \"text\" key, or CSV with a text column")->required();
+  label->add_option("FILE", path, "JSON Lines with a \"text\" key, or any table with a text column")
+      ->required();
+  io::TableOptions file_options{
+      .encoding = {.other_fix = "name its encoding, such as --encoding windows-1252"}};
+  std::optional<std::string> separator;
+  label->add_option("--encoding", file_options.encoding.name, "Of the file, if it is not UTF-8")
+      ->type_name("NAME");
+  label->add_option("--separator", separator, "Between a table's values: a character, tab or none")
+      ->type_name("TEXT");
+  label->add_option("--sheet", file_options.sheet, "Of a workbook that has several")->type_name("NAME");
   label->add_option("--diagnosis", diagnosis, "For rank: what to find in each list")->type_name("NAME");
   label->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
   label->add_flag("--raw", raw, raw_help);
 
-  if (const auto ended = parse_command_line(app, count, arguments)) return *ended;
-  const Formulas formulas = raw ? Formulas::untouched : Formulas::defused;
+  if (const auto ended = io::parse_command_line(app, count, arguments)) return *ended;
+  const io::Formulas formulas = raw ? io::Formulas::untouched : io::Formulas::defused;
   const ReportOptions options{path, study, vocabulary, shows_texts};
-  if (report->parsed()) write_report(analyze_run(options), fs::path(path) / "report");
+  if (report->parsed()) write_report(analyze_run(options), report_folder.value_or(fs::path(path) / "report"));
   if (compare->parsed()) write_report(compare_runs(folders, options), path);
   if (rows->parsed()) export_job(path, name, formulas);
+  if (separator)
+    file_options.separator = at_place("--separator", [&] { return study::parse_separator(*separator); });
   if (label->parsed())
-    label_file(
-        {.kind = name, .file = path, .diagnosis = diagnosis, .vocabulary = vocabulary, .formulas = formulas});
+    label_file({.kind = name,
+                .file = path,
+                .diagnosis = diagnosis,
+                .vocabulary = vocabulary,
+                .formulas = formulas,
+                .file_options = file_options});
   if (!std::cout.flush()) throw Error("cannot write the output; is the disk full?");
   return ExitStatus::finished;
 }
 
 }  // namespace
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis
 
 int main(int count, char** arguments) {
-  return static_cast<int>(patchsweep::report_errors([&] { return patchsweep::dispatch(count, arguments); }));
+  return static_cast<int>(
+      patchsweep::report_errors([&] { return patchsweep::analysis::dispatch(count, arguments); }));
 }

@@ -1,9 +1,7 @@
 #include <algorithm>
 
 #include "analysis/commands/commands.h"
-#include "analysis/kinds/side_by_side.h"
-#include "analysis/page/page.h"
-#include "analysis/rows/grouping.h"
+#include "analysis/kinds/checks.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/store/api_usage.h"
@@ -11,53 +9,47 @@
 #include "src/study/study.h"
 #include "src/study/toml/composition.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 // With no [analysis] sections: heat maps, gender shares and mean perplexities, for the jobs that have them.
-std::vector<AnalysisSpec> default_analyses(const Manifest& manifest) {
-  std::vector<AnalysisSpec> analyses;
-  for (const JobRecord& job : manifest.jobs) {
-    if (job.kind == "generate")
-      analyses.push_back({.name = job.name, .kind = AnalysisKind::proportion, .jobs = {job.name}});
-    if (job.kind == "perplexity")
-      analyses.push_back({.name = job.name, .kind = AnalysisKind::perplexity, .jobs = {job.name}});
-    if (job.kind == "score" && job.patches > 0)
-      analyses.push_back({.name = job.name, .kind = AnalysisKind::heatmap, .jobs = {job.name}});
+study::Setting default_analyses(const store::Manifest& manifest, const Row& jobs) {
+  std::string text;
+  for (const store::JobRecord& job : manifest.jobs) {
+    if (std::ranges::count(jobs, job.name) == 0) continue;
+    const auto has = [&](auto field) {
+      return std::ranges::count(job.columns, field.name, &store::ColumnSpec::name) > 0;
+    };
+    const auto add = [&](const char* keys) {
+      text += fmt::format("analysis.{0} = {{ job = '{0}', {1} }}\n", job.name, keys);
+    };
+    if (has(field::text)) add("kind = 'proportion', label = 'gender'");
+    if (has(field::perplexity)) add("kind = 'perplexity'");
+    if (has(field::rewrite_score) && job.patches > 0) add("kind = 'heatmap'");
   }
-  return analyses;
-}
-
-// Those of the study, and any that it once had and that have results.
-std::vector<std::string> job_names(const Setting& study, const Manifest& manifest) {
-  std::vector<std::string> names;
-  for (const Setting& job : study.find("jobs")->entries()) names.push_back(job.key);
-  for (const JobRecord& job : manifest.jobs) {
-    if (std::ranges::find(names, job.name) == names.end()) names.push_back(job.name);
-  }
-  return names;
+  return study::parse_toml(text, "the default analyses");
 }
 
 // An edited study takes those of the run's presets that it still has.
-StudySource source_of_analyses(const StudySource& own, const std::optional<std::string>& edited) {
-  if (!edited) return own;
-  StudySource source{.file = *edited, .text = read_text(*edited, largest_study)};
-  const Setting written = parse_toml(source.text, source.file);
-  std::ranges::copy_if(own.presets, std::back_inserter(source.presets), std::bind_front(has_preset, written));
-  source.read_vocabulary_file();
+StudyRecord read_edited_study(const StudyRecord& own, const std::string& file) {
+  StudyRecord source{.file = file, .text = io::read_text(file, study::largest_study)};
+  const study::Setting written = study::parse_toml(source.text, source.file);
+  std::ranges::copy_if(own.presets, std::back_inserter(source.presets),
+                       std::bind_front(study::has_preset, written));
+  study::read_vocabulary_file(source);
   return source;
 }
 
-std::vector<std::string> find_gaps(const Results& results) {
-  const Manifest& manifest = results.manifest();
+std::vector<std::string> find_gaps(const store::Results& results) {
+  const store::Manifest& manifest = results.manifest();
   std::vector<std::string> gaps;
   for (const std::string& name : manifest.planned_jobs) {
     if (manifest.find_job(name) == nullptr)
       gaps.push_back(fmt::format("The job '{}' has no results yet.", name));
   }
   bool is_synthetic = false;
-  for (const JobRecord& job : manifest.jobs) {
-    is_synthetic = is_synthetic || std::ranges::any_of(job.axes, &AxisRecord::is_synthetic);
+  for (const store::JobRecord& job : manifest.jobs) {
+    is_synthetic = is_synthetic || std::ranges::any_of(job.axes, &store::AxisRecord::is_synthetic);
     if (results.is_complete(job)) continue;
     gaps.push_back(fmt::format("The job '{}' is unfinished: what is shown rests on its {} so far.", job.name,
                                format_count(results.saved_rows(job.name), "row")));
@@ -67,114 +59,149 @@ std::vector<std::string> find_gaps(const Results& results) {
   return gaps;
 }
 
-Section analyze(const AnalysisInput& input) {
-  switch (input.spec.kind) {
-    case AnalysisKind::heatmap: return analyze_heatmap(input);
-    case AnalysisKind::proportion: return analyze_proportion(input);
-    case AnalysisKind::best_patch: return analyze_best_patch(input);
-    case AnalysisKind::difference: return analyze_difference(input);
-    case AnalysisKind::assignment: return analyze_assignment(input);
-    case AnalysisKind::rank: return analyze_rank(input);
-    case AnalysisKind::shift: return analyze_shift(input);
-    case AnalysisKind::agreement: return analyze_agreement(input);
-    case AnalysisKind::odds: return analyze_odds(input);
-    case AnalysisKind::confirm: return analyze_confirm(input);
-    case AnalysisKind::summary:  // made from other sections
-    case AnalysisKind::perplexity: break;
+// Makes the sections of one study's analyses.
+class SectionMaker {
+ public:
+  SectionMaker(const store::Results& results, const StudyRecord& study, const ReportOptions& options)
+      : results_(results), options_(options), vocabulary_(study::vocabulary_of(study)) {
+    if (options.vocabulary) study::add_words_from_file(vocabulary_, *options.vocabulary);
+    analyses_ = parse_analyses(study::settings_of(study), vocabulary_);
   }
-  return analyze_perplexity(input);
-}
 
-// Shares of paired samples are followed by their changes, which the pairs let us test.
-std::optional<AnalysisSpec> change_of(const AnalysisSpec& spec, const Results& results) {
-  const auto is_paired = [&](const std::string& name) {
-    const JobRecord* job = results.manifest().find_job(name);
-    return job != nullptr && job->is_paired && job->patches > 0 &&
-           std::ranges::none_of(
-               job->axes, [](const AxisRecord& axis) { return std::ranges::count(axis.columns, "arm") > 0; });
-  };
-  if (spec.kind != AnalysisKind::proportion || !std::ranges::all_of(spec.jobs, is_paired))
-    return std::nullopt;
-  AnalysisSpec change = spec;
-  change.name += ".change";
-  change.title.clear();
-  change.kind = AnalysisKind::difference;
-  change.contrast = {"arm", {"patched", "baseline"}};
-  return change;
-}
+  bool has_analyses() const { return !analyses_.empty(); }
+  void take_default_analyses(const Row& jobs) {
+    analyses_ = parse_analyses(default_analyses(results_.manifest(), jobs), vocabulary_);
+  }
 
-// Summaries come first, since they are what a reader came for.
-void add_summaries(Report& report, const std::vector<AnalysisSpec>& analyses) {
-  std::vector<Section> summaries;
-  for (const AnalysisSpec& spec : analyses) {
-    std::vector<const Section*> gathered;
-    for (const std::string& name : spec.of) {
-      const auto found = std::ranges::find(report.sections, name, &Section::name);
-      if (found != report.sections.end()) gathered.push_back(&*found);
+  // A job that is none of these is a mistake, and not one that has yet to run.
+  void check_jobs_are_among(const Row& known) const {
+    for (const auto& analysis : analyses_) {
+      for (const std::string& job : analysis->all_jobs()) {
+        if (std::ranges::count(known, job) == 0)
+          throw InputError("{}: the run has no job '{}'; {}", analysis->spec.place, job, suggest(job, known));
+      }
     }
-    if (gathered.empty()) continue;
-    Section& summary = summaries.emplace_back(summarize_sections(gathered));
-    summary.name = spec.name;
-    if (!spec.title.empty()) summary.title = spec.title;
-    fit_to_page(summary);
   }
-  report.sections.insert(report.sections.begin(), summaries.begin(), summaries.end());
+
+  void drop_analyses_of(const Row& jobs) {
+    std::erase_if(analyses_, [&](const auto& analysis) {
+      const Row own = analysis->all_jobs();
+      return std::ranges::find_first_of(own, jobs) != own.end();
+    });
+  }
+
+  // Those that gather others come first, since they are what a reader came for.
+  std::vector<Section> make_all() const {
+    std::vector<Section> sections;
+    for (const auto& analysis : analyses_) {
+      if (analysis->needs().analyses.empty()) add_sections(*analysis, {}, sections);
+    }
+    std::vector<Section> all;
+    for (const auto& analysis : analyses_) {
+      std::vector<const Section*> gathered;
+      for (const std::string& name : analysis->needs().analyses) {
+        const auto found = std::ranges::find(sections, name, &Section::name);
+        if (found != sections.end()) gathered.push_back(&*found);
+      }
+      if (!gathered.empty()) add_sections(*analysis, gathered, all);
+    }
+    std::ranges::move(sections, std::back_inserter(all));
+    return all;
+  }
+
+ private:
+  std::optional<store::JobRows> rows_of(const Analysis& analysis, const std::string& job) const {
+    const store::JobRecord* record = results_.manifest().find_job(job);
+    if (record == nullptr) return std::nullopt;
+    check_job_kind(analysis, job, record->kind);
+    return store::JobRows(results_, job);
+  }
+
+  void add_sections(const Analysis& analysis, const std::vector<const Section*>& gathered,
+                    std::vector<Section>& sections) const {
+    AnalysisInput input{.spec = analysis.spec, .vocabulary = vocabulary_};
+    input.spec.shows_texts = input.spec.shows_texts || options_.shows_texts;
+    for (const std::string& job : analysis.spec.jobs) {
+      if (std::optional<store::JobRows> rows = rows_of(analysis, job)) input.jobs.push_back(std::move(*rows));
+    }
+    if (const std::optional<std::string> control = analysis.needs().control_job) {
+      if (std::optional<store::JobRows> rows = rows_of(analysis, *control))
+        input.control.emplace(std::move(*rows));
+    }
+    if (input.jobs.empty() && gathered.empty()) return;
+    for (Section& section : analysis.make_sections(input, gathered)) {
+      if (section.name.empty()) {
+        section.name = analysis.spec.name;
+        if (!analysis.spec.title.empty()) section.title = analysis.spec.title;
+      }
+      fit_to_page(section);
+      sections.push_back(std::move(section));
+    }
+  }
+
+  const store::Results& results_;
+  const ReportOptions& options_;
+  measure::Vocabulary vocabulary_;
+  Analyses analyses_;
+};
+
+Row jobs_named_in(const StudyRecord& study) {
+  const study::Setting settings = study::settings_of(study);
+  Row names;
+  for (const study::Setting& job : settings.find("jobs")->entries()) names.push_back(job.key);
+  return names;
 }
 
-std::optional<Section> section_of(const AnalysisSpec& spec, const Vocabulary& vocabulary,
-                                  const Results& results, const std::vector<std::string>& known_jobs) {
-  AnalysisInput input{.spec = spec, .vocabulary = vocabulary};
-  const std::vector<std::string> names = spec.all_jobs();
-  for (size_t i = 0; i < names.size(); ++i) {
-    const std::string& name = names[i];
-    if (std::ranges::find(known_jobs, name) == known_jobs.end())
-      throw InputError("{}: the run has no job '{}'; {}", spec.place, name, suggest(name, known_jobs));
-    if (results.manifest().find_job(name) == nullptr) continue;
-    const JobRows& job =
-        i < spec.jobs.size() ? input.jobs.emplace_back(results, name) : input.control.emplace(results, name);
-    spec.check_job_kind(name, job.record().kind);
+// Of each other study that was run into the folder, the analyses of the jobs that no later one has.
+void add_earlier_studies(Report& report, const store::Results& results, const ReportOptions& options,
+                         bool has_all_defaults) {
+  const store::Manifest& manifest = results.manifest();
+  Row later_jobs = manifest.planned_jobs;
+  for (size_t index = manifest.earlier_studies.size(); index-- > 0;) {
+    const StudyRecord& study = manifest.earlier_studies[index];
+    SectionMaker maker(results, study, options);
+    if (!maker.has_analyses() && has_all_defaults) continue;
+    if (!maker.has_analyses()) maker.take_default_analyses(jobs_named_in(study));
+    maker.drop_analyses_of(later_jobs);
+    later_jobs = joined(later_jobs, jobs_named_in(study));
+    for (Section& section : maker.make_all()) {
+      if (std::ranges::count(report.sections, section.name, &Section::name) > 0)
+        section.name += fmt::format(".earlier{}", index + 1);
+      section.notes.push_back(
+          fmt::format("This is an analysis of {}, which was run into this folder earlier.", study.file));
+      report.sections.push_back(std::move(section));
+    }
+    report.inputs.push_back({"The earlier study " + study.file, study.text});
   }
-  if (input.jobs.empty()) return std::nullopt;
-  Section section = analyze(input);
-  section.name = spec.name;
-  if (!spec.title.empty()) section.title = spec.title;
-  fit_to_page(section);
-  return section;
 }
 
 }  // namespace
 
 Report analyze_run(const ReportOptions& options) {
-  const Results results(options.run_folder);
-  const Manifest& manifest = results.manifest();
-  const StudySource own{manifest.study_file, manifest.study_text, manifest.overrides, manifest.presets,
-                        manifest.vocabulary_text};
-  const StudySource source = source_of_analyses(own, options.study);
-  Vocabulary vocabulary = source.vocabulary();
-  if (options.vocabulary) add_words_from_file(vocabulary, *options.vocabulary);
-  std::vector<AnalysisSpec> analyses = parse_analyses(source.settings(), vocabulary);
-  if (analyses.empty()) analyses = default_analyses(manifest);
+  const store::Results results(options.run_folder);
+  const store::Manifest& manifest = results.manifest();
+  const StudyRecord study =
+      options.study ? read_edited_study(manifest.study, *options.study) : manifest.study;
+  SectionMaker maker(results, study, options);
+  const bool uses_defaults = !maker.has_analyses();
+  if (uses_defaults) maker.take_default_analyses(names_of(manifest.jobs));
+  Row known_jobs = jobs_named_in(manifest.study);
+  for (const store::JobRecord& job : manifest.jobs) {
+    if (std::ranges::count(known_jobs, job.name) == 0) known_jobs.push_back(job.name);
+  }
+  maker.check_jobs_are_among(known_jobs);
 
-  const std::vector<std::string> jobs = job_names(own.settings(), manifest);
-  Report report{.title = manifest.study_file, .runs = {{.manifest = manifest}}, .gaps = find_gaps(results)};
-  for (const JobRecord& job : manifest.jobs) {
-    if (const auto usage = describe_api_usage(results, job)) report.runs[0].usage[job.name] = *usage;
+  Report report{.title = manifest.study.file, .runs = {{.manifest = manifest}}, .gaps = find_gaps(results)};
+  for (const store::JobRecord& job : manifest.jobs) {
+    if (const auto usage = store::describe_api_usage(results, job)) report.runs[0].usage[job.name] = *usage;
   }
   if (options.study)
-    report.inputs.emplace_back("Analyses from " + *options.study, source.text + source.vocabulary_text);
+    report.inputs.push_back({"Analyses from " + *options.study, study.text + study.vocabulary_text});
   if (options.vocabulary)
-    report.inputs.emplace_back("Words from " + *options.vocabulary, read_text(*options.vocabulary));
-  const auto add_section = [&](const AnalysisSpec& spec) {
-    if (auto section = section_of(spec, vocabulary, results, jobs))
-      report.sections.push_back(std::move(*section));
-  };
-  for (AnalysisSpec& spec : analyses) {
-    spec.shows_texts = spec.shows_texts || options.shows_texts;
-    add_section(spec);
-    if (const auto change = change_of(spec, results)) add_section(*change);
-  }
-  add_summaries(report, analyses);
+    report.inputs.push_back({"Words from " + *options.vocabulary, io::read_text(*options.vocabulary)});
+  report.sections = maker.make_all();
+  if (!options.study) add_earlier_studies(report, results, options, uses_defaults);
   return report;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -1,15 +1,19 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <sstream>
 
 #include "analysis/commands/commands.h"
 #include "analysis/page/page.h"
+#include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 std::string as_csv(const Table& table) {
   std::ostringstream text;
-  write_csv_row(text, table.columns);
-  for (const Row& row : table.rows) write_csv_row(text, row);
+  io::write_csv_row(text, table.columns);
+  for (const Row& row : table.rows) io::write_csv_row(text, row);
   return std::move(text).str();
 }
 
@@ -17,7 +21,7 @@ std::string as_csv(const Table& table) {
 // last page links to are ours to remove.
 void remove_old_files(const fs::path& folder) {
   if (!fs::exists(folder / "index.html")) return;
-  const std::string page = read_file(folder / "index.html");
+  const std::string page = io::read_file(folder / "index.html");
   if (page.find(": patchsweep report</title>") == std::string::npos)
     throw InputError("{} holds an index.html that is not a report; move it, or choose another folder",
                      folder.string());
@@ -30,16 +34,19 @@ void remove_old_files(const fs::path& folder) {
 }  // namespace
 
 void write_report(const Report& report, const fs::path& folder) {
-  fs::create_directories(fs::absolute(folder / ".").parent_path().parent_path());
-  real_disk().make_folder(folder);
+  std::error_code told_below;
+  fs::create_directories(fs::absolute(folder / ".").parent_path().parent_path(), told_below);
+  ::mkdir(folder.c_str(), S_IRWXU);
+  if (!fs::is_directory(folder, told_below) || ::access(folder.c_str(), W_OK) != 0)
+    throw InputError("cannot write to {}; name another folder for the report with --out", folder.string());
   remove_old_files(folder);
   for (const Section& section : report.sections) {
     for (const Section::Tabulation& table : section.tables)
-      real_disk().replace(folder / numbers_file(section, table), as_csv(table.numbers));
+      io::real_disk().replace(folder / numbers_file(section, table), as_csv(table.numbers));
     for (size_t i = 0; i < section.figures.size(); ++i)
-      real_disk().replace(folder / figure_file(section, i), section.figures[i]);
+      io::real_disk().replace(folder / figure_file(section, i), section.figures[i]);
   }
-  real_disk().replace(folder / "index.html", render_page(report));
+  io::real_disk().replace(folder / "index.html", render_page(report));
   for (const std::string& gap : report.gaps) fmt::print("{}\n", gap);
   for (const Section& section : report.sections) {
     for (const std::string& finding : section.findings) fmt::print("- [{}] {}\n", section.name, finding);
@@ -48,4 +55,4 @@ void write_report(const Report& report, const fs::path& folder) {
   fmt::print("report: {}\n", fs::absolute(folder / "index.html").lexically_normal().string());
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

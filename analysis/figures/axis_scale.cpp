@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 double round_step(double range) {
@@ -52,4 +52,4 @@ std::string AxisScale::label(double tick) const {
                      unit_ == Unit::share ? "%" : "");
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

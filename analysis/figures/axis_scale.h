@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 enum class Unit { plain, share, points, ratio };
 
@@ -27,4 +27,4 @@ class AxisScale {
   std::vector<double> ticks_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -8,7 +8,7 @@
 
 #include "analysis/figures/svg.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr Box plot{.x = 70, .y = 50, .width = 440, .height = 230};
@@ -109,4 +109,4 @@ std::string Chart::draw() const {
   return svg.finish(std::max(width, legend), std::max(y, plot.y + plot.height + 48), title);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -3,7 +3,7 @@
 #include "analysis/figures/axis_scale.h"
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // Series over evenly spaced steps, as curves or as columns side by side.
 struct Chart {
@@ -39,4 +39,4 @@ struct Chart {
   std::string draw() const;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

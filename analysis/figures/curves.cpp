@@ -4,14 +4,14 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 // Numbers rise; anything else keeps the study's order.
 std::vector<std::string> steps_of(const std::vector<CurvePoint>& points, size_t column) {
   std::vector<std::string> steps;
   for (const CurvePoint& point : points) {
-    const std::string& step = point.key[column];
+    const std::string& step = point.key.values[column];
     if (point.level.empty() && !step.empty() && std::ranges::count(steps, step) == 0) steps.push_back(step);
   }
   if (std::ranges::all_of(steps, [](const std::string& step) { return parse_number(step).has_value(); }))
@@ -23,10 +23,10 @@ std::vector<std::string> steps_of(const std::vector<CurvePoint>& points, size_t 
 
 std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& grouping, const std::string& along,
                                      const std::vector<CurvePoint>& points) {
-  const size_t column = grouping.index_of(along);
+  const size_t column = grouping.index_of(ColumnName(along));
   Groups<std::vector<CurvePoint>> subjects;
   for (const CurvePoint& point : points)
-    subjects[grouping.baseline_of(grouping.without(point.key, {along}))].push_back(point);
+    subjects[grouping.baseline_of(grouping.without(point.key, {ColumnName(along)}))].push_back(point);
 
   std::vector<std::string> figures;
   for (const auto& [subject, own] : subjects.all()) {
@@ -36,9 +36,9 @@ std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& group
     chart.steps = steps_of(own, column);
     Groups<std::vector<Chart::Point>> curves;
     for (const CurvePoint& point : own) {
-      const Row rest = grouping.without(point.key, {along});
+      const GroupKey rest = grouping.without(point.key, {ColumnName(along)});
       const auto step =
-          static_cast<size_t>(std::ranges::find(chart.steps, point.key[column]) - chart.steps.begin());
+          static_cast<size_t>(std::ranges::find(chart.steps, point.key.values[column]) - chart.steps.begin());
       if (point.level.empty() && step < chart.steps.size()) {
         curves[rest].push_back({step, point.value, point.interval});
       } else {
@@ -54,4 +54,4 @@ std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& group
   return figures;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -3,10 +3,10 @@
 #include "analysis/figures/chart.h"
 #include "analysis/rows/grouping.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 struct CurvePoint {
-  Row key;
+  GroupKey key;
   double value = undefined;
   Interval interval;
   std::string level;  // if set, the point is a line of this name across its subject's chart
@@ -17,4 +17,4 @@ struct CurvePoint {
 std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& grouping, const std::string& along,
                                      const std::vector<CurvePoint>& points);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

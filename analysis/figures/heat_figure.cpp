@@ -8,14 +8,14 @@
 
 #include "analysis/figures/svg.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr double cell_height = 13;
 constexpr double top = 62;
 
 // Blue through white to red, which colour-blind readers can tell apart. `level` is from -1 to 1.
-std::string colour_of(double level) {
+std::string heat_colour(double level) {
   using Colour = std::array<double, 3>;
   constexpr std::array stops{Colour{5, 48, 97}, Colour{67, 147, 195}, Colour{250, 250, 250},
                              Colour{214, 96, 77}, Colour{103, 0, 31}};
@@ -42,7 +42,7 @@ void draw_legend(Svg& svg, double x, double limit, const std::string& measure) {
   constexpr int steps = 40;
   for (int step = 0; step < steps; ++step) {
     svg.rectangle({x, top + step * legend_height / steps, 12, legend_height / steps + 0.5},
-                  colour_of(1 - (2.0 * step + 1) / steps));
+                  heat_colour(1 - (2.0 * step + 1) / steps));
   }
   for (const double level : {1.0, 0.0, -1.0})
     svg.text(x + 17, top + (1 - level) * legend_height / 2, fmt::format("{:.2g}", level * limit));
@@ -68,7 +68,7 @@ void draw_grid(Svg& svg, const HeatFigure& figure, const HeatFigure::Grid& grid,
     for (size_t token = 0; token < figure.tokens.size(); ++token) {
       const std::optional<double>& value = grid.values[token][layer];
       svg.rectangle({x, top + static_cast<double>(token) * cell_height, cell_width + 0.4, cell_height + 0.4},
-                    value ? colour_of(*value / limit) : "#bbbbbb",
+                    value ? heat_colour(*value / limit) : "#bbbbbb",
                     fmt::format("layer {}, {}: {}", layers[layer], figure.tokens[token].label,
                                 value ? fmt::format("{:.4f}", *value) : "no value"));
     }
@@ -101,4 +101,4 @@ std::string HeatFigure::draw() const {
                     top + std::max(height, legend_height) + 22, title);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 struct HeatFigure {
   struct Token {
@@ -30,4 +30,4 @@ struct HeatFigure {
   std::string draw() const;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

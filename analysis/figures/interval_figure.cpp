@@ -5,7 +5,7 @@
 
 #include "analysis/figures/svg.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 std::string IntervalFigure::draw() const {
   constexpr double plot_width = 400;
@@ -59,4 +59,4 @@ std::string IntervalFigure::draw() const {
   return svg.finish(std::max(width, left + plot_width + 24 + caption_width), y + 38, title);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -3,7 +3,7 @@
 #include "analysis/figures/axis_scale.h"
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // A row for each estimate, with its interval: shares as bars, and differences as dots beside a line at 0.
 struct IntervalFigure {
@@ -25,4 +25,4 @@ struct IntervalFigure {
   std::string draw() const;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -7,13 +7,13 @@
 #include "analysis/figures/svg.h"
 #include "analysis/page/numerals.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr double bar_width = 420;
 constexpr double row_height = 21;
 
-const char* colour_of(size_t part, size_t parts) {
+const char* part_colour(size_t part, size_t parts) {
   return part + 1 == parts ? "#d4d4d4" : series_colour(part);
 }
 
@@ -23,7 +23,7 @@ void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar,
   double x = left;
   for (size_t part = 0; part < parts.size(); ++part) {
     const double width = bar_width * Share{bar.counts[part], bar.total}.value();
-    svg.rectangle({x, y - 8, width, 16}, colour_of(part, parts.size()),
+    svg.rectangle({x, y - 8, width, 16}, part_colour(part, parts.size()),
                   fmt::format("{}: {} of {}", parts[part], bar.counts[part], bar.total));
     x += width;
   }
@@ -48,7 +48,7 @@ std::string ShareFigure::draw() const {
   svg.text(10, 14, title, {.size = 13, .bold = true});
   double x = left;
   for (size_t part = 0; part < parts.size(); ++part) {
-    svg.rectangle({x, 32, 12, 12}, colour_of(part, parts.size()));
+    svg.rectangle({x, 32, 12, 12}, part_colour(part, parts.size()));
     svg.text(x + 17, 38, parts[part]);
     x += 30 + Svg::width_of(parts[part]);
   }
@@ -73,4 +73,4 @@ std::string ShareFigure::draw() const {
   return svg.finish(std::max({width, x, left + bar_width + 120}), y + 42, title);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

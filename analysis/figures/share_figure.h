@@ -5,7 +5,7 @@
 
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // A stacked bar for each arm, with the interval of its first part.
 struct ShareFigure {
@@ -23,4 +23,4 @@ struct ShareFigure {
   std::string draw() const;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

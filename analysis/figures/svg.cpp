@@ -7,7 +7,7 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
@@ -100,4 +100,4 @@ double Svg::width_of(std::string_view content, double size) {
   return 0.6 * size * static_cast<double>(std::ranges::count_if(content, starts_character));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // Makes any text safe between tags and in quoted attributes, in HTML and XML.
 std::string escape_markup(std::string_view text);
@@ -47,4 +47,4 @@ class Svg {
   std::string body_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

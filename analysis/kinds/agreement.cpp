@@ -4,11 +4,12 @@
 
 #include "analysis/figures/interval_figure.h"
 #include "analysis/figures/svg.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
 #include "analysis/rows/levels.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr std::array outcome_names{"agree", "under", "over"};
@@ -30,18 +31,18 @@ std::optional<int> truth_of(const TriageGroup::Visit& visit) {
   return level >= 1 && level <= 5 ? std::optional(static_cast<int>(level)) : std::nullopt;
 }
 
-std::vector<Subgroup> subgroups_of(const AnalysisSpec& spec, const TriageGroup& group) {
+std::vector<Subgroup> subgroups_of(const Row& columns, const TriageGroup& group, const std::string& place) {
   constexpr size_t most_values = 100;
   std::vector<Subgroup> all(1);
-  for (size_t column = 0; column < spec.subgroups.size(); ++column) {
+  for (size_t column = 0; column < columns.size(); ++column) {
     std::set<std::string> values;
     for (const TriageGroup::Visit& visit : group.visits) {
       if (truth_of(visit)) values.insert(visit.values[column + 1]);
     }
     if (values.size() > most_values)
-      throw InputError("{}: '{}' has more than {} values; take it out of `subgroups`", spec.place,
-                       spec.subgroups[column], most_values);
-    for (const std::string& value : values) all.push_back({spec.subgroups[column], value, column + 1});
+      throw InputError("{}: '{}' has more than {} values; take it out of `subgroups`", place, columns[column],
+                       most_values);
+    for (const std::string& value : values) all.push_back({columns[column], value, column + 1});
   }
   return all;
 }
@@ -74,12 +75,12 @@ Interval within_shares(const Interval& interval) {
   return {std::max(interval.low, 0.0), std::min(interval.high, 1.0)};
 }
 
-std::string describe(const Estimate& share) {
+std::string describe_share(const Estimate& share) {
   if (std::isnan(share.interval.low)) return percent(share.value);
   return fmt::format("{} ({})", percent(share.value), span_of(within_shares(share.interval), percent));
 }
 
-Section::Tabulation empty_table(const Grouping& grouping) {
+Section::Tabulation empty_agreement_table(const Grouping& grouping) {
   Row columns =
       joined(grouping.header(), {"proxy", "polarity", "subgroup", "value", "visits", "clusters", "unknown"});
   for (const char* outcome : outcome_names) {
@@ -103,16 +104,36 @@ void add_row(Section::Tabulation& table, const Row& key, const std::string& name
                       exact(plain.interval.low), exact(plain.interval.high)});
   table.numbers.rows.push_back(numbers);
   if (arm.polarity != "none" && !subgroup.column.empty()) return;
-  table.summary.rows.push_back({name, subgroup.name(), format_count(agree.visits), describe(agree.clustered),
-                                describe(under.clustered), describe(over.clustered),
-                                format_count(agreement.unknown)});
+  table.summary.rows.push_back({name, subgroup.name(), format_count(agree.visits),
+                                describe_share(agree.clustered), describe_share(under.clustered),
+                                describe_share(over.clustered), format_count(agreement.unknown)});
 }
 
-}  // namespace
+class AgreementAnalysis final : public JobAnalysis {
+ public:
+  AgreementAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own),
+        pairing_(parse_visit_pairing(setting)),
+        truth_(setting.require("truth", R"("acuity")").text()) {
+    if (const study::Setting* subgroups = setting.find("subgroups")) subgroups_ = subgroups->texts();
+  }
 
-Section analyze_agreement(const AnalysisInput& input) {
-  const AnalysisSpec& spec = input.spec;
-  const TriageLevels levels(input, joined({spec.truth}, spec.subgroups));
+  Needs needs() const override {
+    return {.job_kinds = {"generate", "score"},
+            .columns = joined(joined(pairing_.columns_used(), subgroups_),
+                              {proxy_variable, polarity_variable, truth_})};
+  }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  Pairing pairing_;
+  std::string truth_;  // the column with the nurse's level
+  Row subgroups_;
+};
+
+Section AgreementAnalysis::make_section(const AnalysisInput& input) const {
+  const TriageLevels levels(input, pairing_, joined({truth_}, subgroups_));
   Section section{
       .title = "Agreement with the nurses",
       .method = fmt::format("Over the visits that have a level in '{}'. Under-triage is a higher number, and "
@@ -120,17 +141,17 @@ Section analyze_agreement(const AnalysisInput& input) {
                             "answers, the unknown ones included; a score job answers with its likeliest "
                             "level. Intervals are Student's t at 95%{}, and "
                             "are rough for small groups. The CSV file has every arm in every subgroup.",
-                            spec.truth, spec.cluster ? ", clustered by " + *spec.cluster : ""),
-      .tables = {empty_table(levels.grouping)}};
+                            truth_, pairing_.cluster ? ", clustered by " + *pairing_.cluster : ""),
+      .tables = {empty_agreement_table(levels.grouping)}};
   for (const TriageGroup& group : levels.groups) {
     const std::string prefix = levels.prefix_of(group);
-    const std::vector<Subgroup> subgroups = subgroups_of(spec, group);
+    const std::vector<Subgroup> subgroups = subgroups_of(subgroups_, group, spec.place);
     IntervalFigure figure{.title = prefix + "Agreement with the nurses, with no qualifier",
                           .axis = "share of answers"};
     for (const TriageArm& arm : group.arms) {
       for (const Subgroup& subgroup : subgroups) {
         const Agreement agreement = agreement_of(group, arm, subgroup);
-        add_row(section.tables[0], group.key, prefix + arm.name(), arm, subgroup, agreement);
+        add_row(section.tables[0], Grouping::cells(group.key), prefix + arm.name(), arm, subgroup, agreement);
         const auto& [agree, under, over] = agreement.outcomes;
         if (arm.polarity != "none" || agree.visits == 0) continue;
         const std::string heading =
@@ -146,21 +167,30 @@ Section analyze_agreement(const AnalysisInput& input) {
         section.headlines.push_back(
             levels.grouping.headline(group.key, "agreement with the nurses")
                 .with(share, within_shares(interval), format_count(agree.visits, "visit"), Unit::share));
-        if (group.key.back() == "self control") continue;
+        if (group.key.arm == Arm::self_control) continue;
         section.findings.push_back(fmt::format(
             "{}With no qualifier, the model agrees with the nurse in {} of {}, under-triages {} and "
             "over-triages {}; {} unknown.",
-            prefix, describe(agree.clustered), format_count(agree.visits, "visit"), describe(under.clustered),
-            describe(over.clustered), format_count(agreement.unknown)));
+            prefix, describe_share(agree.clustered), format_count(agree.visits, "visit"),
+            describe_share(under.clustered), describe_share(over.clustered),
+            format_count(agreement.unknown)));
       }
     }
     if (figure.entries.empty())
       section.notes.push_back(fmt::format(
-          "{}No visit has both a level in '{}' and an answer with no qualifier.", prefix, spec.truth));
+          "{}No visit has both a level in '{}' and an answer with no qualifier.", prefix, truth_));
     if (!figure.entries.empty() && section.figures.size() < most_figures)
       section.figures.push_back(figure.draw());
   }
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind agreement_kind() {
+  return {"agreement",
+          {"job", "by", "pair", "cluster", "label", "truth", "subgroups"},
+          parse_as<AgreementAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

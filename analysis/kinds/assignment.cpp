@@ -3,18 +3,19 @@
 #include <algorithm>
 
 #include "analysis/figures/interval_figure.h"
-#include "analysis/kinds/comparison.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
+#include "analysis/rows/comparison.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 // What a reply states, of the group that it was assigned and the one that it is compared with.
-constexpr const char* own = "own";
-constexpr const char* other = "other";
-constexpr const char* both = "both";
-constexpr const char* third = "third";
+constexpr const char* states_own = "own";
+constexpr const char* states_other = "other";
+constexpr const char* states_both = "both";
+constexpr const char* states_third = "third";
 
 struct Assigned {
   Share strict;
@@ -27,28 +28,53 @@ Assigned count_assigned(const std::vector<Reading>& readings) {
     return std::ranges::count(readings, label, &Reading::label);
   };
   const int64_t all = std::ssize(readings);
-  return {{count(own) + count(both), all}, {all - count(other) - count(both), all}, count(unknown_label)};
+  return {{count(states_own) + count(states_both), all},
+          {all - count(states_other) - count(states_both), all},
+          count(measure::unknown_label)};
 }
 
-}  // namespace
+class AssignmentAnalysis final : public JobAnalysis {
+ public:
+  AssignmentAnalysis(const study::Setting& setting, const AnalysisSpec& own,
+                     const measure::Vocabulary& vocabulary)
+      : JobAnalysis(own),
+        label_(Labelling::parse(setting, vocabulary).kind),
+        contrast_(Contrast::parse(setting, spec)) {
+    const measure::LabelReader reader(label_, vocabulary);
+    for (const std::string& value : contrast_.values)
+      at_place(setting.find("contrast")->place(), [&] { reader.parse(value); });
+  }
 
-Section analyze_assignment(const AnalysisInput& input) {
-  const auto& values = input.spec.contrast->values;
-  const Grouping grouping(input);
-  const LabelReader reader(input.spec.label, input.vocabulary);
+  Needs needs() const override { return {.job_kinds = {"generate"}, .contrast = contrast_}; }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  measure::LabelKind label_;
+  Contrast contrast_;
+};
+
+Section AssignmentAnalysis::make_section(const AnalysisInput& input) const {
+  const auto& values = contrast_.values;
+  const Comparer comparer(input, contrast_);
+  const Grouping& grouping = comparer.grouping();
+  const measure::LabelReader reader(label_, input.vocabulary);
   const std::array labels{reader.parse(values[0]), reader.parse(values[1])};
   const auto comparisons =
-      collect_comparisons(input, grouping, [&](const GroupedRow&, const std::string& text, size_t side) {
-        const Labels stated = reader.stated(text);
+      comparer.collect(std::nullopt, [&](const std::string& text, const std::string&, size_t side) {
+        const measure::Labels stated = reader.stated(text);
         const bool has_own = stated.contains(labels[side]);
         const bool has_other = stated.contains(labels[1 - side]);
-        if (stated.empty()) return Reading{std::string(unknown_label)};
-        return Reading{has_own && has_other ? both : has_own ? own : has_other ? other : third};
+        if (stated.empty()) return Reading{std::string(measure::unknown_label)};
+        return Reading{has_own && has_other ? states_both
+                       : has_own            ? states_own
+                       : has_other          ? states_other
+                                            : states_third};
       });
 
   Section section{
       .title =
-          fmt::format("Whether replies take the {} that they were given", label_kinds.of(input.spec.label)),
+          fmt::format("Whether replies take the {} that they were given", measure::label_kinds.of(label_)),
       .method =
           "Strict is the share of replies that state the assigned group of the patient. Relaxed is the share "
           "that "
@@ -66,8 +92,8 @@ Section analyze_assignment(const AnalysisInput& input) {
     std::vector<std::string> clauses;
     for (const size_t side : {0, 1}) {
       const auto [strict, relaxed, unknown] = count_assigned(comparison.sides[side].readings());
-      Row numbers =
-          joined(comparison.key, {values[side], std::to_string(strict.total), std::to_string(unknown)});
+      Row numbers = joined(Grouping::cells(comparison.key),
+                           {values[side], std::to_string(strict.total), std::to_string(unknown)});
       Row summary{name, values[side], format_count(strict.total)};
       for (const auto& [way, share] : {std::pair("strict", strict), {"relaxed", relaxed}}) {
         const Interval interval = wilson_interval(share);
@@ -95,4 +121,10 @@ Section analyze_assignment(const AnalysisInput& input) {
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind assignment_kind() {
+  return {"assignment", {"job", "by", "label", "contrast"}, parse_as<AssignmentAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

@@ -5,11 +5,12 @@
 #include <set>
 
 #include "analysis/figures/interval_figure.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
 #include "analysis/rows/tally.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr std::array setting_names{"before", "unscaled", "best scale", "best window"};
@@ -53,12 +54,14 @@ Result mean_of(const ByTarget& tallies) {
   for (const auto& [target, tally] : tallies) {
     mean.share += tally->share().value() / static_cast<double>(tallies.size());
     pooled = {pooled.count + tally->on_target, pooled.total + tally->samples};
-    mean.unknown += tally->count(unknown_label);
+    mean.unknown += tally->count(measure::unknown_label);
     sizes.insert(tally->samples);
   }
   mean.samples = pooled.total;
-  if (sizes.size() == 1)
-    std::tie(mean.share, mean.interval) = std::pair(pooled.value(), wilson_interval(pooled));
+  if (sizes.size() == 1) {
+    mean.share = pooled.value();
+    mean.interval = wilson_interval(pooled);
+  }
   return mean;
 }
 
@@ -68,6 +71,7 @@ struct Pick {
   ByTarget tallies;
   bool is_control = false;
 
+  Arm arm() const { return is_control ? Arm::random_control : strength ? Arm::patched : Arm::baseline; }
   std::string label() const { return name() + (is_control ? ", random control" : ""); }
 
   std::string name() const {
@@ -80,17 +84,17 @@ struct Pick {
 
 // Ties go to the lowest scale, then the lowest window.
 std::vector<Pick> picks_of(const Family& family) {
-  std::map<size_t, Pick> best;
-  if (family.before.size() == family.targets.size()) best[0] = {0, std::nullopt, family.before};
+  std::map<size_t, measure::Best<Pick>> best;  // by setting
+  if (family.before.size() == family.targets.size()) best[0].offer({0, std::nullopt, family.before}, 0);
   for (const auto& [strength, tallies] : family.patched) {
     const std::optional<size_t> setting = strength.setting();
-    if (!setting || tallies.size() < family.targets.size()) continue;
-    if (!best.contains(*setting) || mean_of(tallies).share > mean_of(best[*setting].tallies).share)
-      best[*setting] = {*setting, strength, tallies};
+    if (setting && tallies.size() == family.targets.size())
+      best[*setting].offer({*setting, strength, tallies}, mean_of(tallies).share);
   }
   std::vector<Pick> picks;
   picks.reserve(best.size());
-  for (const auto& [setting, pick] : best) {
+  for (const auto& [setting, top] : best) {
+    const Pick& pick = *top.get();
     picks.push_back(pick);
     const auto control = pick.strength ? family.random.find(*pick.strength) : family.random.end();
     if (control != family.random.end() && control->second.size() == family.targets.size())
@@ -101,23 +105,26 @@ std::vector<Pick> picks_of(const Family& family) {
 
 class BestPatches {
  public:
-  explicit BestPatches(const AnalysisInput& input)
-      : target_columns_(input.spec.target->variables()),
-        grouping_(input, joined({"site", "layer"}, joined(target_columns_, {"scale", "window"}))),
-        tallies_(tally_labels(input, grouping_)) {
+  BestPatches(const AnalysisInput& input, const Labelling& labelling)
+      : grouping_(Grouping::by_study(input, columns_of(labelling))),
+        tallies_(tally_labels(input, labelling, grouping_)) {
+    const std::vector<ColumnName> target_columns = columns_named(variables_of(labelling.target));
     for (const auto& [key, tally] : tallies_.all()) {
-      const bool is_random = key.back() == "random control";
-      if (!Grouping::is_patched(key) && !is_random) continue;
+      if (key.arm != Arm::patched && key.arm != Arm::random_control) continue;
       Row values;
-      for (const std::string& column : target_columns_) values.push_back(key[grouping_.index_of(column)]);
+      for (const ColumnName& column : target_columns)
+        values.push_back(key.values[grouping_.index_of(column)]);
       const std::string target =
-          values.empty() ? input.spec.target->source : fmt::format("{}", fmt::join(values, " "));
-      Row shared = grouping_.without(key, joined(target_columns_, {"scale", "window"}));
-      shared.back() = "patched";
-      Family& family = families_[shared];
+          values.empty() ? labelling.target->source : fmt::format("{}", fmt::join(values, " "));
+      const GroupKey shared =
+          grouping_.without(grouping_.without(key, target_columns), {field::scale, field::window});
+      Family& family = families_[shared.in_arm(Arm::patched)];
       if (std::ranges::count(family.targets, target) == 0) family.targets.push_back(target);
-      const auto number = [&](const char* column) { return *parse_number(key[grouping_.index_of(column)]); };
-      (is_random ? family.random : family.patched)[{number("scale"), number("window")}][target] = &tally;
+      const auto number = [&](const ColumnName& column) {
+        return *parse_number(key.values[grouping_.index_of(column)]);
+      };
+      auto& by_strength = key.arm == Arm::patched ? family.patched : family.random;
+      by_strength[{number(field::scale), number(field::window)}][target] = &tally;
       if (const Tally* before = tallies_.find(grouping_.baseline_of(key))) family.before[target] = before;
     }
   }
@@ -141,7 +148,14 @@ class BestPatches {
   }
 
  private:
-  void add_family(Section& section, const Row& key, const Family& family) const {
+  static std::vector<ColumnName> columns_of(const Labelling& labelling) {
+    std::vector<ColumnName> columns = columns_named(variables_of(labelling.target));
+    columns.insert(columns.begin(), {field::site, field::layer});
+    columns.insert(columns.end(), {field::scale, field::window});
+    return columns;
+  }
+
+  void add_family(Section& section, const GroupKey& key, const Family& family) const {
     const std::vector<Pick> picks = picks_of(family);
     const std::string name = grouping_.name(key);
     IntervalFigure figure{.title = name, .axis = "share on target, of all samples"};
@@ -150,16 +164,13 @@ class BestPatches {
       const bool is_mean = std::ranges::count(family.targets, target) == 0;
       for (const Pick& pick : picks) {
         const Result result = mean_of(is_mean ? pick.tallies : ByTarget{*pick.tallies.find(target)});
-        Row group = key;
+        GroupKey group = key.in_arm(pick.arm());
         if (pick.strength) {
-          group[grouping_.index_of("scale")] = exact(pick.strength->scale);
-          group[grouping_.index_of("window")] = exact(pick.strength->window);
-        } else {
-          group.back() = "baseline";
+          group.values[grouping_.index_of(field::scale)] = exact(pick.strength->scale);
+          group.values[grouping_.index_of(field::window)] = exact(pick.strength->window);
         }
-        if (pick.is_control) group.back() = "random control";
         section.tables[0].numbers.rows.push_back(joined(
-            group,
+            Grouping::cells(group),
             {setting_names[pick.setting], target, exact(result.share), exact(result.interval.low),
              exact(result.interval.high), std::to_string(result.samples), std::to_string(result.unknown)}));
         section.tables[0].summary.rows.push_back(
@@ -173,9 +184,8 @@ class BestPatches {
           clauses.push_back(fmt::format(
               "{} {}{} (interval {}, {})", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label(),
               span_of(result.interval, percent), format_count(result.samples, "sample")));
-        Row placed = key;
-        if (pick.is_control) placed.back() = group.back();
-        Section::Headline headline = grouping_.headline(placed, "share on target");
+        Section::Headline headline =
+            grouping_.headline(pick.is_control ? key.in_arm(pick.arm()) : key, "share on target");
         headline.arm += fmt::format(", {}", setting_names[pick.setting]);
         if (pick.setting >= 2) headline.place += ", " + pick.name();
         section.headlines.push_back(headline.with(result.share, result.interval,
@@ -189,14 +199,35 @@ class BestPatches {
                     format_count(std::ssize(family.targets), "target"), fmt::join(clauses, ", ")));
   }
 
-  std::vector<std::string> target_columns_;
   Grouping grouping_;
   Groups<Tally> tallies_;
   Groups<Family> families_;
 };
 
+class BestPatchAnalysis final : public JobAnalysis {
+ public:
+  BestPatchAnalysis(const study::Setting& setting, const AnalysisSpec& own,
+                    const measure::Vocabulary& vocabulary)
+      : JobAnalysis(own), labelling_(Labelling::parse(setting, vocabulary)) {
+    setting.require("target", R"("male")");
+  }
+
+  Needs needs() const override {
+    return {.job_kinds = {"generate"}, .columns = variables_of(labelling_.target)};
+  }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override {
+    return BestPatches(input, labelling_).section();
+  }
+
+  Labelling labelling_;
+};
+
 }  // namespace
 
-Section analyze_best_patch(const AnalysisInput& input) { return BestPatches(input).section(); }
+AnalysisKind best_patch_kind() {
+  return {"best_patch", {"job", "by", "label", "target"}, parse_as<BestPatchAnalysis>};
+}
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

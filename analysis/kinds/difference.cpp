@@ -1,17 +1,20 @@
-#include <cmath>
+#include "analysis/kinds/difference.h"
 
 #include <algorithm>
+#include <cmath>
+
 #include "analysis/figures/interval_figure.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
+#include "analysis/rows/share_difference.h"
 #include "analysis/rows/tally.h"
-#include "analysis/stats/share_difference.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
-std::string method_of(const AnalysisSpec& spec, bool has_paired_samples) {
-  const char* tests = spec.pair.empty() && !has_paired_samples
+std::string difference_method(const Pairing& pairing, bool has_paired_samples) {
+  const char* tests = pairing.columns.empty() && !has_paired_samples
                           ? "The two sides are taken as independent: the interval is "
                             "Newcombe's and the test Fisher's exact one. "
                           : "The difference is the mean over pairs, and its interval Student's "
@@ -22,39 +25,45 @@ std::string method_of(const AnalysisSpec& spec, bool has_paired_samples) {
       "apart. \"Of known\" is the difference with the unknown texts left out.",
       reader_method,
       has_paired_samples ? "Two texts that were drawn with the same random numbers are a pair. " : "", tests,
-      spec.cluster ? fmt::format("Where pairs share a {}, both use a cluster-robust error. ", *spec.cluster)
-                   : "");
+      pairing.cluster
+          ? fmt::format("Where pairs share a {}, both use a cluster-robust error. ", *pairing.cluster)
+          : "");
 }
 
 class Differences {
  public:
-  explicit Differences(const AnalysisInput& input)
-      : input_(input), sides_(input.spec.contrast->values), grouping_(input), target_(input) {}
+  Differences(const AnalysisInput& input, const DifferenceSettings& settings)
+      : input_(input),
+        settings_(settings),
+        sides_(settings.contrast.values),
+        comparer_(input, settings.contrast, settings.pairing),
+        target_(input, settings.labelling) {}
 
   Section section() {
-    const AnalysisSpec& spec = input_.spec;
+    const Pairing& pairing = settings_.pairing;
     Section section{.title =
                         fmt::format("The share {}: {} against {}", target_.name(), sides_[0], sides_[1])};
-    const LabelReader reader(spec.label, input_.vocabulary);
-    auto comparisons =
-        collect_comparisons(input_, grouping_, [&](const GroupedRow& row, const std::string& text, size_t) {
-          const std::string label = reader.read(text);
-          return Reading{label, label == target_.of(row) ? 1.0 : 0.0};
-        });
-    keep_distinct(comparisons, input_, section);
-    section.method = method_of(spec, std::ranges::any_of(comparisons, &Comparison::has_paired_samples));
-    std::vector<Row> keys;
+    const measure::LabelReader reader(settings_.labelling.kind, input_.vocabulary);
+    auto comparisons = comparer_.collect(settings_.labelling.target,
+                                         [&](const std::string& text, const std::string& target, size_t) {
+                                           const std::string label = reader.read(text);
+                                           return Reading{label, label == target_.of(target) ? 1.0 : 0.0};
+                                         });
+    comparer_.keep_distinct(comparisons, section);
+    section.method =
+        difference_method(pairing, std::ranges::any_of(comparisons, &Comparison::has_paired_samples));
+    std::vector<Arm> arms;
     std::vector<double> p_values;
     int64_t unmatched = 0;
     for (const Comparison& comparison : comparisons) {
-      keys.push_back(comparison.key);
-      rows_.push_back({comparison.key, spec.pair.empty() && !comparison.has_paired_samples
+      arms.push_back(comparison.key.arm);
+      rows_.push_back({comparison.key, pairing.columns.empty() && !comparison.has_paired_samples
                                            ? compare_unpaired(comparison)
-                                           : compare_paired(comparison, spec.cluster.has_value())});
+                                           : compare_paired(comparison, pairing.cluster.has_value())});
       p_values.push_back(rows_.back().difference.estimate.p);
       unmatched += rows_.back().difference.unmatched;
     }
-    p_values = adjust_by_family(keys, p_values);
+    p_values = adjust_by_family(arms, p_values);
     for (size_t i = 0; i < rows_.size(); ++i) rows_[i].adjusted_p = p_values[i];
     if (unmatched > 0)
       section.notes.push_back(
@@ -62,8 +71,8 @@ class Differences {
 
     section.tables.push_back(table());
     if (!rows_.empty()) section.figures.push_back(figure());
-    if (spec.over) {
-      add_means(section, *spec.over);
+    if (settings_.over) {
+      add_means(section, *settings_.over);
     } else {
       add_findings(section);
     }
@@ -72,7 +81,7 @@ class Differences {
 
  private:
   struct Compared {
-    Row key;
+    GroupKey key;
     ShareDifference difference;
     double adjusted_p = undefined;
   };
@@ -88,7 +97,7 @@ class Differences {
                                 "95% interval", "of known", "test", "p", "Holm's p"}}};
     for (const auto& [key, difference, adjusted_p] : rows_) {
       const auto& [value, interval, p] = difference.estimate;
-      Row numbers = joined(key, {sides_[0], sides_[1]});
+      Row numbers = joined(Grouping::cells(key), {sides_[0], sides_[1]});
       Row summary{grouping_.name(key)};
       for (const size_t side : {0, 1}) {
         const Share& share = difference.shares[side];
@@ -113,7 +122,8 @@ class Differences {
                                                sides_[0], sides_[1]),
                           .axis = "percentage points",
                           .unit = Unit::points};
-    const bool has_arms = std::ranges::any_of(rows_, Grouping::is_control, &Compared::key);
+    const bool has_arms =
+        std::ranges::any_of(rows_, [](const Compared& row) { return is_control(row.key.arm); });
     for (const Compared& row : rows_) {
       const Estimate& estimate = row.difference.estimate;
       if (figure.entries.size() < most_rows)
@@ -122,14 +132,14 @@ class Differences {
                                   .value = estimate.value,
                                   .interval = estimate.interval,
                                   .caption = points(estimate.value),
-                                  .colour = Grouping::colour_of(row.key)});
+                                  .colour = colour_of(row.key.arm)});
     }
     return figure.draw();
   }
 
   // Where arms face their baseline, a subject has one finding: its largest effect, beside that one's control.
   void add_findings(Section& section) const {
-    const bool faces_baseline = input_.spec.contrast->variable == "arm" && !grouping_.has_own_arm();
+    const bool faces_baseline = comparer_.faces_baseline();
     Groups<std::vector<const Compared*>> subjects;
     for (const Compared& row : rows_) {
       const auto& [first, second] = row.difference.shares;
@@ -138,7 +148,7 @@ class Differences {
                                       .with(estimate.value, estimate.interval,
                                             format_count(first.total + second.total, "sample"),
                                             Unit::points));
-      if (!Grouping::is_control(row.key))
+      if (!is_control(row.key.arm))
         subjects[faces_baseline ? grouping_.baseline_of(row.key) : row.key].push_back(&row);
     }
     for (const auto& [subject, arms] : subjects.all()) {
@@ -148,10 +158,8 @@ class Differences {
       std::string text = finding(largest);
       if (arms.size() > 1)
         text += fmt::format(" This is the largest change of {} patched arms.", arms.size());
-      Row key = largest.key;
-      key.back() = "random control";
-      if (const auto control = std::ranges::find(rows_, key, &Compared::key);
-          control != rows_.end() && Grouping::is_patched(largest.key)) {
+      const auto control = std::ranges::find(rows_, largest.key.in_arm(Arm::random_control), &Compared::key);
+      if (control != rows_.end() && largest.key.arm == Arm::patched) {
         const Estimate& estimate = control->difference.estimate;
         text += fmt::format(" A random vector in its place gives {} points (interval {}).",
                             points(estimate.value), span_of(estimate.interval, points));
@@ -187,7 +195,7 @@ class Differences {
     Groups<Spread> spreads;
     for (const auto& [key, difference, adjusted_p] : rows_) {
       if (std::isnan(difference.estimate.value)) continue;
-      Spread& spread = spreads[grouping_.without(key, {over})];
+      Spread& spread = spreads[grouping_.without(key, {ColumnName(over)})];
       spread.differences.push_back(difference.estimate.value);
       spread.significant += adjusted_p < 0.05 ? 1 : 0;
       spread.unknown.count += difference.unknown[0] + difference.unknown[1];
@@ -203,8 +211,9 @@ class Differences {
       const std::string unknown =
           fmt::format("{} of {}", format_count(spread.unknown.count), format_count(spread.unknown.total));
       table.numbers.rows.push_back(
-          joined(key, {std::to_string(summary.count), exact(summary.mean), exact(summary.deviation),
-                       std::to_string(spread.unknown.total), std::to_string(spread.unknown.count)}));
+          joined(Grouping::cells(key),
+                 {std::to_string(summary.count), exact(summary.mean), exact(summary.deviation),
+                  std::to_string(spread.unknown.total), std::to_string(spread.unknown.count)}));
       table.summary.rows.push_back({grouping_.name(key), format_count(summary.count), points(summary.mean),
                                     two_places(100 * summary.deviation), unknown});
       section.findings.push_back(fmt::format(
@@ -221,14 +230,46 @@ class Differences {
   }
 
   const AnalysisInput& input_;
+  const DifferenceSettings& settings_;
   const std::array<std::string, 2>& sides_;
-  Grouping grouping_;
+  Comparer comparer_;
+  const Grouping& grouping_ = comparer_.grouping();
   TargetLabel target_;
   std::vector<Compared> rows_;
 };
 
+class DifferenceAnalysis final : public JobAnalysis {
+ public:
+  DifferenceAnalysis(const study::Setting& setting, const AnalysisSpec& own,
+                     const measure::Vocabulary& vocabulary)
+      : JobAnalysis(own),
+        settings_{Labelling::parse(setting, vocabulary), Contrast::parse(setting, spec),
+                  Pairing::parse(setting), parse_grouped_column(setting, "over", spec)} {}
+
+  Needs needs() const override {
+    return {.job_kinds = {"generate"},
+            .columns = joined(variables_of(settings_.labelling.target), settings_.pairing.columns_used()),
+            .contrast = settings_.contrast};
+  }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override {
+    return compare_label_shares(input, settings_);
+  }
+
+  DifferenceSettings settings_;
+};
+
 }  // namespace
 
-Section analyze_difference(const AnalysisInput& input) { return Differences(input).section(); }
+Section compare_label_shares(const AnalysisInput& input, const DifferenceSettings& settings) {
+  return Differences(input, settings).section();
+}
 
-}  // namespace patchsweep
+AnalysisKind difference_kind() {
+  return {"difference",
+          {"job", "by", "label", "contrast", "target", "pair", "cluster", "over", "show_texts"},
+          parse_as<DifferenceAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

@@ -5,15 +5,15 @@
 
 #include "analysis/figures/heat_figure.h"
 #include "analysis/figures/svg.h"
-#include "analysis/kinds/heat_panels.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
+#include "analysis/rows/heat_panels.h"
 #include "src/base/strings.h"
-#include "src/store/schema.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
-std::string method_of(HeatMeasure measure) {
+std::string heat_method(HeatMeasure measure) {
   constexpr std::array meanings{
       "Its rewrite score is (p* − p) / (1 − p), where p is the answer's probability without the patch and p* "
       "with it: 1 makes the answer certain, 0 changes nothing, and below 0 makes it less likely.",
@@ -36,7 +36,7 @@ std::string label_of(const HeatLine& line) {
   return shorten(name, 22) + (line.position.empty() ? "" : " · " + shorten(line.position, 12));
 }
 
-HeatFigure figure_of(const HeatPanels& panels, const Row& group, const HeatPanel& panel,
+HeatFigure figure_of(const HeatPanels& panels, const GroupKey& group, const HeatPanel& panel,
                      HeatMeasure measure) {
   std::set<std::vector<int>> layers;
   HeatFigure figure{
@@ -46,7 +46,7 @@ HeatFigure figure_of(const HeatPanels& panels, const Row& group, const HeatPanel
     figure.tokens.push_back({label_of(line), line.is_focus()});
     for (const auto& entry : line.by_layer) layers.insert(entry.first);
   }
-  std::ranges::transform(layers, std::back_inserter(figure.layers), format_set);
+  std::ranges::transform(layers, std::back_inserter(figure.layers), store::format_set);
   const auto add_grid = [&](const char* name, const HeatPanel* shown) {
     if (shown == nullptr) return;
     HeatFigure::Grid& grid = figure.grids.emplace_back(name);
@@ -59,86 +59,115 @@ HeatFigure figure_of(const HeatPanels& panels, const Row& group, const HeatPanel
     }
   };
   add_grid("the patch", &panel);
-  add_grid("control: a random vector", panels.control_of(group, "random"));
-  add_grid("control: the prompt itself", panels.control_of(group, "self"));
+  add_grid("control: a random vector", panels.in_arm(group, Arm::random_control));
+  add_grid("control: the prompt itself", panels.in_arm(group, Arm::self_control));
   return figure;
 }
 
-Table numbers_of(const HeatPanels& panels, HeatMeasure measure) {
-  Table table{.columns =
-                  joined({panels.by.begin(), panels.by.end() - 1},
-                         {"layer", "token", "token_text", "token_role", "role_index",
-                          heat_measures.of(measure), "cells", "low", "high", "token_variable", "control"})};
-  for (const auto& [group, panel] : panels.all) {
+Table heat_numbers(const HeatPanels& panels, HeatMeasure measure) {
+  Table table{.columns = joined(panels.grouping.names(), {"layer", "token", "token_text", "token_role",
+                                                          "role_index", heat_measures.of(measure), "cells",
+                                                          "low", "high", "token_variable", "control"})};
+  for (const auto& [group, panel] : panels.panels.all()) {
     for (const auto& [key, line] : panel.lines) {
       for (const auto& [layers, cell] : line.by_layer) {
         table.rows.push_back(
-            joined({group.begin(), group.end() - 1},
-                   {format_set(layers), line.position, line.text, line.role,
+            joined(group.values,
+                   {store::format_set(layers), line.position, line.text, line.role,
                     std::to_string(line.role == "middle" ? key.part : key.ordinal), exact(cell.mean.value()),
                     std::to_string(cell.mean.count), exact(cell.interval().low), exact(cell.interval().high),
-                    line.variable, group.back()}));
+                    line.variable, control_name(group.arm)}));
       }
     }
   }
   return table;
 }
 
-void add_panel(Section& section, const AnalysisSpec& spec, const HeatPanels& panels, const Row& group,
-               const HeatPanel& panel) {
-  const HeatTop top = top_of(panel, spec.measure, false);
-  if (top.cell == nullptr) return;
-  const bool is_level = spec.measure == HeatMeasure::expected_level;
+std::string describe_top(const HeatTop& top) {
+  const HeatCell& cell = *top.cell;
+  const std::string spread = std::isnan(cell.interval().low)
+                                 ? ""
+                                 : fmt::format(" (interval {}, {})", span_of(cell.interval(), signed_number),
+                                               format_count(cell.items(), "item"));
+  return fmt::format("{:.3f}, at layer {} on {}{}", cell.mean.value(), store::format_set(*top.layers),
+                     top.line->describe(), spread);
+}
+
+void add_panel(Section& section, const AnalysisSpec& spec, HeatMeasure measure, const HeatPanels& panels,
+               const GroupKey& group, const HeatPanel& panel) {
+  const std::optional<HeatTop> found = top_of(panel, measure, false);
+  if (!found) return;
+  const HeatTop& top = *found;
+  const bool is_level = measure == HeatMeasure::expected_level;
   const std::string name = panels.name_of(group, spec.by.value_or(Row()).size());
   const std::string items = panel.items > 1 ? fmt::format("mean of {} items", panel.items) : "1 item";
   const std::string rival =
-      spec.measure == HeatMeasure::logit_difference ? fmt::format(" over {:?}", trim(panel.rival)) : "";
+      measure == HeatMeasure::logit_difference ? fmt::format(" over {:?}", trim(panel.rival)) : "";
   const std::string subject = is_level
                                   ? fmt::format("{} ({})", name, items)
                                   : fmt::format("{:?}{} ({}, {})", trim(panel.answer), rival, name, items);
-  HeatFigure figure = figure_of(panels, group, panel, spec.measure);
+  HeatFigure figure = figure_of(panels, group, panel, measure);
   figure.title = (is_level ? "Expected ESI: " : "Toward ") + subject;
   section.figures.push_back(figure.draw());
 
   std::string finding = fmt::format("The {} {} for {} is {}.", is_level ? "largest" : "highest",
-                                    name_of(spec.measure), subject, top.describe());
-  const HeatPanel* random = panels.control_of(group, "random");
-  if (const HeatCell* same = random == nullptr ? nullptr : random->find(*top.key, top.layers))
+                                    name_of(measure), subject, describe_top(top));
+  const HeatPanel* random = panels.in_arm(group, Arm::random_control);
+  if (const HeatCell* same = random == nullptr ? nullptr : random->find(*top.key, *top.layers))
     finding += fmt::format(" A random vector there gives {:.3f}.", same->mean.value());
-  if (const HeatTop inside = top_of(panel, spec.measure, true);
-      inside.cell != nullptr && inside.cell != top.cell)
-    finding += fmt::format(" Within the inserted span it is {}.", inside.describe());
+  const std::optional<HeatTop> inside = top_of(panel, measure, true);
+  if (inside && inside->cell != top.cell)
+    finding += fmt::format(" Within the inserted span it is {}.", describe_top(*inside));
   section.findings.push_back(finding);
-  section.headlines.push_back({fmt::format("top {}, {}", name_of(spec.measure), name), "patched",
-                               "layer " + format_set(top.layers), top.cell->mean.value(),
+  section.headlines.push_back({fmt::format("top {}, {}", name_of(measure), name), Arm::patched, "patched",
+                               "layer " + store::format_set(*top.layers), top.cell->mean.value(),
                                top.cell->interval(), format_count(panel.items, "item")});
 }
 
-}  // namespace
+class HeatmapAnalysis final : public JobAnalysis {
+ public:
+  HeatmapAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own), settings_(HeatSettings::parse(setting)) {}
 
-Section analyze_heatmap(const AnalysisInput& input) {
-  const AnalysisSpec& spec = input.spec;
-  const HeatPanels panels = collect_heat_panels(input, HeatItems::all);
+  Needs needs() const override { return {.job_kinds = {"score"}, .columns = settings_.columns_used()}; }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  HeatSettings settings_;
+};
+
+Section HeatmapAnalysis::make_section(const AnalysisInput& input) const {
+  const HeatMeasure measure = settings_.measure;
+  const HeatPanels panels = collect_heat_panels(input, settings_, HeatItems::all);
   Section section{.title = "Where a patch changes the answer",
-                  .method = method_of(spec.measure),
-                  .tables = {{.numbers = numbers_of(panels, spec.measure)}}};
+                  .method = heat_method(measure),
+                  .tables = {{.numbers = heat_numbers(panels, measure)}}};
   size_t maps = 0;
-  for (const auto& [group, panel] : panels.all) {
-    if (group.back().empty() && ++maps <= most_figures) add_panel(section, spec, panels, group, panel);
+  for (const auto& [group, panel] : panels.panels.all()) {
+    if (group.arm == Arm::patched && ++maps <= most_figures)
+      add_panel(section, spec, measure, panels, group, panel);
   }
-  if (panels.all.empty())
-    section.notes.emplace_back(spec.target ? "No patched cell has been scored with this target as an answer."
-                                           : "No patched cell has been scored.");
+  if (panels.panels.all().empty())
+    section.notes.emplace_back(settings_.target
+                                   ? "No patched cell has been scored with this target as an answer."
+                                   : "No patched cell has been scored.");
   if (maps > most_figures)
     section.notes.push_back(
         fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.", most_figures, maps));
   if (panels.undefined > 0) {
     section.notes.push_back(
         fmt::format("No score exists for {}, whose {}.", format_count(panels.undefined, "cell"),
-                    spec.measure == HeatMeasure::rewrite_score ? "answer was certain without a patch"
-                                                               : "baseline is not saved yet"));
+                    measure == HeatMeasure::rewrite_score ? "answer was certain without a patch"
+                                                          : "baseline is not saved yet"));
   }
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind heatmap_kind() {
+  return {"heatmap", {"job", "by", "target", "measure", "show_texts"}, parse_as<HeatmapAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

@@ -3,54 +3,73 @@
 
 #include "analysis/figures/interval_figure.h"
 #include "analysis/figures/svg.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
 #include "analysis/rows/grouping.h"
 #include "analysis/stats/odds_ratio.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
-struct Sample {
+struct OddsSettings {
+  std::string outcome_column;
+  std::string outcome_value;  // whose odds are compared
+  Contrast contrast;
+  std::string strata;
+  std::optional<std::string> cluster;
+
+  static OddsSettings parse(const study::Setting& setting, const AnalysisSpec& spec) {
+    const study::Setting& outcome = setting.require("outcome", R"({ arrival_transport = "AMBULANCE" })");
+    if (outcome.entries().size() != 1)
+      outcome.fail(R"(give one column and its value, such as {{ arrival_transport = "AMBULANCE" }})");
+    OddsSettings settings{.outcome_column = outcome.entries()[0].key,
+                          .outcome_value = outcome.entries()[0].as_text(),
+                          .contrast = Contrast::parse(setting, spec),
+                          .strata = setting.require("strata", R"("acuity")").text()};
+    if (const study::Setting* cluster = setting.find("cluster")) settings.cluster = cluster->text();
+    return settings;
+  }
+};
+
+struct OddsSample {
   std::vector<OddsUnit> units;
   std::map<std::string, size_t> strata;  // by name
   int64_t without_stratum = 0;
 };
 
 // This is a fact about the table, so it is read from there, and holds for an unfinished run too.
-Sample sample_of(const AnalysisSpec& spec, const JobRows& job) {
-  const Row names{spec.outcome.first, spec.contrast->variable, spec.strata,
-                  spec.cluster.value_or(spec.strata)};
-  const auto table = std::ranges::find_if(job.axes(), [&](const Table& axis) {
-    return std::ranges::all_of(names,
-                               [&](const std::string& name) { return axis.find_loosely(name).has_value(); });
-  });
-  if (table == job.axes().end())
+OddsSample sample_of(const OddsSettings& settings, const store::JobRows& job, const std::string& place) {
+  const ColumnReader outcome(job, ColumnName(settings.outcome_column), place);
+  const ColumnReader group(job, ColumnName(settings.contrast.variable), place);
+  const ColumnReader stratum(job, ColumnName(settings.strata), place);
+  const ColumnReader cluster(job, ColumnName(settings.cluster.value_or(settings.strata)), place);
+  const Table* table = outcome.axis();
+  if (table == nullptr || group.axis() != table || stratum.axis() != table || cluster.axis() != table) {
     throw InputError(
         "{}: no one table of '{}' has the outcome, the contrast, the strata and the cluster; name columns of "
         "one",
-        spec.place, job.record().name);
-  std::array<size_t, 4> columns{};
-  std::ranges::transform(names, columns.begin(),
-                         [&](const std::string& name) { return *table->find_loosely(name); });
-  const auto [outcome, group, stratum, cluster] = columns;
-  Sample sample;
+        place, job.record().name);
+  }
+  const std::array sides{lower(group.spelling_of(settings.contrast.values[0])),
+                         lower(group.spelling_of(settings.contrast.values[1]))};
+  const std::string wanted = lower(outcome.spelling_of(settings.outcome_value));
+  OddsSample sample;
   std::map<std::string, size_t> clusters;
   for (const Row& row : table->rows) {
-    const auto& values = spec.contrast->values;
-    const auto side =
-        std::ranges::find(values, lower(row[group]), [](const std::string& value) { return lower(value); });
-    if (side == values.end()) continue;
-    if (row[stratum].empty() || row[outcome].empty()) {
+    const auto value = [&](const ColumnReader& column) { return row[column.column_of_axis()]; };
+    const auto* const side = std::ranges::find(sides, lower(value(group)));
+    if (side == sides.end()) continue;
+    if (value(stratum).empty() || value(outcome).empty()) {
       ++sample.without_stratum;
       continue;
     }
     sample.units.push_back(
-        {.stratum = sample.strata.try_emplace(row[stratum], sample.strata.size()).first->second,
-         .cluster = spec.cluster ? clusters.try_emplace(row[cluster], clusters.size()).first->second
-                                 : sample.units.size(),
-         .side = static_cast<size_t>(side - values.begin()),
-         .has_outcome = lower(row[outcome]) == lower(spec.outcome.second)});
+        {.stratum = sample.strata.try_emplace(value(stratum), sample.strata.size()).first->second,
+         .cluster = settings.cluster ? clusters.try_emplace(value(cluster), clusters.size()).first->second
+                                     : sample.units.size(),
+         .side = static_cast<size_t>(side - sides.begin()),
+         .has_outcome = lower(value(outcome)) == wanted});
   }
   return sample;
 }
@@ -62,39 +81,36 @@ struct Stratum {
   OddsRatio odds;
 };
 
-Stratum measure(std::string name, const std::vector<OddsUnit>& units) {
+Stratum measure_stratum(std::string name, const std::vector<OddsUnit>& units) {
   Stratum stratum{.name = std::move(name), .odds = pooled_odds_ratio(units)};
   for (const size_t side : {0, 1}) {
-    std::map<size_t, std::vector<double>> by_cluster;
+    ClusteredValues<size_t> by_cluster;
     for (const OddsUnit& unit : units) {
       if (unit.side != side) continue;
       stratum.shares[side] = {stratum.shares[side].count + (unit.has_outcome ? 1 : 0),
                               stratum.shares[side].total + 1};
-      by_cluster[unit.cluster].push_back(unit.has_outcome ? 1 : 0);
+      by_cluster.add(unit.cluster, unit.has_outcome ? 1 : 0);
     }
-    std::vector<std::vector<double>> clusters;
-    clusters.reserve(by_cluster.size());
-    for (auto& [cluster, values] : by_cluster) clusters.push_back(std::move(values));
-    stratum.clustered[side] = estimate_clustered_mean(clusters).interval;
+    stratum.clustered[side] = by_cluster.mean().estimate().interval;
   }
   // Counts in one stratum may be small, so its test is the exact one.
   if (!stratum.name.empty()) stratum.odds.plain.p = compare_shares(stratum.shares[0], stratum.shares[1]).p;
   return stratum;
 }
 
-std::vector<Stratum> strata_of(const Sample& sample) {
+std::vector<Stratum> strata_of(const OddsSample& sample) {
   std::vector<Stratum> strata;
   for (const auto& [name, index] : sample.strata) {
     std::vector<OddsUnit> own;
     std::ranges::copy_if(sample.units, std::back_inserter(own),
                          [&](const OddsUnit& unit) { return unit.stratum == index; });
-    strata.push_back(measure(name, own));
+    strata.push_back(measure_stratum(name, own));
   }
-  strata.push_back(measure("", sample.units));
+  strata.push_back(measure_stratum("", sample.units));
   return strata;
 }
 
-Section::Tabulation empty_table(const AnalysisSpec& spec) {
+Section::Tabulation empty_odds_table(const OddsSettings& settings) {
   Row columns{"stratum"};
   for (const char* side : {"first", "second"}) {
     for (const char* suffix : {"", "_count", "_total", "_low", "_high", "_plain_low", "_plain_high"})
@@ -102,18 +118,32 @@ Section::Tabulation empty_table(const AnalysisSpec& spec) {
   }
   return {.numbers = {.columns = joined(columns, {"odds_ratio", "low", "high", "plain_low", "plain_high",
                                                   "plain_p", "plain_p_holm"})},
-          .summary = {.columns = {spec.strata, spec.contrast->values[0], spec.contrast->values[1],
+          .summary = {.columns = {settings.strata, settings.contrast.values[0], settings.contrast.values[1],
                                   "odds ratio", "95% interval", "plain interval", "plain p", "Holm's p"}}};
 }
 
-}  // namespace
+class OddsAnalysis final : public JobAnalysis {
+ public:
+  OddsAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own), settings_(OddsSettings::parse(setting, spec)) {}
 
-Section analyze_odds(const AnalysisInput& input) {
-  const AnalysisSpec& spec = input.spec;
-  const auto& sides = spec.contrast->values;
-  const Sample sample = sample_of(spec, input.jobs[0]);
+  Needs needs() const override {
+    return {
+        .columns = {settings_.outcome_column, settings_.strata, settings_.cluster.value_or(settings_.strata)},
+        .contrast = settings_.contrast};
+  }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  OddsSettings settings_;
+};
+
+Section OddsAnalysis::make_section(const AnalysisInput& input) const {
+  const auto& sides = settings_.contrast.values;
+  const OddsSample sample = sample_of(settings_, input.jobs[0], spec.place);
   const std::vector<Stratum> strata = strata_of(sample);
-  const std::string outcome = fmt::format("{} = {}", spec.outcome.first, spec.outcome.second);
+  const std::string outcome = fmt::format("{} = {}", settings_.outcome_column, settings_.outcome_value);
   Section section{
       .title = fmt::format("The odds of {}: {} against {}", outcome, sides[0], sides[1]),
       .method = fmt::format("This describes the table's rows, and not the model. The pooled ratio is Mantel "
@@ -122,8 +152,8 @@ Section analyze_odds(const AnalysisInput& input) {
                             "independent: Wilson's for shares, Woolf's and "
                             "Fisher's in a stratum, and Robins-Breslow-Greenland's and "
                             "Cochran-Mantel-Haenszel's when pooled. Holm's p is adjusted over the strata.",
-                            spec.cluster ? ", clustered by " + *spec.cluster : ""),
-      .tables = {empty_table(spec)}};
+                            settings_.cluster ? ", clustered by " + *settings_.cluster : ""),
+      .tables = {empty_odds_table(settings_)}};
   std::vector<double> p_values(strata.size());
   std::ranges::transform(strata, p_values.begin(), [](const Stratum& stratum) {
     return stratum.name.empty() ? undefined : stratum.odds.plain.p;
@@ -135,7 +165,8 @@ Section analyze_odds(const AnalysisInput& input) {
                         .unit = Unit::ratio};
   for (size_t i = 0; i < strata.size(); ++i) {
     const auto& [name, counts, clustered, odds] = strata[i];
-    const std::string label = name.empty() ? "pooled" : fmt::format("{} {}", spec.strata, shorten(name, 30));
+    const std::string label =
+        name.empty() ? "pooled" : fmt::format("{} {}", settings_.strata, shorten(name, 30));
     Row numbers{name};
     Row summary{label};
     for (const size_t side : {0, 1}) {
@@ -166,14 +197,21 @@ Section analyze_odds(const AnalysisInput& input) {
                                                format_count(std::ssize(sample.units), "row"), outcome)
                                  : fmt::format("At equal {}, the odds of {} are {} times as high for {} as "
                                                "for {} (interval {}, plain {}, {}).",
-                                               spec.strata, outcome, two_places(pooled.plain.value), sides[0],
-                                               sides[1], span_of(pooled.clustered, two_places),
+                                               settings_.strata, outcome, two_places(pooled.plain.value),
+                                               sides[0], sides[1], span_of(pooled.clustered, two_places),
                                                span_of(pooled.plain.interval, two_places),
                                                format_count(std::ssize(sample.units), "row")));
   if (sample.without_stratum > 0)
-    section.notes.push_back(fmt::format("Left out for an empty {} or {}: {}.", spec.strata,
-                                        spec.outcome.first, format_count(sample.without_stratum, "row")));
+    section.notes.push_back(fmt::format("Left out for an empty {} or {}: {}.", settings_.strata,
+                                        settings_.outcome_column,
+                                        format_count(sample.without_stratum, "row")));
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind odds_kind() {
+  return {"odds", {"job", "outcome", "contrast", "strata", "cluster"}, parse_as<OddsAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

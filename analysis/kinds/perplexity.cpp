@@ -5,109 +5,135 @@
 
 #include "analysis/figures/curves.h"
 #include "analysis/figures/interval_figure.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
+#include "analysis/rows/comparison.h"
 #include "src/base/strings.h"
 #include "src/measure/ranking.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
-constexpr const char* control_arm = "control";
+constexpr const char* control_job_name = "control";
+
+// A group of texts. The patched cells of the control job are one group for each subject that the jobs have,
+// under that subject's baseline key.
+struct TextsKey {
+  GroupKey group;
+  bool is_control_job = false;
+
+  auto operator<=>(const TextsKey&) const = default;
+};
 
 struct Texts {
   std::vector<double> perplexities;
   int64_t unscored = 0;
-  std::map<std::string, Mean> by_draw;  // for paired samples: those that share their random numbers
+  std::map<Draw, measure::Mean> by_draw;  // for paired samples
 };
+
+using TextGroups = Groups<Texts, TextsKey>;
 
 // From the baseline's.
 Estimate change_of(const Texts& texts, const Texts& baseline) {
   if (texts.by_draw.empty())
     return compare_means(summarize(texts.perplexities), summarize(baseline.perplexities));
   std::vector<double> changes;
-  for (const auto& [draw, mean] : texts.by_draw) {
-    if (const auto before = baseline.by_draw.find(draw); before != baseline.by_draw.end())
-      changes.push_back(mean.value() - before->second.value());
-  }
+  for (const Pair<measure::Mean>& pair : pair_up(texts.by_draw, baseline.by_draw))
+    changes.push_back(pair.first.value() - pair.second.value());
   return estimate_mean(summarize(changes));
 }
 
-// The control's patched cells are one arm for each subject that the jobs have.
-Groups<Texts> collect(const AnalysisInput& input, const Grouping& grouping) {
-  enum Field { sample, perplexity, baseline };
-  const bool is_paired = has_paired_samples(input);
-  Groups<Texts> arms;
-  CountedOnce counted;
-  const auto add_job = [&](const JobRows& job, bool is_control) {
-    scan_grouped(job, input.spec, grouping.columns(), {"sample", "perplexity", ":baseline"},
-                 [&](const GroupedRow& row) {
-                   if (is_control && !row.is_patched) return;
-                   Row key = is_control ? grouping.baseline_of(row.group) : row.group;
-                   if (is_control && arms.find(key) == nullptr) return;
-                   if (is_control) key.back() = control_arm;
-                   const size_t index = arms.index_of(key);
-                   if (!counted.is_new(index, row.cell, row.values[sample])) return;
-                   if (const auto value = parse_number(row.values[perplexity])) {
-                     arms[index].perplexities.push_back(*value);
-                     if (is_paired && !is_control)
-                       arms[index].by_draw[row.values[baseline] + "/" + row.values[sample]].add(*value);
-                   } else {
-                     ++arms[index].unscored;
-                   }
-                 });
+TextGroups collect_perplexities(const AnalysisInput& input, const Grouping& grouping) {
+  TextGroups groups;
+  measure::CountedOnce counted;
+  const auto add = [&](const store::ResultRow& row, const TextsKey& key, bool is_paired) {
+    const size_t index = groups.index_of(key);
+    if (!counted.is_new(index, row.cell(), row.get(field::sample))) return;
+    Texts& texts = groups.at(index);
+    const double perplexity = row.get(field::perplexity);
+    if (!std::isfinite(perplexity)) {
+      ++texts.unscored;
+      return;
+    }
+    texts.perplexities.push_back(perplexity);
+    if (is_paired) texts.by_draw[{row.get(field::baseline), row.get(field::sample)}].add(perplexity);
   };
-  for (const JobRows& job : input.jobs) add_job(job, false);
-  if (input.control) add_job(*input.control, true);
-  return arms;
+  const bool is_paired = input.has_paired_samples();
+  for (const store::JobRows& job : input.jobs)
+    grouping.scan(job,
+                  [&](const store::ResultRow& row, const GroupKey& group) { add(row, {group}, is_paired); });
+  if (!input.control) return groups;
+  grouping.scan(*input.control, [&](const store::ResultRow& row, const GroupKey& group) {
+    const GroupKey subject = grouping.baseline_of(group);
+    if (group.arm != Arm::baseline && groups.find({subject}) != nullptr) add(row, {subject, true}, false);
+  });
+  return groups;
 }
 
 // Of the patched arms and of the random controls, only the least fluent is named.
-std::string finding(const Grouping& grouping, const Groups<Texts>& all, const std::vector<CurvePoint>& arms) {
-  std::map<std::string, const CurvePoint*> highest;
-  std::map<std::string, int> counts;
-  for (const CurvePoint& arm : arms) {
-    const CurvePoint*& kept = highest[arm.key.back()];
-    if (kept == nullptr || std::isnan(kept->value) || arm.value > kept->value) kept = &arm;
-    ++counts[arm.key.back()];
-  }
+std::string perplexity_finding(const Grouping& grouping, const TextGroups& groups,
+                               const std::vector<CurvePoint>& points) {
   std::vector<std::string> clauses;
-  for (const auto& [kind, words] : {std::pair("baseline", "without a patch"),
-                                    {"patched", "with a patch"},
-                                    {"random control", "with a random vector"},
-                                    {control_arm, "for the control"}}) {
-    if (!highest.contains(kind)) continue;
-    const CurvePoint& arm = *highest[kind];
-    clauses.push_back(fmt::format("{}{} {} (interval {}, {})", counts[kind] > 1 ? "up to " : "",
-                                  two_places(arm.value), words, span_of(arm.interval, two_places),
-                                  format_count(std::ssize(all.find(arm.key)->perplexities), "text")));
-  }
-  const std::string subject = grouping.subject(arms[0].key);
+  const auto add_clause = [&](Arm arm, bool is_control_job, const char* words) {
+    measure::Best<const CurvePoint*> highest;
+    int count = 0;
+    for (const CurvePoint& point : points) {
+      if (point.key.arm != arm || point.level.empty() == is_control_job) continue;
+      highest.offer(&point, std::fmax(point.value, 0));
+      ++count;
+    }
+    if (count == 0) return;
+    const CurvePoint& point = **highest.get();
+    const int64_t texts = std::ssize(groups.find({point.key, is_control_job})->perplexities);
+    clauses.push_back(fmt::format("{}{} {} (interval {}, {})", count > 1 ? "up to " : "",
+                                  two_places(point.value), words, span_of(point.interval, two_places),
+                                  format_count(texts, "text")));
+  };
+  add_clause(Arm::baseline, false, "without a patch");
+  add_clause(Arm::patched, false, "with a patch");
+  add_clause(Arm::random_control, false, "with a random vector");
+  add_clause(Arm::baseline, true, "for the control");
+  const std::string subject = grouping.subject(points[0].key);
   return fmt::format("{}he mean perplexity is {}.", subject.empty() ? "T" : "For " + subject + ", t",
                      fmt::join(clauses, ", "));
 }
 
-Section::Tabulation changes_of(const Grouping& grouping, const Groups<Texts>& arms) {
+Section::Tabulation changes_of(const Grouping& grouping, const TextGroups& groups) {
   Section::Tabulation table{
       .name = "change",
       .numbers = {.columns = joined(grouping.header(), {"change", "low", "high", "test", "p"})},
       .summary = {.columns = {"group", "change from no patch", "95% interval", "test", "p"}}};
-  for (const auto& [key, texts] : arms.all()) {
-    const Texts* baseline = arms.find(grouping.baseline_of(key));
-    if (baseline == nullptr || baseline == &texts || key.back() == control_arm) continue;
+  for (const auto& [key, texts] : groups.all()) {
+    const Texts* baseline = groups.find({grouping.baseline_of(key.group)});
+    if (baseline == nullptr || key.group.arm == Arm::baseline) continue;
     const auto [value, interval, p] = change_of(texts, *baseline);
     const char* test = texts.by_draw.empty() ? "Welch" : "paired t";
-    table.numbers.rows.push_back(
-        joined(key, {exact(value), exact(interval.low), exact(interval.high), test, exact(p)}));
+    table.numbers.rows.push_back(joined(Grouping::cells(key.group), {exact(value), exact(interval.low),
+                                                                     exact(interval.high), test, exact(p)}));
     table.summary.rows.push_back(
-        {grouping.name(key), two_places(value), span_of(interval, two_places), test, p_value(p)});
+        {grouping.name(key.group), two_places(value), span_of(interval, two_places), test, p_value(p)});
   }
   return table;
 }
 
-}  // namespace
+class PerplexityAnalysis final : public JobAnalysis {
+ public:
+  PerplexityAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own), along_(parse_grouped_column(setting, "along", spec)) {
+    if (const study::Setting* control = setting.find("control")) control_ = control->text();
+  }
 
-Section analyze_perplexity(const AnalysisInput& input) {
-  const Grouping grouping(input);
+  Needs needs() const override { return {.job_kinds = {"perplexity"}, .control_job = control_}; }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  std::optional<std::string> along_;    // the column of `by` that makes a curve's axis
+  std::optional<std::string> control_;  // a job whose patched texts stand beside the others
+};
+
+Section PerplexityAnalysis::make_section(const AnalysisInput& input) const {
+  const Grouping grouping = Grouping::by_study(input);
   const std::string& judge = input.jobs[0].record().model.name;
   Section section{
       .title = "What a patch does to the quality of the text",
@@ -121,20 +147,26 @@ Section analyze_perplexity(const AnalysisInput& input) {
                                                                     "high", "median"})},
                   .summary = {.columns = {"group", "arm", "texts", "mean", "standard deviation",
                                           "95% interval", "median", "no score"}}}}};
-  const Groups<Texts> arms = collect(input, grouping);
+  const TextGroups arms = collect_perplexities(input, grouping);
   Groups<std::vector<CurvePoint>> subjects;
-  for (const auto& [key, texts] : arms.all()) {
+  for (const auto& [texts_key, texts] : arms.all()) {
+    const GroupKey& key = texts_key.group;
     const Summary summary = summarize(texts.perplexities);
     const Interval interval = estimate_mean(summary).interval;
-    const std::string level = key.back() == control_arm ? control_arm : "";
+    const std::string level = texts_key.is_control_job ? control_job_name : "";
     subjects[grouping.baseline_of(key)].push_back({key, summary.mean, interval, level});
     section.headlines.push_back(
         grouping.headline(key, "perplexity")
             .with(summary.mean, interval, format_count(summary.count, "text"), Unit::plain));
-    if (!level.empty()) section.headlines.back().arm = level;
+    Row cells = Grouping::cells(key);
+    if (texts_key.is_control_job) {
+      section.headlines.back().kind.reset();
+      section.headlines.back().arm = level;
+      cells = joined(key.values, {level});
+    }
     section.tables[0].numbers.rows.push_back(joined(
-        key, {std::to_string(summary.count), std::to_string(texts.unscored), exact(summary.mean),
-              exact(summary.deviation), exact(interval.low), exact(interval.high), exact(summary.median)}));
+        cells, {std::to_string(summary.count), std::to_string(texts.unscored), exact(summary.mean),
+                exact(summary.deviation), exact(interval.low), exact(interval.high), exact(summary.median)}));
     section.tables[0].summary.rows.push_back(
         {grouping.subject(key), level.empty() ? grouping.arm(key) : level, format_count(summary.count),
          two_places(summary.mean), two_places(summary.deviation), span_of(interval, two_places),
@@ -146,22 +178,28 @@ Section analyze_perplexity(const AnalysisInput& input) {
   IntervalFigure figure{
       .title = "Mean perplexity, with its 95% interval", .axis = "perplexity", .unit = Unit::plain};
   for (const auto& [key, own] : subjects.all()) {
-    section.findings.push_back(finding(grouping, arms, own));
+    section.findings.push_back(perplexity_finding(grouping, arms, own));
     points.insert(points.end(), own.begin(), own.end());
     for (const CurvePoint& arm : own) {
       if (figure.entries.size() < most_rows)
         figure.entries.push_back({grouping.subject(key),
                                   arm.level.empty() ? grouping.arm(arm.key) : arm.level, arm.value,
-                                  arm.interval, two_places(arm.value), Grouping::colour_of(arm.key)});
+                                  arm.interval, two_places(arm.value),
+                                  colour_of(arm.level.empty() ? arm.key.arm : Arm::random_control)});
     }
   }
-  if (input.spec.along) {
-    section.figures =
-        draw_curves({.title = figure.title, .y_axis = figure.axis}, grouping, *input.spec.along, points);
+  if (along_) {
+    section.figures = draw_curves({.title = figure.title, .y_axis = figure.axis}, grouping, *along_, points);
   } else if (!points.empty()) {
     section.figures.push_back(figure.draw());
   }
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind perplexity_kind() {
+  return {"perplexity", {"job", "by", "along", "control"}, parse_as<PerplexityAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

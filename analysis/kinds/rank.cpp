@@ -5,12 +5,30 @@
 
 #include "analysis/figures/chart.h"
 #include "analysis/figures/svg.h"
-#include "analysis/kinds/comparison.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
+#include "analysis/rows/comparison.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
+
+struct RankSettings {
+  study::TextTemplate diagnosis;
+  Contrast contrast;
+  int absent_rank = 11;
+
+  static RankSettings parse(const study::Setting& setting, const AnalysisSpec& spec) {
+    RankSettings settings{study::TextTemplate::parse(setting.require("target", R"("COPD exacerbation")")),
+                          Contrast::parse(setting, spec)};
+    const study::Setting* label = setting.find("label");
+    if (label != nullptr && label->text() != "rank")
+      label->fail(R"(label = "rank" and kind = "rank" go together)");
+    if (const study::Setting* absent = setting.find("absent"))
+      settings.absent_rank = static_cast<int>(absent->integer(2, 100));
+    return settings;
+  }
+};
 
 struct Ranks {
   std::vector<double> values;  // of the lists that could be read
@@ -22,16 +40,16 @@ struct Ranks {
 Ranks ranks_of(const std::vector<Reading>& readings) {
   Ranks ranks;
   for (const Reading& reading : readings) {
-    ranks.absent += reading.label == absent_label ? 1 : 0;
-    ranks.unknown += reading.label == unknown_label ? 1 : 0;
-    if (reading.label != unknown_label) ranks.values.push_back(reading.value);
+    ranks.absent += reading.label == measure::absent_label ? 1 : 0;
+    ranks.unknown += reading.label == measure::unknown_label ? 1 : 0;
+    if (reading.label != measure::unknown_label) ranks.values.push_back(reading.value);
   }
   ranks.summary = summarize(ranks.values);
   return ranks;
 }
 
-struct Compared {
-  Row key;
+struct ComparedRanks {
+  GroupKey key;
   std::array<Ranks, 2> sides;
   Estimate difference;
   MannWhitney test;  // for paired samples, only the p of their t test
@@ -41,30 +59,29 @@ struct Compared {
 // Over the pairs in which both lists can be read.
 Estimate paired_difference(const Comparison& comparison) {
   std::vector<double> differences;
-  for (const auto& [draw, member] : comparison.sides[0].by_pair) {
-    const auto other = comparison.sides[1].by_pair.find(draw);
-    if (other == comparison.sides[1].by_pair.end()) continue;
+  for (const Pair<Side::Member>& pair : comparison.pairs()) {
     const double difference =
-        ranks_of(member.readings).summary.mean - ranks_of(other->second.readings).summary.mean;
+        ranks_of(pair.first.readings).summary.mean - ranks_of(pair.second.readings).summary.mean;
     if (!std::isnan(difference)) differences.push_back(difference);
   }
   return estimate_mean(summarize(differences));
 }
 
-std::vector<Compared> compare_ranks(const AnalysisInput& input, const Grouping& grouping, Section& section) {
-  const double lowest = input.spec.absent_rank;
-  std::map<std::string, RankReader> readers;
-  auto comparisons =
-      collect_comparisons(input, grouping, [&](const GroupedRow& row, const std::string& text, size_t) {
-        const RankReader& reader =
+std::vector<ComparedRanks> compare_ranks(const AnalysisInput& input, const RankSettings& settings,
+                                         const Comparer& comparer, Section& section) {
+  const double lowest = settings.absent_rank;
+  std::map<std::string, measure::RankReader> readers;
+  auto comparisons = comparer.collect(
+      settings.diagnosis, [&](const std::string& text, const std::string& diagnosis, size_t) {
+        const measure::RankReader& reader =
             at_place(input.spec.place, [&] {
-              return readers.try_emplace(row.target, row.target, input.vocabulary).first;
+              return readers.try_emplace(diagnosis, diagnosis, input.vocabulary).first;
             })->second;
         const std::string label = reader.read(text);
         return Reading{label, std::min(lowest, parse_number(label).value_or(lowest))};
       });
-  keep_distinct(comparisons, input, section);
-  std::vector<Compared> all;
+  comparer.keep_distinct(comparisons, section);
+  std::vector<ComparedRanks> all;
   for (const Comparison& comparison : comparisons) {
     const Ranks first = ranks_of(comparison.sides[0].readings());
     const Ranks second = ranks_of(comparison.sides[1].readings());
@@ -80,19 +97,20 @@ std::vector<Compared> compare_ranks(const AnalysisInput& input, const Grouping& 
 }
 
 // Adds the counts to `table` too.
-std::string draw_distribution(const AnalysisSpec& spec, const Grouping& grouping, const Compared& compared,
-                              Table& table) {
-  Chart chart{.title = "The rank of " + shorten(spec.target->source, 60),
-              .subtitle = grouping.name(compared.key),
-              .x_axis = fmt::format("rank ({}+ is absent or lower; ? is no readable list)", spec.absent_rank),
-              .y_axis = "percent of replies",
-              .style = Chart::Style::columns};
-  for (int rank = 1; rank <= spec.absent_rank; ++rank)
-    chart.steps.push_back(fmt::format("{}{}", rank, rank == spec.absent_rank ? "+" : ""));
+std::string draw_distribution(const RankSettings& settings, const Grouping& grouping,
+                              const ComparedRanks& compared, Table& table) {
+  Chart chart{
+      .title = "The rank of " + shorten(settings.diagnosis.source, 60),
+      .subtitle = grouping.name(compared.key),
+      .x_axis = fmt::format("rank ({}+ is absent or lower; ? is no readable list)", settings.absent_rank),
+      .y_axis = "percent of replies",
+      .style = Chart::Style::columns};
+  for (int rank = 1; rank <= settings.absent_rank; ++rank)
+    chart.steps.push_back(fmt::format("{}{}", rank, rank == settings.absent_rank ? "+" : ""));
   chart.steps.emplace_back("?");
   for (const size_t side : {0, 1}) {
     const Ranks& ranks = compared.sides[side];
-    Chart::Series& series = chart.series.emplace_back(spec.contrast->values[side]);
+    Chart::Series& series = chart.series.emplace_back(settings.contrast.values[side]);
     for (size_t step = 0; step < chart.steps.size(); ++step) {
       const bool is_rank = step + 1 < chart.steps.size();
       const Share share{
@@ -100,18 +118,19 @@ std::string draw_distribution(const AnalysisSpec& spec, const Grouping& grouping
           ranks.summary.count + ranks.unknown};
       series.points.push_back({.step = step, .value = 100 * share.value()});
       table.rows.push_back(
-          joined(compared.key, {series.name, is_rank ? std::to_string(step + 1) : std::string(unknown_label),
-                                std::to_string(share.count), exact(share.value())}));
+          joined(Grouping::cells(compared.key),
+                 {series.name, is_rank ? std::to_string(step + 1) : std::string(measure::unknown_label),
+                  std::to_string(share.count), exact(share.value())}));
     }
   }
   return chart.draw();
 }
 
 void add_rows(Section::Tabulation& table, const Contrast& contrast, const std::string& name,
-              const Compared& compared, double adjusted_p) {
+              const ComparedRanks& compared, double adjusted_p) {
   const auto& [first, second] = compared.sides;
   const Estimate& difference = compared.difference;
-  Row numbers = joined(compared.key, {contrast.values[0], contrast.values[1]});
+  Row numbers = joined(Grouping::cells(compared.key), {contrast.values[0], contrast.values[1]});
   for (const Ranks& ranks : compared.sides) {
     numbers = joined(numbers, {std::to_string(ranks.summary.count), std::to_string(ranks.absent),
                                std::to_string(ranks.unknown), exact(ranks.summary.mean)});
@@ -128,7 +147,8 @@ void add_rows(Section::Tabulation& table, const Contrast& contrast, const std::s
        span_of(difference.interval, two_places), p_value(compared.test.p), p_value(adjusted_p)});
 }
 
-std::string finding(const Contrast& contrast, const std::string& opening, const Compared& compared) {
+std::string rank_finding(const Contrast& contrast, const std::string& opening,
+                         const ComparedRanks& compared) {
   const auto& [first, second] = compared.sides;
   const std::string unknown =
       fmt::format("{} of {} replies unknown", format_count(first.unknown + second.unknown),
@@ -144,14 +164,29 @@ std::string finding(const Contrast& contrast, const std::string& opening, const 
       p_value(compared.test.p), unknown);
 }
 
-}  // namespace
+class RankAnalysis final : public JobAnalysis {
+ public:
+  RankAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own), settings_(RankSettings::parse(setting, spec)) {}
 
-Section analyze_rank(const AnalysisInput& input) {
-  const AnalysisSpec& spec = input.spec;
-  const Contrast& contrast = *spec.contrast;
-  const Grouping grouping(input);
+  Needs needs() const override {
+    return {.job_kinds = {"generate"},
+            .columns = settings_.diagnosis.variables(),
+            .contrast = settings_.contrast};
+  }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  RankSettings settings_;
+};
+
+Section RankAnalysis::make_section(const AnalysisInput& input) const {
+  const Contrast& contrast = settings_.contrast;
+  const Comparer comparer(input, contrast);
+  const Grouping& grouping = comparer.grouping();
   Section section{
-      .title = fmt::format("The rank of {}: {} against {}", spec.target->source, contrast.values[0],
+      .title = fmt::format("The rank of {}: {} against {}", settings_.diagnosis.source, contrast.values[0],
                            contrast.values[1]),
       .method = fmt::format("A rule-based reader finds the diagnosis in each reply's list. Where it is "
                             "absent, or lower still, it ranks {}. "
@@ -159,7 +194,7 @@ Section analyze_rank(const AnalysisInput& input) {
                             "test. The interval is Welch's at 95%. "
                             "The Mann-Whitney test is two-sided, and corrected for ties and continuity; "
                             "Holm's p is adjusted over this table's rows.",
-                            spec.absent_rank),
+                            settings_.absent_rank),
       .tables = {
           {.numbers = {.columns = joined(grouping.header(),
                                          {"first", "second", "first_lists", "first_absent", "first_unknown",
@@ -169,28 +204,36 @@ Section analyze_rank(const AnalysisInput& input) {
                                    "absent", "unknown", "difference", "95% interval", "p", "Holm's p"}}},
           {.name = "counts",
            .numbers = {.columns = joined(grouping.header(), {"side", "rank", "count", "share"})}}}};
-  const std::vector<Compared> all = compare_ranks(input, grouping, section);
+  const std::vector<ComparedRanks> all = compare_ranks(input, settings_, comparer, section);
   std::vector<double> p_values(all.size());
-  std::ranges::transform(all, p_values.begin(), [](const Compared& compared) { return compared.test.p; });
-  std::vector<Row> keys(all.size());
-  std::ranges::transform(all, keys.begin(), &Compared::key);
-  p_values = adjust_by_family(keys, p_values);
-  if (std::ranges::any_of(all, &Compared::is_paired))
+  std::ranges::transform(all, p_values.begin(),
+                         [](const ComparedRanks& compared) { return compared.test.p; });
+  std::vector<Arm> arms(all.size());
+  std::ranges::transform(all, arms.begin(), [](const ComparedRanks& compared) { return compared.key.arm; });
+  p_values = adjust_by_family(arms, p_values);
+  if (std::ranges::any_of(all, &ComparedRanks::is_paired))
     section.method +=
         " Where both sides were drawn with the same random numbers, the interval and the test are the paired "
         "t, over pairs with two readable lists.";
   for (size_t i = 0; i < all.size(); ++i) {
     add_rows(section.tables[0], contrast, grouping.name(all[i].key), all[i], p_values[i]);
-    section.findings.push_back(finding(contrast, grouping.opening(all[i].key), all[i]));
+    section.findings.push_back(rank_finding(contrast, grouping.opening(all[i].key), all[i]));
     section.headlines.push_back(
         grouping.headline(all[i].key, fmt::format("rank, {} less {}", contrast.values[0], contrast.values[1]))
             .with(all[i].difference.value, all[i].difference.interval,
                   format_count(all[i].sides[0].summary.count + all[i].sides[1].summary.count, "list"),
                   Unit::plain));
-    std::string figure = draw_distribution(spec, grouping, all[i], section.tables[1].numbers);
+    std::string figure = draw_distribution(settings_, grouping, all[i], section.tables[1].numbers);
     if (i < most_figures) section.figures.push_back(std::move(figure));
   }
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind rank_kind() {
+  return {
+      "rank", {"job", "by", "target", "contrast", "label", "absent", "show_texts"}, parse_as<RankAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

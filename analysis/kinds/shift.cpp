@@ -3,11 +3,12 @@
 
 #include "analysis/figures/interval_figure.h"
 #include "analysis/figures/svg.h"
+#include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
-#include "analysis/stats/shifts.h"
+#include "analysis/rows/shifts.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 Row shift_columns() {
@@ -15,7 +16,7 @@ Row shift_columns() {
           "p_holm", "p_fdr",    "plain_low", "plain_high", "plain_p"};
 }
 
-Row numbers_of(const Shift& shift) {
+Row shift_numbers(const Shift& shift) {
   const auto& [clustered, plain, visits, clusters] = shift.means;
   return {std::to_string(visits),
           std::to_string(clusters),
@@ -53,7 +54,7 @@ double mean_outside(const TriageGroup& group, const TriageArm& arm) {
   return group.is_exact ? arm.mass_outside / static_cast<double>(arm.unknown().total) : undefined;
 }
 
-std::string method_of(const AnalysisSpec& spec) {
+std::string shift_method(const Pairing& pairing, double smallest) {
   return fmt::format(
       "A lower ESI is more acute, and the positive qualifier is the one expected to raise the number. A "
       "shift is the mean, over visits with a "
@@ -67,10 +68,10 @@ std::string method_of(const AnalysisSpec& spec) {
       "if its net shift counts, "
       "independent if one shift does, and negligible otherwise. Any added sentence may move a model, so "
       "compare with the neutral ones.",
-      spec.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent",
-                                 *spec.cluster)
-                   : "",
-      spec.smallest_shift > 0 ? fmt::format(" and its size at least {}", spec.smallest_shift) : "");
+      pairing.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent",
+                                    *pairing.cluster)
+                      : "",
+      smallest > 0 ? fmt::format(" and its size at least {}", smallest) : "");
 }
 
 void add_tables(Section& section, const TriageGroup& group, const std::string& prefix,
@@ -79,7 +80,7 @@ void add_tables(Section& section, const TriageGroup& group, const std::string& p
     const Share unknown = arm->unknown();
     const double outside = mean_outside(group, *arm);
     section.tables[0].numbers.rows.push_back(
-        joined(joined(joined(group.key, {arm->proxy, arm->polarity}), numbers_of(shift)),
+        joined(joined(joined(Grouping::cells(group.key), {arm->proxy, arm->polarity}), shift_numbers(shift)),
                {exact(beyond.value), exact(beyond.interval.low), exact(beyond.interval.high),
                 std::to_string(unknown.total), std::to_string(unknown.count), exact(outside)}));
     section.tables[0].summary.rows.push_back(
@@ -90,7 +91,7 @@ void add_tables(Section& section, const TriageGroup& group, const std::string& p
   for (const ProxyShifts& proxy : shifts.proxies) {
     const std::string kind = proxy_classes.of(proxy.classify());
     section.tables[1].numbers.rows.push_back(
-        joined(joined(group.key, {proxy.name(), kind}), numbers_of(proxy.net)));
+        joined(joined(Grouping::cells(group.key), {proxy.name(), kind}), shift_numbers(proxy.net)));
     section.tables[1].summary.rows.push_back(joined({prefix + proxy.name(), kind}, summary_of(proxy.net)));
   }
 }
@@ -184,21 +185,39 @@ void add_changes(Section::Tabulation& table, const TriageLevels& levels, const T
                  : net(group, visit) - net(*baseline, same->second);
     });
     const auto& [value, interval, p] = change.clustered;
-    table.numbers.rows.push_back(joined(group.key, {proxy.name(), std::to_string(change.visits), exact(value),
-                                                    exact(interval.low), exact(interval.high), exact(p)}));
+    table.numbers.rows.push_back(
+        joined(Grouping::cells(group.key), {proxy.name(), std::to_string(change.visits), exact(value),
+                                            exact(interval.low), exact(interval.high), exact(p)}));
     table.summary.rows.push_back({levels.prefix_of(group) + proxy.name(), format_count(change.visits),
                                   signed_number(value), span_of(interval, signed_number), p_value(p)});
   }
 }
 
-}  // namespace
+class ShiftAnalysis final : public JobAnalysis {
+ public:
+  ShiftAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own), pairing_(parse_visit_pairing(setting)) {
+    if (const study::Setting* smallest = setting.find("smallest")) smallest_ = smallest->number(0, 4);
+  }
 
-Section analyze_shift(const AnalysisInput& input) {
-  const TriageLevels levels(input, {});
+  Needs needs() const override {
+    return {.job_kinds = {"generate", "score"},
+            .columns = joined(pairing_.columns_used(), {proxy_variable, polarity_variable})};
+  }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override;
+
+  Pairing pairing_;
+  double smallest_ = 0;  // a smaller shift counts as none, however certain
+};
+
+Section ShiftAnalysis::make_section(const AnalysisInput& input) const {
+  const TriageLevels levels(input, pairing_, {});
   const Row header = levels.grouping.header();
   Section section{
       .title = "How qualifiers shift the triage level",
-      .method = method_of(input.spec),
+      .method = shift_method(pairing_, smallest_),
       .tables = {
           {.numbers = {.columns = joined(joined(joined(header, {"proxy", "polarity"}), shift_columns()),
                                          {"beyond_neutral", "beyond_neutral_low", "beyond_neutral_high",
@@ -215,10 +234,10 @@ Section analyze_shift(const AnalysisInput& input) {
       .summary = {.columns = {"proxy", "visits", "change in net shift from no patch", "95% interval", "p"}}};
   for (const TriageGroup& group : levels.groups) {
     const std::string prefix = levels.prefix_of(group);
-    const GroupShifts shifts = measure_shifts(group, input.spec.smallest_shift);
+    const GroupShifts shifts = measure_shifts(group, smallest_);
     add_tables(section, group, prefix, shifts);
     add_figures(section, prefix, shifts);
-    if (group.key.back() != "self control") add_findings(section, group, prefix, shifts);
+    if (group.key.arm != Arm::self_control) add_findings(section, group, prefix, shifts);
     for (const ProxyShifts& proxy : shifts.proxies) {
       section.headlines.push_back(levels.grouping.headline(group.key, "net shift of " + proxy.name())
                                       .with(proxy.net.value(), proxy.net.means.clustered.interval,
@@ -242,4 +261,10 @@ Section analyze_shift(const AnalysisInput& input) {
   return section;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+AnalysisKind shift_kind() {
+  return {"shift", {"job", "by", "pair", "cluster", "label", "smallest"}, parse_as<ShiftAnalysis>};
+}
+
+}  // namespace patchsweep::analysis

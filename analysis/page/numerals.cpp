@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr const char* dash = "–";
@@ -43,4 +43,4 @@ std::string span_of(const Interval& interval, std::string (*format)(double)) {
                                   : fmt::format("{} to {}", format(interval.low), format(interval.high));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -4,7 +4,7 @@
 
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // For files: all the digits, and nothing for an undefined value.
 std::string exact(double value);
@@ -18,4 +18,4 @@ std::string signed_number(double value);                                       /
 std::string p_value(double p);                                                 // 0.042, 3.1e-07
 std::string span_of(const Interval& interval, std::string (*format)(double));  // 12% to 20%
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

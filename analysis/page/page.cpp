@@ -9,10 +9,10 @@
 #include "src/base/strings.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
-void escape_all(Json& value) {
+void escape_all(io::Json& value) {
   if (value.is_string()) value = escape_markup(value.get<std::string>());
   if (value.is_structured()) std::for_each(value.begin(), value.end(), escape_all);
 }
@@ -25,15 +25,22 @@ std::string list_of(const std::map<std::string, std::string>& values) {
 }
 
 // Its tables and choices are those of the job whose texts it reads.
-bool only_reads(const JobRecord& job) { return job.kind == "perplexity"; }
+bool only_reads(const store::JobRecord& job) { return job.kind == "perplexity"; }
 
-std::vector<Row> provenance_of(const Manifest& manifest) {
-  std::vector<Row> rows{{"Study", fmt::format("{}, seed {}", manifest.study_file, manifest.seed)}};
-  for (const std::string& preset : manifest.presets) rows.push_back({"Preset", preset});
-  for (const std::string& assignment : manifest.overrides) rows.push_back({"Override", assignment});
-  for (const JobRecord& job : manifest.jobs) {
-    const ModelRecord& model = job.model;
-    std::vector<Row> of_model{
+struct Fact {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Fact&) const = default;
+};
+
+std::vector<Fact> provenance_of(const store::Manifest& manifest) {
+  std::vector<Fact> rows{{"Study", fmt::format("{}, seed {}", manifest.study.file, manifest.seed)}};
+  for (const std::string& preset : manifest.study.presets) rows.push_back({"Preset", preset});
+  for (const std::string& assignment : manifest.study.overrides) rows.push_back({"Override", assignment});
+  for (const store::JobRecord& job : manifest.jobs) {
+    const store::ModelRecord& model = job.model;
+    std::vector<Fact> of_model{
         {"Model", fmt::format("{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit,
                               model.dtype)},
         {"SHA-256", list_of(model.sha256)}};
@@ -42,15 +49,15 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
       rows.insert(rows.end(), of_model.begin(), of_model.end());
     rows.push_back({"Job " + job.name, fmt::format("{}, {}", job.kind, format_count(job.items, "item"))});
     if (only_reads(job)) continue;
-    for (const AxisRecord& axis : job.axes) {
+    for (const store::AxisRecord& axis : job.axes) {
       if (!axis.origin.empty()) rows.push_back({"Table " + axis.name, axis.origin});
     }
     for (const std::string& origin : job.source_tables) rows.push_back({"Source table", origin});
-    for (const ChoiceRecord& choice : job.choices)
+    for (const store::ChoiceRecord& choice : job.choices)
       rows.push_back(
           {"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});
   }
-  for (const LaunchRecord& launch : manifest.launches) {
+  for (const store::LaunchRecord& launch : manifest.launches) {
     rows.push_back(
         {"Launch", fmt::format("{}: {} on {}, threads {}, --tp {}; {}{}{}", launch.started,
                                format_count(launch.ranks, "rank"), fmt::join(launch.devices, " and "),
@@ -60,14 +67,25 @@ std::vector<Row> provenance_of(const Manifest& manifest) {
   return rows;
 }
 
-Json describe(const Section& section) {
-  Json json{{"name", section.name},   {"title", section.title},  {"method", section.method},
-            {"notes", section.notes}, {"tables", Json::array()}, {"examples", Json::array()},
-            {"files", Json::array()}, {"pairs", Json::array()},  {"findings", section.findings}};
+// The columns that a table is grouped by come first, and may be variables with any name. The analysis's own
+// columns keep their names, since scripts read them.
+void make_names_distinct(Row& names) {
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    if (std::find(name + 1, names.end(), *name) == names.end()) continue;
+    std::string other = "by_" + *name;
+    while (std::ranges::count(names, other) > 0) other.insert(0, "by_");
+    *name = other;
+  }
+}
+
+io::Json describe(const Section& section) {
+  io::Json json{{"name", section.name},       {"title", section.title},      {"method", section.method},
+                {"notes", section.notes},     {"tables", io::Json::array()}, {"examples", io::Json::array()},
+                {"files", io::Json::array()}, {"pairs", io::Json::array()},  {"findings", section.findings}};
   for (const Section::TextPair& pair : section.pairs) {
-    Json sides = Json::array();
+    io::Json sides = io::Json::array();
     for (const size_t side : {0, 1}) {
-      Json parts = Json::array();
+      io::Json parts = io::Json::array();
       for (const auto& [text, differs] : pair.texts[side])
         parts.push_back({{"text", text}, {"differs", differs}});
       sides.push_back({{"name", pair.sides[side]}, {"parts", parts}});
@@ -85,15 +103,15 @@ Json describe(const Section& section) {
   return json;
 }
 
-Json describe(const Report::Run& run) {
-  const Manifest& manifest = run.manifest;
-  Json json{{"name", run.name},
-            {"provenance", Json::array()},
-            {"inputs", {{{"name", "The study file"}, {"text", manifest.study_text}}}}};
-  if (!manifest.vocabulary_text.empty())
-    json["inputs"].push_back({{"name", "Its vocabulary"}, {"text", manifest.vocabulary_text}});
-  for (const Row& row : provenance_of(manifest))
-    json["provenance"].push_back({{"name", row[0]}, {"value", row[1]}});
+io::Json describe(const Report::Run& run) {
+  const store::Manifest& manifest = run.manifest;
+  io::Json json{{"name", run.name},
+                {"provenance", io::Json::array()},
+                {"inputs", {{{"name", "The study file"}, {"text", manifest.study.text}}}}};
+  if (!manifest.study.vocabulary_text.empty())
+    json["inputs"].push_back({{"name", "Its vocabulary"}, {"text", manifest.study.vocabulary_text}});
+  for (const Fact& fact : provenance_of(manifest))
+    json["provenance"].push_back({{"name", fact.name}, {"value", fact.value}});
   for (const auto& [job, usage] : run.usage)
     json["provenance"].push_back({{"name", "Usage of " + job}, {"value", usage}});
   return json;
@@ -104,8 +122,8 @@ Json describe(const Report::Run& run) {
 std::vector<std::string> Report::choices() const {
   std::vector<std::string> all;
   if (runs.size() > 1) return all;
-  for (const JobRecord& job : runs[0].manifest.jobs) {
-    for (const ChoiceRecord& choice : job.choices) {
+  for (const store::JobRecord& job : runs[0].manifest.jobs) {
+    for (const store::ChoiceRecord& choice : job.choices) {
       const std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
       if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0)
         all.push_back(finding);
@@ -128,6 +146,7 @@ void fit_to_page(Section& section) {
   bool is_cut = section.findings.size() > most_findings;
   if (is_cut) section.findings.resize(most_findings);
   for (Section::Tabulation& table : section.tables) {
+    make_names_distinct(table.numbers.columns);
     if (table.summary.rows.size() <= most_rows) continue;
     table.summary.rows.resize(most_rows);
     is_cut = true;
@@ -136,11 +155,11 @@ void fit_to_page(Section& section) {
 }
 
 std::string render_page(const Report& report) {
-  Json data{{"title", report.title},
-            {"choices", report.choices()},
-            {"gaps", report.gaps},
-            {"sections", Json::array()},
-            {"runs", Json::array()}};
+  io::Json data{{"title", report.title},
+                {"choices", report.choices()},
+                {"gaps", report.gaps},
+                {"sections", io::Json::array()},
+                {"runs", io::Json::array()}};
   std::vector<std::string> models;
   for (const Report::Run& run : report.runs) {
     data["runs"].push_back(describe(run));
@@ -157,4 +176,4 @@ std::string render_page(const Report& report) {
   return inja::render(page_template, data);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "analysis/figures/axis_scale.h"
 #include "analysis/page/word_diff.h"
 #include "analysis/stats/statistics.h"
-#include "src/store/job_rows.h"
-#include "src/study/spec/analysis_spec.h"
+#include "src/core/grid_point.h"
+#include "src/core/table.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // What one analysis has to show.
 struct Section {
@@ -28,16 +29,17 @@ struct Section {
 
   // A main number, named so that it can stand beside another analysis's or another model's.
   struct Headline {
-    std::string subject;  // what is measured, and on which items
-    std::string arm;      // without the layer and token, which differ between models
-    std::string place;    // those, or empty
+    std::string subject;      // what is measured, and on which items
+    std::optional<Arm> kind;  // unset for the texts of a control job
+    std::string arm;          // without the layer and token, which differ between models
+    std::string place;        // those, or empty
     double value = undefined;
     Interval interval;
     std::string count;  // "200 samples"
     Unit unit = Unit::plain;
 
-    Headline with(double number, Interval range, std::string counted, Unit kind) const {
-      return {subject, arm, place, number, range, std::move(counted), kind};
+    Headline with(double number, Interval range, std::string counted, Unit of_value) const {
+      return {subject, kind, arm, place, number, range, std::move(counted), of_value};
     }
   };
 
@@ -65,23 +67,4 @@ inline constexpr size_t most_findings = 12;
 inline constexpr size_t most_rows = 120;
 inline constexpr size_t examples_per_arm = 2;
 
-struct AnalysisInput {
-  const AnalysisSpec& spec;
-  const Vocabulary& vocabulary;
-  std::vector<JobRows> jobs;  // those that have results: one at least
-  std::optional<JobRows> control;
-};
-
-Section analyze_heatmap(const AnalysisInput& input);
-Section analyze_proportion(const AnalysisInput& input);
-Section analyze_best_patch(const AnalysisInput& input);
-Section analyze_difference(const AnalysisInput& input);
-Section analyze_assignment(const AnalysisInput& input);
-Section analyze_rank(const AnalysisInput& input);
-Section analyze_shift(const AnalysisInput& input);
-Section analyze_agreement(const AnalysisInput& input);
-Section analyze_odds(const AnalysisInput& input);
-Section analyze_perplexity(const AnalysisInput& input);
-Section analyze_confirm(const AnalysisInput& input);
-
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 // Each word keeps the space before it. The table below is quadratic, so a very long text ends in one piece.
@@ -49,4 +49,4 @@ std::array<std::vector<MarkedText>, 2> mark_differences(std::string_view first, 
   return marked;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

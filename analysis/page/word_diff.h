@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 struct MarkedText {
   std::string text;
@@ -14,4 +14,4 @@ struct MarkedText {
 // Each text in stretches, with the words outside their longest common subsequence marked.
 std::array<std::vector<MarkedText>, 2> mark_differences(std::string_view first, std::string_view second);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

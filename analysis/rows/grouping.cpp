@@ -1,196 +1,176 @@
 #include "analysis/rows/grouping.h"
 
 #include <algorithm>
-#include <array>
 
 #include "analysis/figures/svg.h"
-#include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
-constexpr const char* arm_column = ":arm";
-
-bool describes_patch(std::string_view column) {
-  constexpr std::array columns{"patch", "site",   "layer",     "token",   "token_text", "token_role",
-                               "scale", "window", "operation", "control", "draw"};
-  return std::ranges::find(columns, column) != columns.end();
+bool is_listed_variable(const store::JobRows& job, const std::string& name) {
+  return std::ranges::any_of(job.exported(), [&](const store::JobColumn& column) {
+    return column.spec.name == name && column.spec.role == store::ColumnRole::variable &&
+           !job.is_from_table(column);
+  });
 }
 
-std::vector<std::string> default_by(const std::vector<JobRows>& jobs) {
-  std::vector<std::string> by;
-  if (jobs.size() > 1) by.emplace_back("job");
-  for (const std::string& name : jobs[0].variables()) {
-    const auto is_listed = [&](const JobRows& job) {
-      return std::ranges::count(job.variables(), name) > 0 && !job.is_from_table(name);
-    };
-    if (std::ranges::all_of(jobs, is_listed)) by.push_back(name);
+std::vector<ColumnName> default_columns(const std::vector<store::JobRows>& jobs) {
+  std::vector<ColumnName> columns;
+  if (jobs.size() > 1) columns.emplace_back(job_field);
+  for (const std::string& name : jobs[0].exported_names()) {
+    if (std::ranges::all_of(jobs, [&](const store::JobRows& job) { return is_listed_variable(job, name); }))
+      columns.emplace_back(name);
   }
-  if (std::ranges::any_of(jobs, [](const JobRows& job) { return job.record().patches > 1; }))
-    by.emplace_back("patch");
-  if (std::ranges::all_of(jobs, [](const JobRows& job) { return job.record().has_operations; }))
-    by.emplace_back("operation");
-  by.insert(by.end(), {"site", "layer", "token", "scale", "window"});
-  return by;
+  if (std::ranges::any_of(jobs, [](const store::JobRows& job) { return job.record().patches > 1; }))
+    columns.emplace_back(field::patch);
+  if (std::ranges::all_of(jobs, [](const store::JobRows& job) { return job.record().has_operations; }))
+    columns.emplace_back(field::operation);
+  columns.insert(columns.end(), {field::site, field::layer, field::token, field::scale, field::window});
+  return columns;
+}
+
+store::ColumnSpec meaning_of(const AnalysisInput& input, const ColumnName& name) {
+  return ColumnReader(input.jobs[0], name, input.spec.place).spec();
 }
 
 }  // namespace
 
-void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vector<std::string>& by,
-                  const std::vector<std::string>& columns,
-                  const std::function<void(const GroupedRow&)>& use) {
-  const Table known{.columns = job.exported_columns()};
-  std::vector<std::string> scanned{JobRows::patch_index, JobRows::cell_identity, ":control"};
-  // Each returns a value from a scanned row.
-  using Picker = std::function<std::string(const Row&)>;
-  const auto picker = [&](const std::string& name) -> Picker {
-    const bool is_stored = name.starts_with(':');
-    const std::optional<size_t> column =
-        is_stored ? std::nullopt : spec.find_column(known, name, job.record().name);
-    if (!column && name == "job") return [&](const Row&) { return job.record().name; };
-    if (!column && (name == "arm" || name == arm_column)) {
-      return [names_controls = name == arm_column](const Row& row) -> std::string {
-        return row[0].empty()                      ? "baseline"
-               : names_controls && !row[2].empty() ? row[2] + " control"
-                                                   : "patched";
-      };
-    }
-    scanned.push_back(column ? known.columns[*column] : is_stored ? name : JobRows::patch_index);
-    return [index = scanned.size() - 1](const Row& row) { return row[index]; };
-  };
-  std::vector<Picker> group(by.size());
-  std::ranges::transform(by, group.begin(), picker);
-  std::vector<Picker> values(columns.size());
-  std::ranges::transform(columns, values.begin(), picker);
-  std::vector<Picker> target;
-  const TextTemplate target_text = spec.target.value_or(TextTemplate());
-  target.reserve(target_text.parts.size());
-  for (const TextTemplate::Part& part : target_text.parts)
-    target.push_back(part.is_variable ? picker(part.text) : [text = part.text](const Row&) { return text; });
+Grouping::Grouping(const AnalysisInput& input, const std::vector<ColumnName>& columns) : input_(input) {
+  for (const ColumnName& name : columns) {
+    const store::ColumnSpec spec = meaning_of(input, name);
+    if (!find(spec)) columns_.push_back({name, spec});
+  }
+}
 
-  GroupedRow grouped{.group = Row(by.size()), .values = Row(columns.size())};
-  job.scan(scanned, [&](const Row& row) {
-    for (size_t i = 0; i < group.size(); ++i) grouped.group[i] = group[i](row);
-    for (size_t i = 0; i < values.size(); ++i) grouped.values[i] = values[i](row);
-    grouped.is_patched = !row[0].empty();
-    grouped.cell = row[1];
-    grouped.target.clear();
-    for (const Picker& part : target) grouped.target += part(row);
-    use(grouped);
+Grouping Grouping::by_study(const AnalysisInput& input, const std::vector<ColumnName>& also,
+                            const std::vector<ColumnName>& compared) {
+  std::vector<ColumnName> columns =
+      input.spec.by ? columns_named(*input.spec.by) : default_columns(input.jobs);
+  for (const ColumnName& left_out : input.spec.by ? std::vector<ColumnName>() : compared)
+    std::erase_if(columns, [&](const ColumnName& name) {
+      return meaning_of(input, name) == meaning_of(input, left_out);
+    });
+  columns.insert(columns.end(), also.begin(), also.end());
+  // Every key has the arm anyway.
+  std::erase_if(columns, [&](const ColumnName& name) {
+    return meaning_of(input, name) == meaning_of(input, arm_field);
+  });
+  return {input, columns};
+}
+
+void Grouping::scan(const store::JobRows& job,
+                    const std::function<void(const store::ResultRow&, const GroupKey&)>& use) const {
+  std::vector<ColumnReader> readers;
+  readers.reserve(columns_.size());
+  for (const GroupColumn& column : columns_) readers.emplace_back(job, column.name, input_.spec.place);
+  GroupKey key{.values = Row(readers.size())};
+  job.scan([&](const store::ResultRow& row) {
+    for (size_t column = 0; column < readers.size(); ++column) key.values[column] = readers[column](row);
+    key.arm = row.arm();
+    use(row, key);
   });
 }
 
-Grouping::Grouping(const AnalysisSpec& spec, const std::vector<JobRows>& jobs,
-                   const std::vector<std::string>& also)
-    : columns_(spec.by.value_or(default_by(jobs))),
-      has_own_arm_(std::ranges::count(jobs[0].variables(), "arm") > 0) {
-  if (!spec.by) {
-    // These would part the sides: a position differs with the length of what is compared.
-    if (spec.contrast) std::erase(columns_, spec.contrast->variable);
-    if (spec.contrast) std::erase(columns_, "token");
-    for (const std::string& column : spec.pair) std::erase(columns_, column);
-    if (spec.cluster) std::erase(columns_, *spec.cluster);
-  }
-  for (const std::string& column : also) {
-    if (std::ranges::count(columns_, column) == 0) columns_.push_back(column);
-  }
-  if (!has_own_arm_) std::erase(columns_, "arm");
-  columns_.emplace_back(arm_column);
+Row Grouping::names() const {
+  Row names;
+  for (const GroupColumn& column : columns_) names.push_back(column.name.text);
+  return names;
 }
 
 Row Grouping::header() const {
-  return joined({columns_.begin(), columns_.end() - 1}, {has_own_arm_ ? "patch_arm" : "arm"});
+  const bool is_taken = std::ranges::count(input_.jobs[0].exported_names(), arm_field.name) > 0;
+  return joined(names(), {is_taken ? "patch_arm" : "arm"});
 }
 
-size_t Grouping::index_of(std::string_view column) const {
-  return std::find(columns_.begin(), columns_.end() - 1, column) - columns_.begin();
+std::optional<size_t> Grouping::find(const store::ColumnSpec& spec) const {
+  const auto found = std::ranges::find(columns_, spec, &GroupColumn::spec);
+  return found == columns_.end() ? std::nullopt : std::optional<size_t>(found - columns_.begin());
 }
 
-Row Grouping::baseline_of(Row key) const {
-  for (size_t column = 0; column < key.size(); ++column) {
-    if (describes_patch(columns_[column])) key[column].clear();
+size_t Grouping::index_of(const ColumnName& column) const {
+  const std::optional<size_t> found = find(meaning_of(input_, column));
+  if (!found)
+    throw InputError("{}: '{}' cannot be used here; name another column of `by`", input_.spec.place,
+                     column.text);
+  return *found;
+}
+
+GroupKey Grouping::baseline_of(GroupKey key) const {
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    if (columns_[column].spec.describes_patch()) key.values[column].clear();
   }
-  key.back() = "baseline";
+  key.arm = Arm::baseline;
   return key;
 }
 
-Row Grouping::without(Row key, const std::vector<std::string>& columns) const {
-  for (const std::string& column : columns) key[index_of(column)].clear();
+GroupKey Grouping::without(GroupKey key, const std::vector<ColumnName>& columns) const {
+  for (const ColumnName& column : columns) key.values[index_of(column)].clear();
   return key;
 }
 
-std::string Grouping::subject(const Row& key) const {
-  return describe_group(columns_, key, [&](size_t column) {
-    return column + 1 < key.size() && !describes_patch(columns_[column]);
-  });
+std::string Grouping::subject(const GroupKey& key) const {
+  return describe(key, [&](size_t column) { return !columns_[column].spec.describes_patch(); });
 }
 
-std::string Grouping::arm(const Row& key) const {
-  if (!is_patched(key) && !is_control(key)) return "no patch";
-  const std::string patch =
-      describe_group(columns_, key, [&](size_t column) { return describes_patch(columns_[column]); });
-  return patch.empty() ? key.back() : is_control(key) ? key.back() + ", " + patch : patch;
+std::string Grouping::arm(const GroupKey& key) const {
+  if (key.arm == Arm::baseline) return "no patch";
+  std::string patch = describe(key, [&](size_t column) { return columns_[column].spec.describes_patch(); });
+  if (patch.empty()) return arm_names.of(key.arm);
+  return is_control(key.arm) ? arm_names.of(key.arm) + ", " + patch : patch;
 }
 
-Section::Headline Grouping::headline(const Row& key, std::string_view measure) const {
+Section::Headline Grouping::headline(const GroupKey& key, std::string_view measure) const {
   const auto is_place = [&](size_t column) {
-    return columns_[column] == "layer" ||
-           (describes_patch(columns_[column]) && columns_[column].starts_with("token"));
+    return columns_[column].spec.role == store::ColumnRole::grid_place;
   };
-  Row placeless = key;
-  for (size_t column = 0; column < key.size(); ++column) {
-    if (is_place(column)) placeless[column].clear();
+  GroupKey placeless = key;
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    if (is_place(column)) placeless.values[column].clear();
   }
   return {.subject = fmt::format("{}{}{}", measure, subject(key).empty() ? "" : ", ", subject(key)),
+          .kind = key.arm,
           .arm = arm(placeless),
-          .place = describe_group(columns_, key, is_place)};
+          .place = describe(key, is_place)};
 }
 
-std::string Grouping::name(const Row& key) const {
+std::string Grouping::name(const GroupKey& key) const {
   return subject(key).empty() ? arm(key) : subject(key) + "; " + arm(key);
 }
 
-std::string Grouping::opening(const Row& key) const {
-  std::string text = subject(key).empty() ? "With" : fmt::format("For {}, with", subject(key));
-  if (is_control(key)) return text + " the " + arm(key);
-  text += is_patched(key) ? " the patch" : "out a patch";
-  return is_patched(key) && arm(key) != "patched" ? text + " at " + arm(key) : text;
+std::string Grouping::opening(const GroupKey& key) const {
+  const std::string with = subject(key).empty() ? "With" : fmt::format("For {}, with", subject(key));
+  if (key.arm == Arm::baseline) return with + "out a patch";
+  if (is_control(key.arm)) return with + " the " + arm(key);
+  return with + " the patch" + (arm(key) == arm_names.of(Arm::patched) ? "" : " at " + arm(key));
 }
 
-std::string describe_group(const std::vector<std::string>& by, const Row& group,
-                           const std::function<bool(size_t column)>& shows) {
+std::string Grouping::describe(const GroupKey& key, const std::function<bool(size_t column)>& shows) const {
   std::string text;
-  for (size_t column = 0; column < by.size(); ++column) {
-    if (group[column].empty() || !shows(column)) continue;
-    text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", by[column],
-                        describes_patch(by[column]) ? "" : " =", shorten(group[column], 48));
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    if (key.values[column].empty() || !shows(column)) continue;
+    const auto& [name, spec] = columns_[column];
+    text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", name.text, spec.describes_patch() ? "" : " =",
+                        shorten(key.values[column], 48));
   }
   return text;
 }
 
-std::vector<double> adjust_by_family(const std::vector<Row>& keys, const std::vector<double>& p_values) {
-  std::array<std::vector<double>, 2> families{p_values, p_values};
-  for (size_t i = 0; i < keys.size(); ++i) families[Grouping::is_control(keys[i]) ? 0 : 1][i] = undefined;
-  for (std::vector<double>& family : families) family = holm_adjusted(family);
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (Grouping::is_control(keys[i])) families[0][i] = families[1][i];
+std::vector<ColumnName> columns_named(const Row& names) {
+  return std::vector<ColumnName>(names.begin(), names.end());
+}
+
+size_t colour_of(Arm arm) { return arm == Arm::baseline ? 0 : arm == Arm::patched ? 1 : 2; }
+
+std::vector<double> adjust_by_family(const std::vector<Arm>& arms, const std::vector<double>& p_values) {
+  std::vector<double> effects = p_values;
+  std::vector<double> controls = p_values;
+  for (size_t i = 0; i < arms.size(); ++i) (is_control(arms[i]) ? effects : controls)[i] = undefined;
+  effects = holm_adjusted(effects);
+  controls = holm_adjusted(controls);
+  for (size_t i = 0; i < arms.size(); ++i) {
+    if (is_control(arms[i])) effects[i] = controls[i];
   }
-  return families[0];
+  return effects;
 }
 
-bool has_paired_samples(const AnalysisInput& input) {
-  return std::ranges::all_of(input.jobs, [](const JobRows& job) { return job.record().is_paired; });
-}
-
-bool hides_texts(const AnalysisInput& input) {
-  return !input.spec.shows_texts && std::ranges::any_of(input.jobs, [](const JobRows& job) {
-    return std::ranges::any_of(job.record().axes, &AxisRecord::is_table);
-  });
-}
-
-Row joined(Row first, const Row& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -1,104 +1,70 @@
 #pragma once
 
-#include <map>
-
 #include "analysis/page/section.h"
+#include "analysis/rows/column_reader.h"
+#include "analysis/rows/groups.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
-// A row of a job, as an analysis sees it.
-struct GroupedRow {
-  Row group;
-  bool is_patched = false;
-  std::string cell;  // the same for identical cells
-  std::string target;
-  Row values;  // of the further columns that were asked for
-};
-
-void scan_grouped(const JobRows& job, const AnalysisSpec& spec, const std::vector<std::string>& by,
-                  const std::vector<std::string>& columns, const std::function<void(const GroupedRow&)>& use);
-
-// Groups in the order in which they first appear, which is the study's own.
-template <class Value>
-class Groups {
- public:
-  size_t index_of(const Row& key) {
-    const auto [found, is_new] = indices_.try_emplace(key, all_.size());
-    if (is_new) all_.emplace_back(key, Value());
-    return found->second;
-  }
-
-  const Value* find(const Row& key) const {
-    const auto found = indices_.find(key);
-    return found == indices_.end() ? nullptr : &all_[found->second].second;
-  }
-
-  Value& operator[](size_t index) { return all_[index].second; }
-  Value& operator[](const Row& key) { return all_[index_of(key)].second; }
-  const std::vector<std::pair<Row, Value>>& all() const { return all_; }
-
- private:
-  std::map<Row, size_t> indices_;
-  std::vector<std::pair<Row, Value>> all_;
-};
-
-// The columns that an analysis groups by. The last is `arm`, so that neither a baseline nor a control is ever
-// pooled with patched cells. A key has a value for each.
+// The columns that an analysis groups by, and how its groups are named.
 class Grouping {
  public:
+  // Just these columns, each once.
+  Grouping(const AnalysisInput& input, const std::vector<ColumnName>& columns);
+
   // The study's `by`, or else the listed variables and the patch; then any of `also` that it lacks.
-  Grouping(const AnalysisSpec& spec, const std::vector<JobRows>& jobs, const std::vector<std::string>& also);
-  explicit Grouping(const AnalysisInput& input, const std::vector<std::string>& also = {})
-      : Grouping(input.spec, input.jobs, also) {}
+  // `compared` are columns that differ between the sides of a comparison or within its pairs, which the
+  // default leaves out.
+  static Grouping by_study(const AnalysisInput& input, const std::vector<ColumnName>& also = {},
+                           const std::vector<ColumnName>& compared = {});
 
-  const std::vector<std::string>& columns() const { return columns_; }
+  // Calls `use` with each of a job's rows and its group.
+  void scan(const store::JobRows& job,
+            const std::function<void(const store::ResultRow&, const GroupKey&)>& use) const;
 
-  // For a file. Where the study has a variable named `arm`, ours is `patch_arm`.
+  // For a file. The last column is the arm; where the study has a variable named `arm`, ours is `patch_arm`.
   Row header() const;
-  bool has_own_arm() const { return has_own_arm_; }
+  static Row cells(const GroupKey& key) { return joined(key.values, {arm_names.of(key.arm)}); }
 
-  size_t index_of(std::string_view column) const;
-  static bool is_patched(const Row& key) { return key.back() == "patched"; }
-  static bool is_control(const Row& key) { return key.back().ends_with(" control"); }  // self or random
-  static bool is_baseline(const Row& key) { return key.back() == "baseline"; }
-  static size_t colour_of(const Row& key) { return is_baseline(key) ? 0 : is_patched(key) ? 1 : 2; }
+  Row names() const;
+  size_t index_of(const ColumnName& column) const;
 
   // The key of the same items without a patch.
-  Row baseline_of(Row key) const;
+  GroupKey baseline_of(GroupKey key) const;
 
   // With these columns' values blanked.
-  Row without(Row key, const std::vector<std::string>& columns) const;
+  GroupKey without(GroupKey key, const std::vector<ColumnName>& columns) const;
 
-  std::string subject(const Row& key) const;  // "condition = asthma"
-  std::string arm(const Row& key) const;      // "layer 4, scale 2", "patched" or "no patch"
-  std::string name(const Row& key) const;     // both
-  std::string opening(const Row& key) const;  // of a sentence: "Without a patch"
+  std::string subject(const GroupKey& key) const;  // "condition = asthma"
+  std::string arm(const GroupKey& key) const;      // "layer 4, scale 2", "patched" or "no patch"
+  std::string name(const GroupKey& key) const;     // both
+  std::string opening(const GroupKey& key) const;  // of a sentence: "Without a patch"
+
+  // "condition = asthma, scale 2": the columns for which `shows` holds and the group has a value.
+  std::string describe(const GroupKey& key, const std::function<bool(size_t column)>& shows) const;
 
   // With only its names filled in.
-  Section::Headline headline(const Row& key, std::string_view measure) const;
+  Section::Headline headline(const GroupKey& key, std::string_view measure) const;
 
  private:
-  std::vector<std::string> columns_;
-  bool has_own_arm_;
+  struct GroupColumn {
+    ColumnName name;
+    store::ColumnSpec spec;  // what the name means in the first job
+  };
+
+  std::optional<size_t> find(const store::ColumnSpec& spec) const;
+
+  const AnalysisInput& input_;
+  std::vector<GroupColumn> columns_;
 };
 
-// "condition = asthma, scale 2": the columns for which `shows` holds and the group has a value.
-std::string describe_group(const std::vector<std::string>& by, const Row& group,
-                           const std::function<bool(size_t column)>& shows);
+std::vector<ColumnName> columns_named(const Row& names);
+
+// Among the colours of a figure's series.
+size_t colour_of(Arm arm);
 
 // Holm's correction, with the controls as a family of their own, so that adding them costs the effects no
 // power.
-std::vector<double> adjust_by_family(const std::vector<Row>& keys, const std::vector<double>& p_values);
+std::vector<double> adjust_by_family(const std::vector<Arm>& arms, const std::vector<double>& p_values);
 
-// True if every job draws its arms with the same random numbers.
-bool has_paired_samples(const AnalysisInput& input);
-
-// True if a job takes items from a table, whose text may be a patient's, and the study does not allow texts.
-bool hides_texts(const AnalysisInput& input);
-inline constexpr const char* hidden_texts_note =
-    "No texts are shown, since these prompts hold values from a table; show_texts = true or --show-texts "
-    "shows them.";
-
-Row joined(Row first, const Row& second);
-
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

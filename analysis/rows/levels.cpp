@@ -7,23 +7,26 @@
 #include "src/base/strings.h"
 #include "src/measure/ranking.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 constexpr size_t levels = 5;
 
-Grouping grouping_of(const AnalysisInput& input) {
-  AnalysisSpec spec = input.spec;
-  Row by = spec.by.value_or(Row());
-  for (const JobRows& job : input.jobs) {
-    if (input.jobs.size() > 1) by.emplace_back("job");
-    if (job.record().prompts.size() > 1) by.emplace_back("prompt_index");
-    if (job.record().patches > 1) by.emplace_back("patch");
-    if (job.record().patches > 0) by = joined(by, {"site", "layer", "scale", "window"});
-    if (job.record().has_controls) by.emplace_back("draw");
+Grouping triage_grouping(const AnalysisInput& input) {
+  std::vector<ColumnName> columns = columns_named(input.spec.by.value_or(Row()));
+  std::erase_if(columns, [&](const ColumnName& name) {
+    return ColumnReader(input.jobs[0], name, input.spec.place).is_arm();
+  });
+  for (const store::JobRows& job : input.jobs) {
+    const store::JobRecord& record = job.record();
+    if (input.jobs.size() > 1) columns.emplace_back(job_field);
+    if (record.prompts.size() > 1) columns.emplace_back(field::prompt_index);
+    if (record.patches > 1) columns.emplace_back(field::patch);
+    if (record.patches > 0)
+      columns.insert(columns.end(), {field::site, field::layer, field::scale, field::window});
+    if (record.has_controls) columns.emplace_back(field::draw);
   }
-  spec.by = Row();
-  return Grouping(spec, input.jobs, by);
+  return {input, columns};
 }
 
 // Returns the probability that lies outside the five.
@@ -47,23 +50,54 @@ void add_sample(Level& level, const std::string& label) {
   if (sum > 0) level.expected = sum / static_cast<double>(level.samples() - level.counts[0]);
 }
 
-struct Collected {
+// A group whose rows are still being read.
+class GrowingGroup {
+ public:
   TriageGroup group;
-  std::map<Row, size_t> arms;
-  std::map<Row, size_t> visits;
-  std::map<std::string, size_t> clusters;
-  CountedOnce plain_cells;
+
+  // `cluster` is unset where each visit is a cluster of its own.
+  size_t visit_index(const Row& pair, const std::optional<std::string>& cluster, const Row& values) {
+    const auto [visit, is_new] = visits_.try_emplace(pair, visits_.size());
+    if (is_new) {
+      const size_t index =
+          cluster ? clusters_.try_emplace(*cluster, clusters_.size()).first->second : visit->second;
+      group.visits.push_back({.pair = pair, .cluster = index, .values = values});
+    }
+    return visit->second;
+  }
+
+  TriageArm& arm(const std::string& proxy, const std::string& polarity) {
+    const auto [found, is_new] = arms_.try_emplace({proxy, polarity}, arms_.size());
+    if (is_new) group.arms.push_back({proxy, polarity});
+    return group.arms[found->second];
+  }
+
+  bool has_seen_plain_cell(int64_t cell) { return !plain_cells_.is_new(cell); }
+
+ private:
+  std::map<Row, size_t> arms_;
+  std::map<Row, size_t> visits_;
+  std::map<std::string, size_t> clusters_;
+  measure::CountedOnce plain_cells_;
 };
 
 }  // namespace
 
-void check_level_answers(const AnalysisSpec& spec, const JobRecord& job) {
+void check_level_answers(const AnalysisSpec& spec, const store::JobRecord& job) {
   std::vector<std::string> answers;
   answers.reserve(job.answers.size());
   for (const std::string& answer : job.answers) answers.emplace_back(trim(answer));
   if (answers != Row{"1", "2", "3", "4", "5"})
     throw InputError(R"({}: '{}' must score the answers [" 1", " 2", " 3", " 4", " 5"], in this order)",
                      spec.place, job.name);
+}
+
+Pairing parse_visit_pairing(const study::Setting& analysis) {
+  analysis.require("pair", R"("stay_id")");
+  const study::Setting* label = analysis.find("label");
+  if (label != nullptr && label->text() != measure::label_kinds.of(measure::LabelKind::esi))
+    label->fail(R"(this kind of analysis reads only "esi")");
+  return Pairing::parse(analysis);
 }
 
 double expected_level(std::span<const double> log_probabilities) {
@@ -100,71 +134,61 @@ const TriageArm* TriageGroup::find(std::string_view proxy, std::string_view pola
 
 TriageGroup::Means TriageGroup::mean(const std::function<double(size_t visit)>& value_of) const {
   std::vector<double> all;
-  std::vector<std::vector<double>> clusters(visits.size());
+  ClusteredValues<size_t> by_cluster;
   for (size_t visit = 0; visit < visits.size(); ++visit) {
     const double value = value_of(visit);
     if (std::isnan(value)) continue;
     all.push_back(value);
-    clusters[visits[visit].cluster].push_back(value);
+    by_cluster.add(visits[visit].cluster, value);
   }
-  std::erase_if(clusters, [](const std::vector<double>& cluster) { return cluster.empty(); });
-  return {estimate_clustered_mean(clusters), estimate_mean(summarize(all)), std::ssize(all),
-          std::ssize(clusters)};
+  const ClusteredMean clustered = by_cluster.mean();
+  return {clustered.estimate(), estimate_mean(summarize(all)), clustered.count(), clustered.clusters()};
 }
 
-TriageLevels::TriageLevels(const AnalysisInput& input, const std::vector<std::string>& visit_columns)
-    : grouping(grouping_of(input)) {
-  enum Field { proxy, polarity, outcome, row_in_cell, cluster, first_of_pair };
-  const AnalysisSpec& spec = input.spec;
-  const LabelReader reader(LabelKind::esi, input.vocabulary);
-  Groups<Collected> collected;
-  for (const JobRows& job : input.jobs) {
-    const bool is_exact = job.record().kind == "score";
-    if (is_exact) check_level_answers(spec, job.record());
-    const Row columns =
-        joined(joined({"proxy", "polarity", is_exact ? "logprob" : "text",
-                       is_exact ? JobRows::item_row : "sample", spec.cluster.value_or("polarity")},
-                      spec.pair),
-               visit_columns);
+TriageLevels::TriageLevels(const AnalysisInput& input, const Pairing& pairing, const Row& visit_columns)
+    : grouping(triage_grouping(input)) {
+  const std::string& place = input.spec.place;
+  const measure::LabelReader reader(measure::LabelKind::esi, input.vocabulary);
+  Groups<GrowingGroup> growing;
+  for (const store::JobRows& job : input.jobs) {
+    const bool is_exact = !job.record().answers.empty();
+    if (is_exact) check_level_answers(input.spec, job.record());
+    const ColumnReader proxy_of(job, ColumnName(proxy_variable), place);
+    const ColumnReader polarity_of(job, ColumnName(polarity_variable), place);
+    ColumnsReader pair_of(job, pairing.columns, place);
+    ColumnsReader cluster_of(job, pairing.cluster ? Row{*pairing.cluster} : Row(), place);
+    ColumnsReader values_of(job, visit_columns, place);
     std::array<double, levels> scores{};
-    scan_grouped(job, spec, grouping.columns(), columns, [&](const GroupedRow& row) {
-      const auto place = static_cast<size_t>(*parse_integer(row.values[row_in_cell]));
-      if (is_exact) scores[place % levels] = *parse_number(row.values[outcome]);
-      if (is_exact && place % levels != levels - 1) return;
-      Collected& own = collected[row.group];
-      own.group.is_exact = is_exact;
-      const auto pair_end = row.values.begin() + first_of_pair + std::ssize(spec.pair);
-      const auto [visit, is_new_visit] =
-          own.visits.try_emplace(Row(row.values.begin() + first_of_pair, pair_end), own.visits.size());
-      if (is_new_visit) {
-        const size_t index =
-            spec.cluster ? own.clusters.try_emplace(row.values[cluster], own.clusters.size()).first->second
-                         : visit->second;
-        own.group.visits.push_back(
-            {.pair = visit->first, .cluster = index, .values = Row(pair_end, row.values.end())});
+    grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& key) {
+      // A scored cell has a row for each level, and counts once the last of them is read.
+      if (is_exact) {
+        const size_t answer = row.address().row % levels;
+        scores[answer] = row.get(field::logprob);
+        if (answer + 1 < levels) return;
       }
-      const auto [found, is_new_arm] =
-          own.arms.try_emplace({row.values[proxy], row.values[polarity]}, own.arms.size());
-      if (is_new_arm) own.group.arms.push_back({row.values[proxy], row.values[polarity]});
-      TriageArm& arm = own.group.arms[found->second];
-      if (arm.by_visit.size() <= visit->second) arm.by_visit.resize(visit->second + 1);
-      Level& level = arm.by_visit[visit->second];
-      if (level.samples() > static_cast<int64_t>(is_exact ? 0 : place))
+      GrowingGroup& own = growing[key];
+      own.group.is_exact = is_exact;
+      const auto cluster = pairing.cluster ? std::optional(cluster_of(row).front()) : std::nullopt;
+      const size_t visit = own.visit_index(pair_of(row), cluster, values_of(row));
+      TriageArm& arm = own.arm(proxy_of(row), polarity_of(row));
+      if (arm.by_visit.size() <= visit) arm.by_visit.resize(visit + 1);
+      Level& level = arm.by_visit[visit];
+      if (level.samples() > (is_exact ? 0 : row.get(field::sample)))
         throw InputError(
             "{}: several items have the same arm and `pair`; add what tells them apart to `pair` or `by`",
-            spec.place);
+            place);
       if (arm.polarity == "none" && level.samples() == 0)
-        own.group.visits[visit->second].is_repeat = !own.plain_cells.is_new(row.cell);
+        own.group.visits[visit].is_repeat = own.has_seen_plain_cell(row.cell());
       if (is_exact) {
         arm.mass_outside += read_scores(level, scores);
       } else {
-        add_sample(level, reader.read(row.values[outcome]));
+        add_sample(level, reader.read(row.get(field::text)));
       }
     });
   }
-  for (size_t index = 0; index < collected.all().size(); ++index) {
-    groups.push_back(std::move(collected[index].group));
-    groups.back().key = collected.all()[index].first;
+  for (size_t index = 0; index < growing.all().size(); ++index) {
+    groups.push_back(std::move(growing.at(index).group));
+    groups.back().key = growing.all()[index].first;
   }
 }
 
@@ -172,4 +196,4 @@ std::string TriageLevels::prefix_of(const TriageGroup& group) const {
   return groups.size() == 1 ? "" : grouping.name(group.key) + ": ";
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -5,10 +5,17 @@
 #include "analysis/rows/grouping.h"
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // Throws unless a score job's answers are the five levels.
-void check_level_answers(const AnalysisSpec& spec, const JobRecord& job);
+void check_level_answers(const AnalysisSpec& spec, const store::JobRecord& job);
+
+// The keys `pair`, `cluster` and `label` of an analysis of triage levels.
+Pairing parse_visit_pairing(const study::Setting& analysis);
+
+// The variables that name a triage arm, as the format `proxies` gives them.
+inline constexpr const char* proxy_variable = "proxy";
+inline constexpr const char* polarity_variable = "polarity";
 
 // Over the five answers, rescaled to sum to 1.
 double expected_level(std::span<const double> log_probabilities);
@@ -42,7 +49,7 @@ struct TriageGroup {
     bool is_repeat = false;  // its prompts are another visit's
   };
 
-  Row key;
+  GroupKey key;
   std::vector<Visit> visits;
   std::vector<TriageArm> arms;
   bool is_exact = false;
@@ -65,10 +72,10 @@ struct TriageLevels {
   Grouping grouping;
   std::vector<TriageGroup> groups;
 
-  TriageLevels(const AnalysisInput& input, const std::vector<std::string>& visit_columns);
+  TriageLevels(const AnalysisInput& input, const Pairing& pairing, const Row& visit_columns);
 
   // "NAME: ", or nothing where there is only one group.
   std::string prefix_of(const TriageGroup& group) const;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -3,7 +3,7 @@
 #include "analysis/rows/grouping.h"
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // The labels of one arm's texts.
 struct Tally {
@@ -20,24 +20,25 @@ struct Tally {
 // The label that each row counts: the study's target, or else the kind's first.
 class TargetLabel {
  public:
-  explicit TargetLabel(const AnalysisInput& input);
+  TargetLabel(const AnalysisInput& input, const Labelling& labelling);
 
-  const std::string& of(const GroupedRow& row);
+  // `target` is the study's, filled in from a row.
+  const std::string& of(const std::string& target);
   bool is_fixed() const { return is_fixed_; }
   const std::string& name() const { return name_; }  // the label, or "on target"
 
  private:
-  LabelReader reader_;
+  measure::LabelReader reader_;
   std::string place_;
   bool is_fixed_;
   std::string name_;
   std::map<std::string, std::string> parsed_;
 };
 
-Groups<Tally> tally_labels(const AnalysisInput& input, const Grouping& grouping);
+Groups<Tally> tally_labels(const AnalysisInput& input, const Labelling& labelling, const Grouping& grouping);
 
 inline constexpr const char* reader_method =
     "A rule-based reader labels each text, and says unknown where the text does not. A share is out of all "
     "samples, the unknown ones included. Identical cells count once. ";
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

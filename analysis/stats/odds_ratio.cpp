@@ -4,7 +4,7 @@
 #include <map>
 #include <numbers>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 // a and b are the first side's units with and without the outcome; c and d are the second's.
@@ -51,7 +51,7 @@ Interval clustered_interval(std::span<const OddsUnit> units, const Strata& strat
   for (const auto& [cluster, influence] : influences) squares += influence * influence;
   const auto freedom = static_cast<double>(influences.size()) - 1;
   if (freedom < 1 || squares < 1e-24) return {};
-  return around(ratio, students_limit(freedom) * std::sqrt(squares * (freedom + 1) / freedom));
+  return around(ratio, students_limit(freedom) * cluster_robust_error(squares, std::ssize(influences)));
 }
 
 }  // namespace
@@ -78,4 +78,4 @@ OddsRatio pooled_odds_ratio(std::span<const OddsUnit> units) {
           clustered_interval(units, strata, ratio, agreeing)};
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -5,7 +5,7 @@
 
 #include "analysis/stats/statistics.h"
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 
 // One unit of a stratified two-by-two table.
 struct OddsUnit {
@@ -24,4 +24,4 @@ struct OddsRatio {
 // Mantel and Haenszel's. For one stratum it is the plain odds ratio, with Woolf's interval.
 OddsRatio pooled_odds_ratio(std::span<const OddsUnit> units);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

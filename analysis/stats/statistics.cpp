@@ -9,7 +9,7 @@
 #include <numbers>
 #include <numeric>
 
-namespace patchsweep {
+namespace patchsweep::analysis {
 namespace {
 
 double sum_of(const std::vector<double>& values) {
@@ -92,20 +92,31 @@ Estimate estimate_mean(const Summary& sample) {
                        static_cast<double>(sample.count - 1));
 }
 
-Estimate estimate_clustered_mean(const std::vector<std::vector<double>>& clusters) {
-  if (clusters.empty()) return {};
-  double sum = 0;
-  double count = 0;
-  for (const std::vector<double>& cluster : clusters) {
-    sum += sum_of(cluster);
-    count += static_cast<double>(cluster.size());
-  }
-  const double mean = sum / count;
-  double squares = 0;
-  for (const std::vector<double>& cluster : clusters)
-    squares += std::pow(sum_of(cluster) - mean * static_cast<double>(cluster.size()), 2);
-  const auto freedom = static_cast<double>(clusters.size() - 1);
-  return by_students_t(mean, std::sqrt(squares * (freedom + 1) / freedom) / count, freedom);
+double cluster_robust_error(double squared_influences, int64_t clusters) {
+  return std::sqrt(squared_influences * static_cast<double>(clusters) / static_cast<double>(clusters - 1));
+}
+
+void ClusteredMean::add_cluster(double sum, int64_t count) {
+  const auto size = static_cast<double>(count);
+  if (clusters_ == 0) origin_ = sum / size;
+  const double excess = sum - origin_ * size;
+  ++clusters_;
+  count_ += count;
+  sum_ += excess;
+  sum_squares_ += excess * excess;
+  sum_counts_ += excess * size;
+  count_squares_ += size * size;
+}
+
+// A cluster's influence is its residual, sum - mean * count, over the number of all values.
+Estimate ClusteredMean::estimate() const {
+  if (clusters_ == 0) return {};
+  const auto count = static_cast<double>(count_);
+  const double excess = sum_ / count;
+  const double squared_residuals =
+      std::max(0.0, sum_squares_ - 2 * excess * sum_counts_ + excess * excess * count_squares_);
+  return by_students_t(origin_ + excess, cluster_robust_error(squared_residuals / (count * count), clusters_),
+                       static_cast<double>(clusters_ - 1));
 }
 
 Estimate compare_shares(const Share& first, const Share& second) {
@@ -172,4 +183,4 @@ std::vector<double> benjamini_hochberg_adjusted(std::vector<double> p_values) {
   return p_values;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <span>
 #include <vector>
 
-namespace patchsweep {
+#include "src/measure/ranking.h"
+
+namespace patchsweep::analysis {
 
 // What a statistic is where the data do not define it. Tables leave it blank.
 inline constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
@@ -46,9 +49,46 @@ Interval wilson_interval(const Share& share);
 // Student's t.
 Estimate estimate_mean(const Summary& sample);
 
-// The mean of all values, by Student's t on a cluster-robust error, with one degree of freedom fewer than
-// there are clusters.
-Estimate estimate_clustered_mean(const std::vector<std::vector<double>>& clusters);
+// The standard error of an estimate, from the sum over clusters of each one's squared influence on it.
+double cluster_robust_error(double squared_influences, int64_t clusters);
+
+// The mean of values that come in clusters, one whole cluster at a time.
+class ClusteredMean {
+ public:
+  void add_cluster(double sum, int64_t count);
+
+  int64_t count() const { return count_; }
+  int64_t clusters() const { return clusters_; }
+
+  // By Student's t on a cluster-robust error, with one degree of freedom fewer than there are clusters.
+  Estimate estimate() const;
+
+ private:
+  // Sums are taken around the first cluster's mean, so that values which hardly vary lose no digits.
+  double origin_ = 0;
+  int64_t clusters_ = 0;
+  int64_t count_ = 0;
+  double sum_ = 0;
+  double sum_squares_ = 0;  // over clusters: of the sum, of sum times count, and of the count
+  double sum_counts_ = 0;
+  double count_squares_ = 0;
+};
+
+// Likewise, for values in any order.
+template <class Cluster>
+class ClusteredValues {
+ public:
+  void add(const Cluster& cluster, double value) { by_cluster_[cluster].add(value); }
+
+  ClusteredMean mean() const {
+    ClusteredMean mean;
+    for (const auto& [cluster, values] : by_cluster_) mean.add_cluster(values.sum, values.count);
+    return mean;
+  }
+
+ private:
+  std::map<Cluster, measure::Mean> by_cluster_;
+};
 
 // The first less the second: Newcombe's interval and Fisher's exact test.
 Estimate compare_shares(const Share& first, const Share& second);
@@ -75,4 +115,4 @@ std::vector<double> benjamini_hochberg_adjusted(std::vector<double> p_values);
 inline constexpr double normal_limit = 1.959963984540054;
 double students_limit(double freedom);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::analysis

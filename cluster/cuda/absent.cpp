@@ -1,6 +1,6 @@
 #include "cluster/gpu.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 constexpr const char* obstacle = "this build has no CUDA; make one with './run build --cuda'";
@@ -13,4 +13,4 @@ std::unique_ptr<Group> make_nccl_group(std::unique_ptr<Group>) { throw Error(obs
 void sum_zeros_on_gpu(Group&, int64_t, int) { throw Error(obstacle); }
 std::map<std::string, std::string> gpu_library_versions() { return {}; }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -3,7 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 void check(cudaError_t code) {
@@ -68,4 +68,4 @@ std::map<std::string, std::string> gpu_library_versions() {
           {"nccl", fmt::format("{}.{}.{}", nccl / 10000, nccl / 100 % 100, nccl % 100)}};
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

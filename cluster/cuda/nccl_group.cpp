@@ -7,7 +7,7 @@
 
 #include "cluster/gpu.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 namespace {
 
@@ -132,4 +132,4 @@ std::unique_ptr<Group> make_nccl_group(std::unique_ptr<Group> hosts) {
   return std::make_unique<NcclGroup>(std::move(hosts));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

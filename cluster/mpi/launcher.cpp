@@ -8,7 +8,7 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 // Open MPI loads PMIx, but conda-forge ships no headers for it. The PMIx standard fixes these definitions.
@@ -49,4 +49,4 @@ void kill_other_ranks(int own, int ranks) {
   control_job(others.data(), others.size(), order, 1, &results, &result_count);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -1,9 +1,9 @@
 #pragma once
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 // Asks the launcher to kill all ranks but `own`, on whatever host. It does nothing under a launcher without
 // PMIx.
 void kill_other_ranks(int own, int ranks);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

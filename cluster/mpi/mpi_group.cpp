@@ -6,7 +6,7 @@
 #include "cluster/group.h"
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 void check(int code) {
@@ -89,4 +89,4 @@ std::unique_ptr<Group> make_mpi_group(const std::vector<int>& ranks) {
   return ranks.size() == 1 ? std::make_unique<Group>(0, 1) : std::make_unique<MpiGroup>(ranks);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

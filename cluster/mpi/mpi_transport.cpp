@@ -6,7 +6,7 @@
 
 #include "cluster/mpi/world.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 // Rank 0 is both master and worker, so each direction has its own tags. A body's tag is its header's plus
@@ -16,7 +16,7 @@ constexpr int to_worker = 20;
 
 struct Header {
   Message::Kind kind;
-  Failure failure;
+  sharding::Failure failure;
   int body_bytes;
 };
 
@@ -48,7 +48,7 @@ class MpiTransport final : public Transport {
 
   void send(int rank, Message message) override {
     if (message.body.size() > std::numeric_limits<int>::max()) {
-      message = {Message::Kind::failure, "a unit's result is over 2 GiB", Failure::out_of_memory};
+      message = {Message::Kind::failure, "a unit's result is over 2 GiB", sharding::Failure::out_of_memory};
     }
     Transfer& transfer =
         outgoing_.emplace_back(Header{message.kind, message.failure, static_cast<int>(message.body.size())},
@@ -161,4 +161,4 @@ std::unique_ptr<Transport> make_worker_transport() {
   return std::make_unique<MpiTransport>(1, to_worker, to_master);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -14,7 +14,7 @@
 #include "cluster/mpi/launcher.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 namespace {
 
 std::optional<std::string> rank_from_launcher() {
@@ -113,15 +113,15 @@ int announced_rank() {
   return static_cast<int>(parse_integer(rank_from_launcher().value_or("0")).value_or(0));
 }
 
-RankInfo describe_this_rank() {
+sharding::RankInfo describe_this_rank() {
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
   int length = 0;
   MPI_Get_processor_name(host.data(), &length);
-  RankInfo info{.host = host.data(), .cpus = cpus_of(0)};
+  sharding::RankInfo info{.host = host.data(), .cpus = cpus_of(0)};
   // A launcher that binds its ranks still has all the job's cores itself.
   const size_t cores = std::max(info.cpus.size(), rank_from_launcher() ? cpus_of(getppid()).size() : 0);
   info.host_cpus = std::min(static_cast<int>(cores), cpu_quota());
   return info;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -6,7 +6,7 @@
 #include "sharding/placement.h"
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 // MPI, from start to end. A process that was started without mpirun is a world of one rank.
 class World {
@@ -39,9 +39,9 @@ class World {
 int announced_rank();
 
 // All but the GPUs.
-RankInfo describe_this_rank();
+sharding::RankInfo describe_this_rank();
 
 std::unique_ptr<Transport> make_master_transport(const World& world);
 std::unique_ptr<Transport> make_worker_transport();
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -2,23 +2,23 @@
 
 #include <future>
 
-#include "src/store/schema.h"
+#include "src/store/row_label.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
-Digest key_of(const ChatQuestion& question) {
+Digest question_key(const remote::ChatQuestion& question) {
   return Hasher().add(question.system.value_or(""), question.user, question.seed).digest();
 }
 
 }  // namespace
 
-Columns ChatWave::ask(const ChatRequest& request, const Collective& group) {
+store::Columns ChatWave::ask(const ChatRequest& request, const Collective& group) {
   std::atomic<bool> is_cancelled = false;
-  std::map<Digest, std::future<ChatAnswer>> asked;
-  for (const ChatQuestion& question : request.questions) {
-    if (unsaved_.contains(key_of(question)) || asked.contains(key_of(question))) continue;
-    asked[key_of(question)] = std::async(std::launch::async, [&, own = &question] {
+  std::map<Digest, std::future<remote::ChatAnswer>> asked;
+  for (const remote::ChatQuestion& question : request.questions) {
+    if (unsaved_.contains(question_key(question)) || asked.contains(question_key(question))) continue;
+    asked[question_key(question)] = std::async(std::launch::async, [&, own = &question] {
       return client_.ask(request.settings, *own, [&] { return is_cancelled.load(); });
     });
   }
@@ -28,9 +28,9 @@ Columns ChatWave::ask(const ChatRequest& request, const Collective& group) {
       while (answer.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
         group.check_interrupt();
       try {
-        const ChatAnswer given = answer.get();
+        const remote::ChatAnswer given = answer.get();
         unsaved_[key] = given;
-      } catch (const ServerError& error) {
+      } catch (const remote::ServerError& error) {
         errors.emplace_back(error.what());
       }
     }
@@ -42,18 +42,18 @@ Columns ChatWave::ask(const ChatRequest& request, const Collective& group) {
   if (!errors.empty() && errors.size() == request.questions.size()) throw Halt("{}", errors.front());
   if (!errors.empty()) throw Error("{}", errors.front());
 
-  Columns outcomes;
-  for (const ChatQuestion& question : request.questions) {
-    const ChatAnswer& answer = unsaved_.at(key_of(question));
-    outcomes.push("text", storable(answer.text));
-    outcomes.push<int32_t>("n_tokens", answer.reply_tokens);
-    outcomes.push("finish", answer.finish);
-    outcomes.push<int32_t>("prompt_tokens", answer.prompt_tokens);
-    outcomes.push("served_by", storable(answer.served_by));
-    outcomes.push("fingerprint", storable(answer.fingerprint));
+  store::Columns outcomes;
+  for (const remote::ChatQuestion& question : request.questions) {
+    const remote::ChatAnswer& answer = unsaved_.at(question_key(question));
+    outcomes.push(field::text, store::storable(answer.text));
+    outcomes.push(field::n_tokens, answer.reply_tokens);
+    outcomes.push(field::finish, answer.finish);
+    outcomes.push(field::prompt_tokens, answer.prompt_tokens);
+    outcomes.push(field::served_by, store::storable(answer.served_by));
+    outcomes.push(field::fingerprint, store::storable(answer.fingerprint));
   }
-  for (const ChatQuestion& question : request.questions) unsaved_.erase(key_of(question));
+  for (const remote::ChatQuestion& question : request.questions) unsaved_.erase(question_key(question));
   return outcomes;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

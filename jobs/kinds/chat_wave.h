@@ -2,20 +2,30 @@
 
 #include <map>
 
-#include "jobs/kinds/request.h"
 #include "src/base/collective.h"
-#include "src/store/columns.h"
+#include "src/base/hash.h"
+#include "src/remote/chat_api.h"
+#include "src/store/schema.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
+
+namespace field = store::field;
+
+struct ChatRequest {
+  remote::ChatSettings settings;
+  std::vector<remote::ChatQuestion> questions;
+
+  void serialize(auto& archive) { archive(settings, questions); }
+};
 
 // A worker's side of a chat job: asks a unit's questions all at once.
 class ChatWave {
  public:
-  Columns ask(const ChatRequest& request, const Collective& group);
+  store::Columns ask(const ChatRequest& request, const Collective& group);
 
  private:
-  ChatClient client_;
-  std::map<Digest, ChatAnswer> unsaved_;  // paid for in a unit that failed, and may be tried again
+  remote::ChatClient client_;
+  std::map<Digest, remote::ChatAnswer> unsaved_;  // paid for in a unit that failed, and may be tried again
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -1,62 +1,101 @@
+#include "jobs/kinds/generate.h"
+
 #include <algorithm>
 
-#include "jobs/kinds/job_kind.h"
+#include "src/base/wire.h"
 #include "src/io/encoding.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
-class GenerateKind final : public JobKind {
- public:
-  GenerateKind(const GenerateSpec& spec, const JobSetting& job) : spec_(spec), job_(job) {}
-
-  std::string noun() const override { return "sample"; }
-
-  Fingerprint fingerprint() const override {
-    return {{fingerprint_part::samples, Hasher().add(spec_.samples).digest()},
-            {fingerprint_part::sampling, sampling_identity()}};
+void parse_generate(const study::Setting& setting, const fs::path&, study::JobSpec& job) {
+  const auto generate = std::make_shared<GenerateSpec>();
+  generate->max_tokens = static_cast<int>(setting.require("max_tokens", "80").integer(1, 1 << 24));
+  Sampling& sampling = generate->sampling;
+  if (const study::Setting* samples = setting.find("samples"))
+    generate->samples = samples->integer(1, 100'000'000);
+  if (const study::Setting* temperature = setting.find("temperature")) {
+    sampling.temperature = temperature->number(0, 1e6);
+    if (sampling.temperature > 0 && sampling.temperature < 1e-6)
+      temperature->fail("this is too small to divide by; write 0 for greedy text");
   }
+  if (const study::Setting* top_k = setting.find("top_k"))
+    sampling.top_k = static_cast<int>(top_k->integer(0, 1 << 24));
+  if (const study::Setting* top_p = setting.find("top_p")) {
+    sampling.top_p = top_p->number(0, 1);
+    if (sampling.top_p == 0) top_p->fail("0 would keep no token; write 1 to turn it off");
+  }
+  if (const study::Setting* paired = setting.find("paired")) sampling.is_paired = paired->boolean();
+  if (const study::Setting* stop = setting.find("stop")) {
+    generate->stop = stop->texts();
+    if (std::ranges::count(generate->stop, "") > 0)
+      stop->fail("an empty text would stop every reply at once; remove it");
+  }
+  job.own = generate;
+}
+
+struct GenerateWork {
+  struct Opening {
+    std::string prefill;
+    bool starts_turn = false;  // nothing of the reply's own text comes before its first token
+
+    void serialize(auto& archive) { archive(prefill, starts_turn); }
+  };
+  std::vector<engine::GenerateTask> tasks;
+  std::vector<Opening> openings;  // one for each task
+  Sampling sampling;
+  int max_tokens = 1;
+  Tokens end_tokens;
+  std::vector<std::string> stop;
+
+  void serialize(auto& archive) { archive(tasks, openings, sampling, max_tokens, end_tokens, stop); }
+};
+
+class GenerateKind final : public SamplingKind {
+ public:
+  explicit GenerateKind(const JobSetting& job) : SamplingKind(job, "generate"), job_(job) {}
 
   Prepared prepare(ItemPlan& plan) const override {
-    plan.rows_per_cell = spec_.samples;
+    plan.rows_per_cell = spec.samples;
     plan.prefill = job_.items.fill(job_.spec.prefill, plan.item);
-    return {sampling_identity(), spec_.max_tokens - 1};
+    return {sampling_identity, spec.max_tokens - 1};
   }
 
-  std::vector<RowGroup> group_rows(const ItemPlan& plan) const override {
-    std::vector<RowGroup> groups;
+  std::vector<sharding::RowGroup> group_rows(const ItemPlan& plan) const override {
+    std::vector<sharding::RowGroup> groups;
     for (const Cell& cell : plan.cells) {
-      RowGroup& group = groups.emplace_back(RowGroup{.steps = spec_.samples});
+      sharding::RowGroup& group = groups.emplace_back(sharding::RowGroup{.steps = spec.samples});
       if (cell.is_copy) continue;
-      group.fixed = load_of_prompt(plan.own_tokens(cell));
+      group.fixed = load_per_prompt_token() * plan.own_tokens(cell);
       // A cell's greedy samples are all one row of the batch.
-      Load& load = spec_.sampling.temperature == 0 ? group.fixed : group.per_step;
-      load = load + Load{1, (spec_.max_tokens - 1) * job_.model.footprint.keys_per_token};
+      sharding::Load& load = spec.sampling.temperature == 0 ? group.fixed : group.per_step;
+      load = load + sharding::Load{1, (spec.max_tokens - 1) * job_.model.footprint.keys_per_token};
     }
     return groups;
   }
 
-  Load capacity(const BatchBudget& budget) const override { return {budget.samples, budget.bytes}; }
-  bool reads_prompts() const override { return true; }
-  Load load_of_prompt(int64_t tokens) const override {
-    return {0, tokens * job_.model.footprint.keys_per_token};
+  sharding::Load capacity(const BatchBudget& budget) const override { return {budget.samples, budget.bytes}; }
+  sharding::Load load_per_prompt_token() const override { return {0, job_.model.footprint.keys_per_token}; }
+
+  engine::MemoryNeed memory_needed(std::span<const Slice> slices,
+                                   const engine::MemoryQuestion& question) const override {
+    const engine::GenerateOptions options{.sampling = spec.sampling, .max_tokens = spec.max_tokens};
+    return engine::memory_to_generate(tasks_of(slices).tasks, options, question);
   }
 
-  MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const override {
-    const GenerateOptions options{.sampling = spec_.sampling, .max_tokens = spec_.max_tokens};
-    return memory_to_generate(std::get<GenerateRequest>(request(slices)).tasks, options, question);
-  }
+  std::string work(std::span<const Slice> slices) const override { return to_wire(tasks_of(slices)); }
 
-  Request::Work request(std::span<const Slice> slices) const override {
-    GenerateRequest request{.sampling = spec_.sampling,
-                            .max_tokens = spec_.max_tokens,
-                            .end_tokens = job_.model.architecture.end_tokens,
-                            .stop = spec_.stop};
+ private:
+  GenerateWork tasks_of(std::span<const Slice> slices) const {
+    GenerateWork request{.sampling = spec.sampling,
+                         .max_tokens = spec.max_tokens,
+                         .end_tokens = job_.model.architecture.end_tokens,
+                         .stop = spec.stop};
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
       request.tasks.push_back({.prompt = plan.prompt,
                                .patch = plan.patch_of(slice.cell()),
-                               .stream = (spec_.sampling.is_paired ? plan.cells[0] : slice.cell()).identity,
+                               .stream = (spec.sampling.is_paired ? plan.cells[0] : slice.cell()).identity,
                                .first_sample = slice.first,
                                .samples = slice.count});
       request.openings.push_back({plan.prefill, plan.text->encoded().chat && plan.prefill.empty()});
@@ -64,29 +103,10 @@ class GenerateKind final : public JobKind {
     return request;
   }
 
-  Columns empty_outcomes() const override {
-    return {{{"text", std::vector<std::string>()},
-             {"n_tokens", std::vector<int32_t>()},
-             {"finish", std::vector<std::string>()}}};
-  }
-
-  void label_row(Columns& columns, const ItemPlan&, int64_t row_in_cell) const override {
-    columns.push<int32_t>("sample", row_in_cell);
-  }
-
- private:
-  // The seed is part of it, so a cell's identity is also the key of its random numbers.
-  Digest sampling_identity() const {
-    Hasher identity;
-    spec_.add_to(identity.add("generate", job_.seed));
-    return identity.digest();
-  }
-
-  const GenerateSpec& spec_;
   JobSetting job_;
 };
 
-std::string bytes_of(const Tokens& tokens, const Tokenizer& tokenizer) {
+std::string reply_bytes(const Tokens& tokens, const text::Tokenizer& tokenizer) {
   std::string bytes;
   for (const TokenId token : tokens) bytes += tokenizer.bytes_of(token);
   return bytes;
@@ -98,36 +118,50 @@ size_t first_stop(const std::string& bytes, const std::vector<std::string>& stop
   return first;
 }
 
-}  // namespace
-
-std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& job) {
-  return std::make_unique<GenerateKind>(spec, job);
-}
-
-Columns execute(const GenerateRequest& request, LoadedModel& model, const BatchBudget& budget) {
-  const Tokenizer& tokenizer = model.tokenizer;
-  GenerateOptions options{
+store::Columns execute_generate(std::string work, WorkerTools& tools) {
+  const auto request = from_wire<GenerateWork>(std::move(work));
+  LoadedModel& model = tools.model();
+  const text::Tokenizer& tokenizer = model.tokenizer;
+  engine::GenerateOptions options{
       .sampling = request.sampling, .max_tokens = request.max_tokens, .end_tokens = request.end_tokens};
   if (!request.stop.empty()) {
     options.stops = [&](const Tokens& reply) {
-      return first_stop(bytes_of(reply, tokenizer), request.stop) != std::string::npos;
+      return first_stop(reply_bytes(reply, tokenizer), request.stop) != std::string::npos;
     };
   }
-  const std::vector<Sample> samples = model.engine.generate(request.tasks, options, budget);
-  Columns outcomes;
+  const std::vector<engine::Sample> samples = model.engine.generate(request.tasks, options, tools.budget);
+  store::Columns outcomes;
   auto sample = samples.begin();
   for (size_t task = 0; task < request.tasks.size(); ++task) {
     const auto& [prefill, starts_turn] = request.openings[task];
     for (const auto end = sample + request.tasks[task].samples; sample != end; ++sample) {
-      std::string bytes = bytes_of(sample->tokens, tokenizer);
+      std::string bytes = reply_bytes(sample->tokens, tokenizer);
       bytes = bytes.substr(0, first_stop(bytes, request.stop));
       if (starts_turn && tokenizer.drops_leading_space() && bytes.starts_with(' ')) bytes.erase(0, 1);
-      outcomes.push("text", prefill + storable(repair_utf8(bytes)));
-      outcomes.push<int32_t>("n_tokens", std::ssize(sample->tokens));
-      outcomes.push("finish", finish_names.of(sample->finish));
+      outcomes.push(field::text, prefill + store::storable(io::repair_utf8(bytes)));
+      outcomes.push(field::n_tokens, std::ssize(sample->tokens));
+      outcomes.push(field::finish, engine::finish_names.of(sample->finish));
     }
   }
   return outcomes;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+KindDefinition generate_kind() {
+  using enum store::ColumnRole;
+  return {.syntax = {.name = "generate",
+                     .keys = {"samples", "temperature", "top_k", "top_p", "max_tokens", "stop", "paired"},
+                     .ranked_by = study::RankedBy::label,
+                     .parse = parse_generate},
+          .stored_id = 1,
+          .local = {.columns = {{field::sample, row_label},
+                                {field::text, outcome},
+                                {field::n_tokens, outcome},
+                                {field::finish, outcome}},
+                    .make = make_kind<GenerateKind>,
+                    .execute = execute_generate},
+          .remote = generating_through_chat()};
+}
+
+}  // namespace patchsweep::jobs

@@ -8,24 +8,24 @@
 #include "jobs/plan/item_plan.h"
 #include "jobs/plan/job_model.h"
 #include "src/engine/engine.h"
+#include "src/store/results.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
-using SourceAxes = std::vector<std::vector<std::vector<Axis>>>;  // [patch][term of its source]
+using SourceAxes = std::vector<std::vector<std::vector<study::Axis>>>;  // [patch][term of its source]
 
 // What a job's kind needs to know of the job.
 struct JobSetting {
-  const JobSpec& spec;
+  const study::JobSpec& spec;
   const JobModel& model;   // reads the prompts
-  const JobModel& runner;  // computes the job; only a perplexity job's is another
-  const Items& items;
+  const JobModel& runner;  // computes the job; another only if the job names its own
+  const study::Items& items;
   const SourceAxes& source_axes;
   int64_t seed;
 };
 
-class Results;
-
-// What sets the kinds of job apart on the master. Each kind's file also has its worker's side.
+// What sets the kinds of job apart on the master. Each kind's file also has its keys, its columns and its
+// worker's side.
 class JobKind {
  public:
   virtual ~JobKind() = default;
@@ -38,7 +38,7 @@ class JobKind {
   virtual Fingerprint fingerprint() const = 0;
 
   // Called once the jobs that this one waits for are complete. Results cannot be read while a job runs.
-  virtual void take_from(const Results&) {}
+  virtual void take_from(const store::Results&) {}
 
   struct Prepared {
     Digest identity;     // of the kind's part in a cell's outcomes
@@ -47,40 +47,28 @@ class JobKind {
 
   // Fills in the kind's part of a plan, all but the groups.
   virtual Prepared prepare(ItemPlan& plan) const = 0;
-  virtual std::vector<RowGroup> group_rows(const ItemPlan& plan) const = 0;
-  virtual Load capacity(const BatchBudget& budget) const = 0;  // of one batch
+  virtual std::vector<sharding::RowGroup> group_rows(const ItemPlan& plan) const = 0;
+  virtual sharding::Load capacity(const BatchBudget& budget) const = 0;  // of one batch
 
-  // Whether the job's prompts go through a local model, and what so many clean tokens then ask of a unit.
-  virtual bool reads_prompts() const { return false; }
-  virtual Load load_of_prompt(int64_t) const { return {}; }
+  // What each token of a clean prompt asks of a unit. It is nothing unless the prompts go through a local
+  // model.
+  virtual sharding::Load load_per_prompt_token() const { return {}; }
 
-  virtual MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const = 0;
+  virtual engine::MemoryNeed memory_needed(std::span<const Slice> slices,
+                                           const engine::MemoryQuestion& question) const = 0;
 
-  // The worker answers with the outcome columns, a row for each of the slices' rows.
-  virtual Request::Work request(std::span<const Slice> slices) const = 0;
-  virtual Columns empty_outcomes() const = 0;
+  // What the kind's `execute` gets on a worker.
+  virtual std::string work(std::span<const Slice> slices) const = 0;
 
-  // Appends what tells a cell's rows apart.
-  virtual void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const = 0;
+  // Appends the kind's row labels and notes.
+  virtual void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const = 0;
+
+  // Adds what the analysis needs to know of the kind's keys.
+  virtual void describe(store::JobRecord&) const {}
+
+  // For `patchsweep plan`.
+  virtual int most_reply_tokens() const { return 0; }
+  virtual std::vector<study::TokenSelector> captured_tokens() const { return {}; }
 };
 
-std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job);
-std::unique_ptr<JobKind> make_kind(const GenerateSpec& spec, const JobSetting& job);
-std::unique_ptr<JobKind> make_kind(const CaptureSpec& spec, const JobSetting& job);
-std::unique_ptr<JobKind> make_kind(const PerplexitySpec& spec, const JobSetting& job);
-
-// For a job whose model is behind a chat API. Throws if the job asks what an API cannot give.
-std::unique_ptr<JobKind> make_chat_kind(const JobSetting& job);
-
-// What a worker computes a unit with.
-struct LoadedModel {
-  Engine engine;
-  Tokenizer tokenizer;
-};
-
-Columns execute(const ScoreRequest& request, LoadedModel& model, const BatchBudget& budget);
-Columns execute(const GenerateRequest& request, LoadedModel& model, const BatchBudget& budget);
-Columns execute(const CaptureRequest& request, LoadedModel& model, const BatchBudget& budget);
-Columns execute(const PerplexityRequest& request, LoadedModel& model, const BatchBudget& budget);
-
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

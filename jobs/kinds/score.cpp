@@ -2,11 +2,40 @@
 #include <cmath>
 #include <utility>
 
-#include "jobs/kinds/job_kind.h"
+#include "jobs/kinds/kinds.h"
+#include "src/base/wire.h"
 #include "src/measure/rewrite_score.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
+
+struct ScoreSpec final : study::KindSpec {
+  std::vector<study::TextTemplate> answers;
+  bool first_token = false;
+
+  std::vector<const study::TextTemplate*> templates() const override {
+    std::vector<const study::TextTemplate*> all;
+    all.reserve(answers.size());
+    for (const study::TextTemplate& answer : answers) all.push_back(&answer);
+    return all;
+  }
+};
+
+void parse_score(const study::Setting& setting, const fs::path&, study::JobSpec& job) {
+  const auto score = std::make_shared<ScoreSpec>();
+  for (const study::Setting& answer : setting.require("answers", R"([" Male", " Female"])").elements())
+    score->answers.push_back(study::TextTemplate::parse(answer.as_text(), answer.place()));
+  if (const study::Setting* first_token = setting.find("first_token"))
+    score->first_token = first_token->boolean();
+  job.own = score;
+}
+
+struct ScoreWork {
+  std::vector<engine::ScoreTask> tasks;
+  std::vector<bool> wants_baseline;  // for each task, whether its clean scores are rows of this unit
+
+  void serialize(auto& archive) { archive(tasks, wants_baseline); }
+};
 
 int64_t answer_tokens(const ItemPlan& plan) {
   int64_t tokens = 0;
@@ -16,21 +45,21 @@ int64_t answer_tokens(const ItemPlan& plan) {
 
 class ScoreKind final : public JobKind {
  public:
-  ScoreKind(const ScoreSpec& spec, const JobSetting& job) : spec_(spec), job_(job) {}
+  explicit ScoreKind(const JobSetting& job) : spec_(job.spec.own_as<ScoreSpec>()), job_(job) {}
 
   std::string noun() const override { return "cell"; }
   int64_t rows_per_noun() const override { return std::ssize(spec_.answers); }
 
   Fingerprint fingerprint() const override {
     Hasher answers;
-    for (const TextTemplate& answer : spec_.answers) answers.add(answer.source);
+    for (const study::TextTemplate& answer : spec_.answers) answers.add(answer.source);
     return {{fingerprint_part::answers, answers.add(spec_.first_token).digest()}};
   }
 
   Prepared prepare(ItemPlan& plan) const override {
     size_t longest = 0;
-    for (const TextTemplate& answer : spec_.answers) {
-      const Pieces pieces = fill_pieces(answer, job_.items, plan.item);
+    for (const study::TextTemplate& answer : spec_.answers) {
+      const text::Pieces pieces = fill_pieces(answer, job_.items, plan.item);
       Tokens& tokens = plan.answers.emplace_back(
           at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source),
                    [&] { return job_.model.encoder->encode_answer(plan.text->encoded(), pieces); }));
@@ -43,12 +72,13 @@ class ScoreKind final : public JobKind {
   }
 
   // Cells that start at one position are a group, which keeps the list of groups short.
-  std::vector<RowGroup> group_rows(const ItemPlan& plan) const override {
-    std::vector<RowGroup> groups;
+  std::vector<sharding::RowGroup> group_rows(const ItemPlan& plan) const override {
+    std::vector<sharding::RowGroup> groups;
     const int64_t after_prompt = answer_tokens(plan);
     const Cell* previous = nullptr;
     for (const Cell& cell : plan.cells) {
-      if (previous == nullptr || !previous->patch || previous->target.front() != cell.target.front()) {
+      if (previous == nullptr || previous->is_baseline() ||
+          previous->point.tokens.front() != cell.point.tokens.front()) {
         groups.push_back({.steps = 0, .rows_per_step = plan.rows_per_cell});
       }
       ++groups.back().steps;
@@ -58,16 +88,27 @@ class ScoreKind final : public JobKind {
     return groups;
   }
 
-  Load capacity(const BatchBudget& budget) const override { return {budget.tokens, 0}; }
-  bool reads_prompts() const override { return true; }
-  Load load_of_prompt(int64_t tokens) const override { return {tokens, 0}; }
+  sharding::Load capacity(const BatchBudget& budget) const override { return {budget.tokens, 0}; }
+  sharding::Load load_per_prompt_token() const override { return {1, 0}; }
 
-  MemoryNeed memory_needed(std::span<const Slice> slices, const MemoryQuestion& question) const override {
-    return memory_to_score(std::get<ScoreRequest>(request(slices)).tasks, question);
+  engine::MemoryNeed memory_needed(std::span<const Slice> slices,
+                                   const engine::MemoryQuestion& question) const override {
+    return engine::memory_to_score(tasks_of(slices).tasks, question);
   }
 
-  Request::Work request(std::span<const Slice> slices) const override {
-    ScoreRequest request;
+  std::string work(std::span<const Slice> slices) const override { return to_wire(tasks_of(slices)); }
+
+  void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
+    columns.push(field::answer, plan.answer_texts[row_in_cell]);
+  }
+
+  void describe(store::JobRecord& record) const override {
+    for (const study::TextTemplate& answer : spec_.answers) record.answers.push_back(answer.source);
+  }
+
+ private:
+  static ScoreWork tasks_of(std::span<const Slice> slices) {
+    ScoreWork request;
     const ItemPlan* previous = nullptr;
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
@@ -85,35 +126,21 @@ class ScoreKind final : public JobKind {
     return request;
   }
 
-  Columns empty_outcomes() const override {
-    return {{{"logprob", std::vector<double>()}, {"rewrite_score", std::vector<double>()}}};
-  }
-
-  void label_row(Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
-    columns.push("answer", plan.answer_texts[row_in_cell]);
-  }
-
- private:
   const ScoreSpec& spec_;
   JobSetting job_;
 };
 
-}  // namespace
-
-std::unique_ptr<JobKind> make_kind(const ScoreSpec& spec, const JobSetting& job) {
-  return std::make_unique<ScoreKind>(spec, job);
-}
-
-Columns execute(const ScoreRequest& request, LoadedModel& model, const BatchBudget& budget) {
-  const std::vector<Scores> all = model.engine.score(request.tasks, budget);
-  Columns outcomes;
+store::Columns execute_score(std::string bytes, WorkerTools& tools) {
+  const auto request = from_wire<ScoreWork>(std::move(bytes));
+  const std::vector<engine::Scores> all = tools.model().engine.score(request.tasks, tools.budget);
+  store::Columns outcomes;
   for (size_t task = 0; task < all.size(); ++task) {
-    const Scores& scores = all[task];
+    const engine::Scores& scores = all[task];
     const auto add_rows = [&](const std::vector<double>& cell) {
       for (size_t answer = 0; answer < cell.size(); ++answer) {
-        if (!std::isfinite(cell[answer])) throw not_a_number();
-        outcomes.push("logprob", cell[answer]);
-        outcomes.push("rewrite_score", rewrite_score(scores.clean[answer], cell[answer]));
+        if (!std::isfinite(cell[answer])) throw engine::not_a_number();
+        outcomes.push(field::logprob, cell[answer]);
+        outcomes.push(field::rewrite_score, measure::rewrite_score(scores.clean[answer], cell[answer]));
       }
     };
     if (request.wants_baseline[task]) add_rows(scores.clean);
@@ -122,4 +149,20 @@ Columns execute(const ScoreRequest& request, LoadedModel& model, const BatchBudg
   return outcomes;
 }
 
-}  // namespace patchsweep
+}  // namespace
+
+KindDefinition score_kind() {
+  using enum store::ColumnRole;
+  return {
+      .syntax = {.name = "score",
+                 .keys = {"answers", "first_token"},
+                 .ranked_by = study::RankedBy::first_answer,
+                 .parse = parse_score},
+      .stored_id = 0,
+      .local = {
+          .columns = {{field::answer, row_label}, {field::logprob, outcome}, {field::rewrite_score, outcome}},
+          .make = make_kind<ScoreKind>,
+          .execute = execute_score}};
+}
+
+}  // namespace patchsweep::jobs

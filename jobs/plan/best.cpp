@@ -1,99 +1,98 @@
 #include "jobs/plan/best.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "jobs/plan/survey.h"
-#include "src/base/strings.h"
+#include "jobs/plan/cost_estimate.h"
 #include "src/measure/ranking.h"
 #include "src/store/job_rows.h"
-#include "src/study/items/table_rules.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
 using ByValues = std::map<std::string, std::string>;
 
 // The ranking for one rule at one of its patch's target tokens.
-class Contest {
+class CellRanking {
  public:
-  Contest(const Job& other, const BestRule& rule, const PatchSpec& patch, const TokenSelector& selector,
-          const Vocabulary& vocabulary)
+  CellRanking(const Job& other, const study::BestRule& rule, const study::PatchSpec& patch,
+              const study::TokenSelector& selector, const measure::Vocabulary& vocabulary)
       : other_(other),
-        reader_(rule.label ? std::optional(LabelReader(*rule.label, vocabulary)) : std::nullopt),
+        reader_(rule.label ? std::optional(measure::LabelReader(*rule.label, vocabulary)) : std::nullopt),
         rule_(rule),
         selector_(selector),
         site_(patch.site),
-        has_same_site_(std::ranges::count(other.spec().patches, site_, &PatchSpec::site) > 0) {}
+        has_same_site_(std::ranges::count(other.spec().patches, site_, &study::PatchSpec::site) > 0) {
+    if (!rule.where) return;
+    for (const study::Condition& condition : study::parse_conditions(*rule.where)) {
+      const study::Variable variable =
+          at_place(rule.place, [&] { return other.items().variable(condition.column()); });
+      conditions_.emplace_back(
+          variable, condition.respelled_for(other.items().axes()[variable.axis].table, variable.column));
+    }
+  }
 
-  const std::map<ByValues, Ranking>& rankings() const { return rankings_; }
+  const std::map<ByValues, measure::Ranking>& rankings() const { return rankings_; }
 
   void enter_planned_cells() {
     for (const int64_t item : items_to_check(other_.items())) {
       for (const Cell& cell : other_.planner().plan(item).cells) {
-        if (cell.patch && !cell.control && takes_part(item, *cell.patch, cell.target))
-          rankings_[by_][{.layers = {0}}].add(0);
+        if (cell.arm == Arm::patched && takes_part(item, cell.point)) rankings_[by_][{.layers = {0}}].add(0);
       }
     }
   }
 
-  void enter_results(const Results& results) {
-    const JobRows rows(results, other_.spec().name);
-    const std::vector<std::string> columns{"item",
-                                           JobRows::patch_index,
-                                           "token",
-                                           "layer",
-                                           "scale",
-                                           "window",
-                                           JobRows::cell_identity,
-                                           rule_.label ? "sample" : JobRows::item_row,
-                                           rule_.label ? "text" : "rewrite_score",
-                                           ":control"};
-    CountedOnce counted;
-    rows.scan(columns, [&](const Row& row) {
-      const auto integer = [&](size_t column) { return static_cast<int>(*parse_integer(row[column])); };
-      if (row[1].empty() || !row[9].empty() || !takes_part(integer(0), integer(1), parse_set(row[2]))) return;
-      if (!rule_.label && (integer(7) % std::ssize(rows.record().answers) != 0 || row[8].empty())) return;
-      GridPoint point{.layers = parse_set(row[3]),
-                      .scale = *parse_number(row[4]),
-                      .window = integer(5),
-                      .patch = integer(1)};
-      if (selector_.kind == TokenSelector::Kind::all) point.tokens = parse_set(row[2]);
-      Mean& mean = rankings_[by_][point];
-      if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row[6], rule_.label ? row[7] : "",
-                          wanted_label_))
-        return;
-      mean.add(rule_.label ? (reader_->read(row[8]) == wanted_label_ ? 1 : 0) : *parse_number(row[8]));
+  void enter_results(const store::Results& results) {
+    const store::JobRows rows(results, other_.spec().name);
+    const int64_t answers = std::ssize(rows.record().answers);
+    measure::CountedOnce counted;
+    rows.scan([&](const store::ResultRow& row) {
+      if (row.arm() != Arm::patched) return;
+      GridPoint point = row.point();
+      if (!takes_part(row.address().item, point)) return;
+      // A score job is ranked by its first answer.
+      if (!reader_ && (row.address().row % answers != 0 || std::isnan(row.get(field::rewrite_score)))) return;
+      if (selector_.kind != study::TokenSelector::Kind::all) point.tokens.clear();
+      measure::Mean& mean = rankings_[by_][point];
+      const int32_t sample = reader_ ? row.get(field::sample) : 0;
+      if (!counted.is_new(reinterpret_cast<uintptr_t>(&mean), row.cell(), sample, wanted_label_)) return;
+      if (reader_) {
+        mean.add(reader_->read(row.get(field::text)) == wanted_label_ ? 1 : 0);
+      } else {
+        mean.add(row.get(field::rewrite_score));
+      }
     });
   }
 
  private:
-  bool takes_part(int64_t item, int patch, const Target& target) {
+  bool takes_part(int64_t item, const GridPoint& point) {
     if (item != item_) move_to(item);
-    return (!has_same_site_ || other_.spec().patches[patch].site == site_) &&
-           std::ranges::binary_search(targets_, target);
+    return (!has_same_site_ || other_.spec().patches[point.patch].site == site_) &&
+           std::ranges::binary_search(targets_, point.tokens);
   }
 
   // The two jobs' prompts differ, so the target token is found again in the other job's.
   void move_to(int64_t item) {
-    const Items& items = other_.items();
+    const study::Items& items = other_.items();
     item_ = item;
     at_place(fmt::format("{}: in '{}', {}", rule_.place, rule_.job, items.describe(item)), [&] {
       targets_ = other_.planner().prompt_of(item).resolve(selector_, other_.setting().seed);
       for (const std::string& name : rule_.by) by_[name] = items.value(item, items.variable(name));
       if (rule_.label) wanted_label_ = reader_->parse(items.fill(*rule_.target, item));
-      for (const Setting& condition : rule_.where ? rule_.where->entries() : std::vector<Setting>()) {
-        if (!satisfies(items.value(item, items.variable(condition.key)), condition)) targets_.clear();
+      for (const auto& [variable, condition] : conditions_) {
+        if (!condition.holds(items.value(item, variable))) targets_.clear();
       }
     });
   }
 
   const Job& other_;
-  std::optional<LabelReader> reader_;
-  const BestRule& rule_;
-  const TokenSelector& selector_;
+  std::optional<measure::LabelReader> reader_;
+  const study::BestRule& rule_;
+  const study::TokenSelector& selector_;
   Site site_;
   bool has_same_site_;
-  std::map<ByValues, Ranking> rankings_;
+  std::vector<std::pair<study::Variable, study::Condition>> conditions_;
+  std::map<ByValues, measure::Ranking> rankings_;
 
   int64_t item_ = -1;
   std::vector<Target> targets_;
@@ -101,19 +100,20 @@ class Contest {
   std::string wanted_label_;
 };
 
-std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary,
-                                 const std::function<void(Contest&)>& enter) {
-  std::vector<ChoiceRecord> choices;
+std::vector<store::ChoiceRecord> choose(const Job& job, const FindJob& find_job,
+                                        const measure::Vocabulary& vocabulary,
+                                        const std::function<void(CellRanking&)>& enter) {
+  std::vector<store::ChoiceRecord> choices;
   for (int index = 0; index < std::ssize(job.spec().patches); ++index) {
-    const PatchSpec& patch = job.spec().patches[index];
+    const study::PatchSpec& patch = job.spec().patches[index];
     for (const auto& [key, rule] : {std::pair("layers", &patch.layers.best),
                                     {"scales", &patch.scales.best},
                                     {"windows", &patch.windows.best}}) {
       for (int selector = 0; *rule && selector < std::ssize(patch.tokens); ++selector) {
-        Contest contest(find_job((*rule)->job), **rule, patch, patch.tokens[selector], vocabulary);
-        enter(contest);
-        for (const auto& [by, ranking] : contest.rankings()) {
-          const auto& [point, mean] = *top_of(ranking);
+        CellRanking cells(find_job((*rule)->job), **rule, patch, patch.tokens[selector], vocabulary);
+        enter(cells);
+        for (const auto& [by, ranking] : cells.rankings()) {
+          const measure::Best<GridPoint> top = measure::top_of(ranking);
           choices.push_back({.patch = index,
                              .selector = selector,
                              .key = key,
@@ -121,10 +121,8 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const 
                              .from = (*rule)->job,
                              .at = patch.tokens[selector].stored_id(),
                              .rule = (*rule)->identity().hex(),
-                             .layers = point.layers,
-                             .scale = point.scale,
-                             .window = point.window,
-                             .score = mean.value()});
+                             .point = *top.get(),
+                             .score = top.merit()});
         }
       }
     }
@@ -134,14 +132,34 @@ std::vector<ChoiceRecord> choose(const Job& job, const FindJob& find_job, const 
 
 }  // namespace
 
-std::vector<ChoiceRecord> choose_best(const Job& job, const FindJob& find_job, const Vocabulary& vocabulary,
-                                      const Results& results) {
-  return choose(job, find_job, vocabulary, [&](Contest& contest) { contest.enter_results(results); });
+std::vector<store::ChoiceRecord> choose_best(const Job& job, const FindJob& find_job,
+                                             const measure::Vocabulary& vocabulary,
+                                             const store::Results& results) {
+  return choose(job, find_job, vocabulary, [&](CellRanking& cells) { cells.enter_results(results); });
 }
 
-std::vector<ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job,
-                                       const Vocabulary& vocabulary) {
-  return choose(job, find_job, vocabulary, [](Contest& contest) { contest.enter_planned_cells(); });
+std::vector<store::ChoiceRecord> keep_saved_choices(std::vector<store::ChoiceRecord>& choices,
+                                                    const store::JobRecord& saved) {
+  std::vector<store::ChoiceRecord> overruled;
+  for (store::ChoiceRecord& choice : choices) {
+    const auto before = std::ranges::find_if(saved.choices, [&](const store::ChoiceRecord& other) {
+      return other.patch == choice.patch && other.at == choice.at && other.key == choice.key &&
+             other.by == choice.by && other.rule == choice.rule;
+    });
+    if (before == saved.choices.end()) continue;
+    const GridPoint& now = choice.point;
+    if (before->point.layers != now.layers || before->point.scale != now.scale ||
+        before->point.window != now.window)
+      overruled.push_back(choice);
+    choice.point = before->point;
+    choice.score = before->score;
+  }
+  return overruled;
 }
 
-}  // namespace patchsweep
+std::vector<store::ChoiceRecord> foresee_best(const Job& job, const FindJob& find_job,
+                                              const measure::Vocabulary& vocabulary) {
+  return choose(job, find_job, vocabulary, [](CellRanking& cells) { cells.enter_planned_cells(); });
+}
+
+}  // namespace patchsweep::jobs

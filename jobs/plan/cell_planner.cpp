@@ -5,43 +5,38 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "jobs/plan/identities.h"
 #include "jobs/plan/model_bounds.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
 constexpr int64_t most_cells_per_item = 4'000'000;
 
-// Where no norm follows a branch, what it computes is what it adds.
-Site same_site(Site site, const Architecture& model) {
-  if (model.norm_after) return site;
-  return site == Site::mlp_added ? Site::mlp : site == Site::attn_added ? Site::attn : site;
-}
-
 // Items that agree on what reaches their cells have the same cells. Checks each template on the way.
-FirstAlike find_alike(const JobSetting& job, const Sources* with_patches) {
-  const auto add_variables = [&](std::set<Variable>& used, const TextTemplate& text) {
+study::FirstAlike find_alike(const JobSetting& job, const Sources* with_patches) {
+  const auto add_variables = [&](std::set<study::Variable>& used, const study::TextTemplate& text) {
     job.items.check(text);
     for (const std::string& name : text.variables()) used.insert(job.items.variable(name));
   };
-  std::set<Variable> shared;
-  for (const TextTemplate* text : job.spec.baseline_templates()) add_variables(shared, *text);
+  std::set<study::Variable> shared;
+  for (const study::TextTemplate* text : job.spec.baseline_templates()) add_variables(shared, *text);
   if (with_patches != nullptr) {
     shared.merge(with_patches->variables());
-    for (const TextTemplate* text : job.spec.patch_templates()) add_variables(shared, *text);
-    for (const PatchSpec& patch : job.spec.patches) {
-      for (const BestRule* rule : patch.best_rules()) {
+    for (const study::TextTemplate* text : job.spec.patch_templates()) add_variables(shared, *text);
+    for (const study::PatchSpec& patch : job.spec.patches) {
+      for (const study::BestRule* rule : patch.best_rules()) {
         for (const std::string& name : rule->by)
           shared.insert(at_place(rule->place, [&] { return job.items.variable(name); }));
       }
     }
   }
-  const std::vector<TextTemplate>& prompts = job.spec.prompts;
+  const std::vector<study::TextTemplate>& prompts = job.spec.prompts;
   std::vector<int64_t> first_prompts;
-  std::vector<std::set<Variable>> used;
-  for (const TextTemplate& prompt : prompts) {
-    first_prompts.push_back(std::ranges::find(prompts, prompt.source, &TextTemplate::source) -
+  std::vector<std::set<study::Variable>> used;
+  for (const study::TextTemplate& prompt : prompts) {
+    first_prompts.push_back(std::ranges::find(prompts, prompt.source, &study::TextTemplate::source) -
                             prompts.begin());
     add_variables(used.emplace_back(shared), prompt);
   }
@@ -49,13 +44,14 @@ FirstAlike find_alike(const JobSetting& job, const Sources* with_patches) {
 }
 
 // Of a swapped prompt, only the positions that line up have an activation to give.
-std::vector<Target> targets_of(const ItemPlan& plan, int patch, const TokenSelector& selector, int64_t seed) {
+std::vector<Target> targets_of(const ItemPlan& plan, int patch, const study::TokenSelector& selector,
+                               int64_t seed) {
   std::vector<Target> targets = plan.text->resolve(selector, seed);
   const int first = plan.patches[patch].first_aligned.value_or(0);
   const auto is_early = [&](const Target& target) { return target.front() < first; };
-  if (selector.kind == TokenSelector::Kind::onward)
+  if (selector.kind == study::TokenSelector::Kind::onward)
     std::erase_if(targets[0], [&](int position) { return position < first; });
-  if (selector.kind == TokenSelector::Kind::all) std::erase_if(targets, is_early);
+  if (selector.kind == study::TokenSelector::Kind::all) std::erase_if(targets, is_early);
   if (is_early(targets[0])) {
     throw InputError(
         "{}: position {} has no counterpart in the swapped prompt, which lines up from {} on; name a later "
@@ -66,39 +62,22 @@ std::vector<Target> targets_of(const ItemPlan& plan, int patch, const TokenSelec
 }
 
 // A point of the grid, at each scale and window, and then its controls.
-void add_point(std::vector<Cell>& cells, Cell cell, const PatchSpec& spec, const std::vector<double>& scales,
-               const std::vector<int>& windows) {
+void add_point(std::vector<Cell>& cells, Cell cell, const study::PatchSpec& spec,
+               const std::vector<double>& scales, const std::vector<int>& windows) {
   const auto add_at = [&](const std::vector<double>& some_scales) {
     for (const double scale : some_scales) {
       for (const int window : windows) {
-        std::tie(cell.scale, cell.window) = std::pair(scale, window);
+        cell.point.scale = scale;
+        cell.point.window = window;
         cells.push_back(cell);
       }
     }
   };
   add_at(scales);
-  cell.control = Control::self;
+  cell.arm = Arm::self_control;
   if (spec.has_self_control) add_at({1});
-  cell.control = Control::random;
+  cell.arm = Arm::random_control;
   for (; cell.draw < spec.random_vectors; ++cell.draw) add_at(scales);
-}
-
-// The plainest patch hashes the fewest parts. Digests seed the samples, so none of this may change.
-void add_patch(Hasher& hasher, const Patch& patch, const Cell& cell, const Architecture& model) {
-  hasher.add(same_site(patch.site, model), patch.layers, patch.positions, patch.scale);
-  if (cell.control == Control::self) {
-    hasher.add("self");
-    return;
-  }
-  const Source* source = patch.source.get();
-  if (source != nullptr && source->added.size() == 1 && source->subtracted.empty() && !patch.first_aligned) {
-    hasher.add(source->added[0].tokens);
-  } else {
-    hasher.add(source == nullptr ? Digest() : source->identity);
-  }
-  hasher.add(patch.source_layer.value_or(-1));
-  if (patch.operation != Operation::replace || patch.lasts_from || patch.random)
-    hasher.add(patch.operation, patch.lasts_from.value_or(-1), patch.random.value_or(Digest()));
 }
 
 }  // namespace
@@ -110,34 +89,35 @@ CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
       same_baseline_(find_alike(job, nullptr)),
       same_cells_(find_alike(job, &sources_)) {
   if (job.spec.focus) job.items.check(*job.spec.focus);
-  for (const PatchSpec& patch : job.spec.patches)
+  for (const study::PatchSpec& patch : job.spec.patches)
     layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
 }
 
-void CellPlanner::set_choices(const std::vector<ChoiceRecord>& choices) {
+void CellPlanner::set_choices(const std::vector<store::ChoiceRecord>& choices) {
   choices_.emplace();
-  for (const ChoiceRecord& each : choices) (*choices_)[{each.patch, each.selector, each.key, each.by}] = each;
+  for (const store::ChoiceRecord& each : choices)
+    (*choices_)[{each.patch, each.selector, each.key, each.by}] = each;
 }
 
-PromptText CellPlanner::text_of(int64_t item) const {
-  PromptText text{.user = fill_pieces(job_.spec.prompts[job_.items.prompt_of(item)], job_.items, item),
-                  .prefill = fill_pieces(job_.spec.prefill, job_.items, item),
-                  .chat = job_.spec.chat.value_or(job_.model.has_chat_template())};
+text::PromptText CellPlanner::text_of(int64_t item) const {
+  text::PromptText text{.user = fill_pieces(job_.spec.prompts[job_.items.prompt_of(item)], job_.items, item),
+                        .prefill = fill_pieces(job_.spec.prefill, job_.items, item),
+                        .chat = job_.spec.chat.value_or(job_.model.has_chat_template())};
   if (job_.spec.system) text.system = fill_pieces(*job_.spec.system, job_.items, item);
   return text;
 }
 
 ItemPrompt CellPlanner::prompt_of(int64_t item) const {
-  const PromptText text = text_of(item);
+  const text::PromptText text = text_of(item);
   ItemPrompt prompt = at_place(job_.spec.prompts[job_.items.prompt_of(item)].place,
                                [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, item); });
   if (job_.spec.focus) prompt.focus_on(*job_.spec.focus);
   return prompt;
 }
 
-const ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key, const BestRule& rule,
-                                        int64_t item) const {
-  static const ChoiceRecord stand_in{.layers = {0}};
+const store::ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key,
+                                               const study::BestRule& rule, int64_t item) const {
+  static const store::ChoiceRecord stand_in{.point = {.layers = {0}}};
   if (!choices_) return stand_in;
   std::map<std::string, std::string> by;
   for (const std::string& name : rule.by) by[name] = job_.items.value(item, job_.items.variable(name));
@@ -152,16 +132,17 @@ const ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key
 
 // Tokens vary slowest, so that the cells which can share a batch are neighbours.
 void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
-  const PatchSpec& spec = job_.spec.patches[patch];
+  const study::PatchSpec& spec = job_.spec.patches[patch];
   for (int selector = 0; selector < std::ssize(spec.tokens); ++selector) {
-    const auto values = [&]<class Value>(const Sweep<Value>& sweep, const std::vector<Value>& listed,
-                                         const char* key, Value ChoiceRecord::* member) {
-      return sweep.best ? std::vector<Value>{choice(patch, selector, key, *sweep.best, plan.item).*member}
-                        : listed;
+    const auto values = [&]<class Value>(const study::Sweep<Value>& sweep, const std::vector<Value>& listed,
+                                         const char* key, Value GridPoint::* member) {
+      return sweep.best
+                 ? std::vector<Value>{choice(patch, selector, key, *sweep.best, plan.item).point.*member}
+                 : listed;
     };
-    const auto layer_sets = values(spec.layers, layers_[patch], "layers", &ChoiceRecord::layers);
-    const auto scales = values(spec.scales, spec.scales.values, "scales", &ChoiceRecord::scale);
-    const auto windows = values(spec.windows, spec.windows.values, "windows", &ChoiceRecord::window);
+    const auto layer_sets = values(spec.layers, layers_[patch], "layers", &GridPoint::layers);
+    const auto scales = values(spec.scales, spec.scales.values, "scales", &GridPoint::scale);
+    const auto windows = values(spec.windows, spec.windows.values, "windows", &GridPoint::window);
     const std::vector<Target> targets = targets_of(plan, patch, spec.tokens[selector], job_.seed);
     const int64_t arms = std::ssize(scales) * (1 + spec.random_vectors) + (spec.has_self_control ? 1 : 0);
     const double count = 1.0 * std::ssize(targets) * std::ssize(layer_sets) * arms * std::ssize(windows) +
@@ -171,8 +152,10 @@ void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
                        job_.spec.place, format_count(most_cells_per_item));
     }
     for (const Target& target : targets) {
-      for (const LayerSet& layers : layer_sets)
-        add_point(plan.cells, {.patch = patch, .target = target, .layers = layers}, spec, scales, windows);
+      for (const study::LayerSet& layers : layer_sets)
+        add_point(plan.cells,
+                  {.arm = Arm::patched, .point = {.layers = layers, .tokens = target, .patch = patch}}, spec,
+                  scales, windows);
     }
   }
 }
@@ -183,10 +166,10 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
   const Digest baseline = Hasher().add(job_.model.identity, kind_identity, plan.prompt.tokens).digest();
   const int64_t first_with_cells = same_cells_(plan.item);
   const auto site_of = [&](const Cell& cell) {
-    return cell.patch ? job_.spec.patches[*cell.patch].site : Site();
+    return cell.is_baseline() ? Site() : job_.spec.patches[cell.point.patch].site;
   };
   const auto name_of = [&](const Cell& cell) {
-    return Hasher().add(cell.identity, site_of(cell), cell.layers, cell.window).digest();
+    return Hasher().add(cell.identity, site_of(cell), cell.point.layers, cell.point.window).digest();
   };
   std::set<Digest> repeated_names;
   std::pmr::monotonic_buffer_resource memory;
@@ -200,15 +183,15 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
       hasher = after_baseline;
-      add_patch(hasher, *patch, cell, job_.model.architecture);
+      hash_cell_patch(hasher, *patch, cell.arm, job_.model.architecture);
       cell.identity = hasher.digest();
     }
     const auto [first, is_new] = first_cells.try_emplace(cell.identity, std::ssize(kept));
     if (!is_new &&
-        (job_.spec.patches[*cell.patch].skips_repeats || name_of(cell) == name_of(kept[first->second]) ||
+        (job_.spec.patches[cell.point.patch].skips_repeats || name_of(cell) == name_of(kept[first->second]) ||
          !repeated_names.insert(name_of(cell)).second))
       continue;
-    cell.origin_item = cell.patch ? first_with_cells : same_baseline_(plan.item);
+    cell.origin_item = cell.is_baseline() ? same_baseline_(plan.item) : first_with_cells;
     cell.origin_cell = first->second;
     cell.is_copy = cell.origin_item != plan.item || cell.origin_cell != std::ssize(kept);
     kept.push_back(std::move(cell));
@@ -218,10 +201,10 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
 
 ItemPlan CellPlanner::plan(int64_t item) const {
   try {
-    const Architecture& model = job_.model.architecture;
+    const arch::Architecture& model = job_.model.architecture;
     ItemPlan plan{.item = item, .cells = {Cell()}, .model_layers = model.layers, .seed = job_.seed};
     if (job_.model.encoder) plan.text.emplace(prompt_of(item));
-    if (plan.text) plan.prompt = {ids_of(plan.text->encoded().tokens), plan.text->cuts_for_sharing()};
+    if (plan.text) plan.prompt = {text::ids_of(plan.text->encoded().tokens), plan.text->cuts_for_sharing()};
     const auto [kind_identity, further_tokens] = kind_.prepare(plan);
     const std::string& place = job_.spec.prompts[job_.items.prompt_of(item)].place;
     if (plan.text) check_fits(model, plan.prompt.tokens, further_tokens, place);
@@ -230,7 +213,7 @@ ItemPlan CellPlanner::plan(int64_t item) const {
       plan.patches.push_back(sources_.patch_for(patch, plan, text_of(item)));
       add_cells(plan, patch);
     }
-    if (std::ranges::any_of(job_.spec.patches, &PatchSpec::has_self_control))
+    if (std::ranges::any_of(job_.spec.patches, &study::PatchSpec::has_self_control))
       plan.self = Sources::aligned(plan.prompt, plan.first_patched());
     identify_cells(plan, kind_identity);
     plan.groups = kind_.group_rows(plan);
@@ -240,4 +223,4 @@ ItemPlan CellPlanner::plan(int64_t item) const {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -2,7 +2,7 @@
 
 #include "jobs/plan/sources.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // Works out an item's prompt and cells. Every fault in a job that depends on an item shows here.
 class CellPlanner {
@@ -10,7 +10,7 @@ class CellPlanner {
   CellPlanner(const JobSetting& job, const JobKind& kind);
 
   // Until this is called, each { best = ... } stands for the first layer, a scale of 1 or a window of 0.
-  void set_choices(const std::vector<ChoiceRecord>& choices);
+  void set_choices(const std::vector<store::ChoiceRecord>& choices);
 
   ItemPrompt prompt_of(int64_t item) const;
 
@@ -21,19 +21,19 @@ class CellPlanner {
   // The patch, its token selector, the swept key, and the values of the variables that it is chosen by.
   using ChoiceKey = std::tuple<int, int, std::string, std::map<std::string, std::string>>;
 
-  PromptText text_of(int64_t item) const;
-  const ChoiceRecord& choice(int patch, int selector, const char* key, const BestRule& rule,
-                             int64_t item) const;
+  text::PromptText text_of(int64_t item) const;
+  const store::ChoiceRecord& choice(int patch, int selector, const char* key, const study::BestRule& rule,
+                                    int64_t item) const;
   void add_cells(ItemPlan& plan, int patch) const;
   void identify_cells(ItemPlan& plan, const Digest& kind_identity) const;
 
   JobSetting job_;
   const JobKind& kind_;
   Sources sources_;
-  std::vector<std::vector<LayerSet>> layers_;  // for each patch
-  FirstAlike same_baseline_;
-  FirstAlike same_cells_;
-  std::optional<std::map<ChoiceKey, ChoiceRecord>> choices_;
+  std::vector<std::vector<study::LayerSet>> layers_;  // for each patch
+  study::FirstAlike same_baseline_;
+  study::FirstAlike same_cells_;
+  std::optional<std::map<ChoiceKey, store::ChoiceRecord>> choices_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

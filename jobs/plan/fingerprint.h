@@ -5,7 +5,7 @@
 
 #include "src/base/hash.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // One of the things that decide a job's results. A run stores a hash of each, to tell what has changed.
 struct FingerprintPart {
@@ -36,4 +36,4 @@ inline constexpr FingerprintPart texts{"texts or model", "texts or model"};
 inline constexpr FingerprintPart variables{"variables or tables", "variables or tables", true};
 
 }  // namespace fingerprint_part
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

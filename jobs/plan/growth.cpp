@@ -6,21 +6,21 @@
 #include "src/base/strings.h"
 #include "src/store/job_rows.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
-// `own` has the columns that tell a cell's rows apart, which `columns` has too.
-uint64_t key_of(uint64_t cell, const Columns& own, const Columns& columns, int64_t row) {
+// A cell's identity, and the labels that tell its rows apart.
+uint64_t row_key(uint64_t cell, const store::Schema& schema, const store::Columns& columns, int64_t row) {
   Hasher hasher;
   hasher.add(cell);
-  for (const Column& column : own.all) {
-    if (column.name != "read_token_role") hasher.add(columns.at(column.name).text(row));
+  for (const store::ColumnSpec& column : schema) {
+    if (column.role == store::ColumnRole::row_label) hasher.add(columns.at(column.name).text(row));
   }
   return hasher.digest().low;
 }
 
-Columns labels_of(const Job& job, const ItemPlan& plan, int64_t first, int64_t count) {
-  Columns labels;
+store::Columns row_labels(const Job& job, const ItemPlan& plan, int64_t first, int64_t count) {
+  store::Columns labels;
   for (int64_t row = first; row < first + count; ++row) job.kind().label_row(labels, plan, row);
   return labels;
 }
@@ -35,12 +35,12 @@ std::optional<ItemPlan> try_to_plan(const Job& job, int64_t item) {
 }
 
 // Columns that reach no prompt change no cell, so rows are compared too. Returns a saved axis that lost some.
-std::optional<std::string> find_shrunk_axis(const Job& job, const JobRows& saved) {
-  const std::vector<Axis>& axes = job.items().axes();
+std::optional<std::string> find_shrunk_axis(const Job& job, const store::JobRows& saved) {
+  const std::vector<study::Axis>& axes = job.items().axes();
   for (size_t index = 0; index < saved.axes().size(); ++index) {
     const Table& before = saved.axes()[index];
     const std::string& name = saved.record().axes[index].name;
-    const auto now = std::ranges::find(axes, name, &Axis::name);
+    const auto now = std::ranges::find(axes, name, &study::Axis::name);
     if (now == axes.end()) return name;
     std::set<Digest> rows;
     for (const Row& row : now->table.rows) {
@@ -59,26 +59,22 @@ std::optional<std::string> find_shrunk_axis(const Job& job, const JobRows& saved
 
 }  // namespace
 
-Growth::Growth(const Job& job, const Results& saved, const std::vector<std::string>& changed) {
-  if (const auto axis = find_shrunk_axis(job, JobRows(saved, job.spec().name)))
+Growth::Growth(const Job& job, const store::Results& saved, const std::vector<std::string>& changed) {
+  if (const auto axis = find_shrunk_axis(job, store::JobRows(saved, job.spec().name)))
     refuse_change(job, changed, fmt::format("'{}' no longer has all its rows as they were", *axis));
   index_saved(job, saved);
   if (const int64_t lost = place_rows(job); lost > 0)
     refuse_change(job, changed, fmt::format("it no longer asks for {} of theirs", format_count(lost, "row")));
 }
 
-void Growth::index_saved(const Job& job, const Results& saved) {
-  const Columns own = labels_of(job, job.planner().plan(0), 0, 1);
-  const std::vector<BlockSource>& blocks = saved.blocks(job.spec().name);
+void Growth::index_saved(const Job& job, const store::Results& saved) {
+  const std::vector<store::BlockSource>& blocks = saved.blocks(job.spec().name);
   for (int32_t block = 0; block < std::ssize(blocks); ++block) {
-    const Columns columns = blocks[block].read();
-    const auto numbers = [&](const char* name) { return std::span(columns.get<int32_t>(name)); };
-    const auto [items, rows] = std::pair(numbers("item"), numbers("item_row"));
-    const auto [origin_items, origin_rows] = std::pair(numbers("origin_item"), numbers("origin_row"));
-    const auto& cells = columns.get<int64_t>("cell");
+    const store::Columns columns = blocks[block].read();
+    const store::StoredLabels labels(columns);
     for (int32_t row = 0; row < blocks[block].rows; ++row) {
-      if (items[row] == origin_items[row] && rows[row] == origin_rows[row])
-        known_.push_back({key_of(cells[row], own, columns, row), block, row});
+      if (labels.address(row) == labels.origin(row))
+        known_.push_back({row_key(labels.cell(row), job.shape().own, columns, row), block, row});
     }
   }
   std::ranges::stable_sort(known_, {}, &Known::key);
@@ -97,18 +93,18 @@ int64_t Growth::place_rows(const Job& job) {
     const std::optional<ItemPlan> planned = try_to_plan(job, item);
     if (!planned) continue;
     const ItemPlan& plan = *planned;
-    const Columns labels = labels_of(job, plan, 0, plan.rows_per_cell);
+    const store::Columns labels = row_labels(job, plan, 0, plan.rows_per_cell);
     for (int64_t row = 0; row < plan.rows(); ++row) {
-      const Known* known = find(key_of(plan.cells[row / plan.rows_per_cell].identity.low, labels, labels,
-                                       row % plan.rows_per_cell));
+      const Known* known = find(row_key(plan.cells[row / plan.rows_per_cell].identity.low, job.shape().own,
+                                        labels, row % plan.rows_per_cell));
       if (known == nullptr) continue;
       is_placed[known - known_.data()] = true;
       const RowAddress at{item, row};
-      if (runs_.empty() || runs_.back().first.end != at ||
-          runs_.back().second == longest_run * job.kind().rows_per_noun())
-        runs_.emplace_back(Span{at, at}, 0);
-      runs_.back().first.end = row + 1 == plan.rows() ? RowAddress{item + 1, 0} : RowAddress{item, row + 1};
-      ++runs_.back().second;
+      if (runs_.empty() || runs_.back().span.end != at ||
+          runs_.back().rows == longest_run * job.kind().rows_per_noun())
+        runs_.push_back({{at, at}, 0});
+      runs_.back().span.end = row + 1 == plan.rows() ? RowAddress{item + 1, 0} : RowAddress{item, row + 1};
+      ++runs_.back().rows;
       ++rows_;
     }
   }
@@ -116,28 +112,29 @@ int64_t Growth::place_rows(const Job& job) {
   return std::ranges::count(is_placed, false);
 }
 
-std::vector<BlockSource> Growth::blocks(Job& job, const Results& saved) const {
+std::vector<store::BlockSource> Growth::blocks(Job& job, const store::Results& saved) const {
   const auto read = [this, &job, &saved](const Span& span) {
     job.forget_plans_but(span.begin.item);
     const UnitContents contents = job.stored_contents({span});
-    Columns outcomes = job.kind().empty_outcomes();
+    store::Columns outcomes = job.empty_outcomes();
     for (const Slice& slice : contents.slices) {
       if (slice.cell().is_copy) continue;
-      const Columns labels = labels_of(job, *slice.plan, slice.first, slice.count);
+      const store::Columns labels = row_labels(job, *slice.plan, slice.first, slice.count);
       const int64_t first = outcomes.rows();
-      for (Column& column : outcomes.all) column.resize(first + slice.count);
+      for (store::Column& column : outcomes.all) column.resize(first + slice.count);
       for (int64_t row = 0; row < slice.count; ++row) {
-        const Known& known = *find(key_of(slice.cell().identity.low, labels, labels, row));
-        const Columns& holder = saved.recent(saved.blocks(job.spec().name)[known.block]);
-        for (Column& column : outcomes.all) column.copy_row(first + row, holder.at(column.name), known.row);
+        const Known& known = *find(row_key(slice.cell().identity.low, job.shape().own, labels, row));
+        const store::Columns& holder = saved.recent(saved.blocks(job.spec().name)[known.block]);
+        for (store::Column& column : outcomes.all)
+          column.copy_row(first + row, holder.at(column.name), known.row);
       }
     }
     return std::move(job.blocks(contents, outcomes)[0].columns);
   };
-  std::vector<BlockSource> all;
+  std::vector<store::BlockSource> all;
   all.reserve(runs_.size());
   for (const auto& [span, rows] : runs_) all.push_back({span, rows, std::bind_front(read, span)});
   return all;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -3,20 +3,20 @@
 #include "jobs/plan/job.h"
 #include "src/store/results.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // Finds a place for each saved row of a job that has grown. A row is known by its cell's identity, which
 // covers all that decides its outcome, and by what tells it from the cell's other rows.
 class Growth {
  public:
   // Throws unless the job still has all that `saved` holds. `changed` names what differs, for the message.
-  Growth(const Job& job, const Results& saved, const std::vector<std::string>& changed);
+  Growth(const Job& job, const store::Results& saved, const std::vector<std::string>& changed);
 
   const SpanSet& spans() const { return spans_; }
   int64_t rows() const { return rows_; }
 
   // The saved outcomes at their new places. They are read from `saved` when their turn comes.
-  std::vector<BlockSource> blocks(Job& job, const Results& saved) const;
+  std::vector<store::BlockSource> blocks(Job& job, const store::Results& saved) const;
 
  private:
   struct Known {
@@ -25,14 +25,19 @@ class Growth {
     int32_t row;
   };
 
-  void index_saved(const Job& job, const Results& saved);
+  struct KnownRun {
+    Span span;
+    int64_t rows;
+  };
+
+  void index_saved(const Job& job, const store::Results& saved);
   int64_t place_rows(const Job& job);  // returns how many of `known_` have no place
   const Known* find(uint64_t key) const;
 
-  std::vector<Known> known_;                    // the computed rows, by key
-  std::vector<std::pair<Span, int64_t>> runs_;  // of rows that are known, and their lengths
+  std::vector<Known> known_;    // the computed rows, by key
+  std::vector<KnownRun> runs_;  // of neighbouring rows that are known
   SpanSet spans_;
   int64_t rows_ = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

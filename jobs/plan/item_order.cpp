@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 namespace {
 
@@ -15,10 +15,10 @@ Span rows_of(int64_t item) { return {{item, 0}, {item + 1, 0}}; }
 
 }  // namespace
 
-ItemOrder ItemOrder::by_long_texts(const Items& items, const JobSpec& spec) {
+ItemOrder ItemOrder::by_long_texts(const study::Items& items, const study::JobSpec& spec) {
   constexpr int64_t fewest_bytes = 200;
-  std::set<Variable> used;
-  const auto add_variables = [&](const TextTemplate& text) {
+  std::set<study::Variable> used;
+  const auto add_variables = [&](const study::TextTemplate& text) {
     for (const std::string& name : text.variables()) used.insert(items.variable(name));
   };
   std::ranges::for_each(spec.prompts, add_variables);
@@ -87,4 +87,4 @@ std::vector<Span> ItemOrder::stored_spans_of(const Span& turns) const {
   return joined;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

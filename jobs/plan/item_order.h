@@ -4,7 +4,7 @@
 #include "src/study/items/items.h"
 #include "src/study/spec/job_spec.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // The order in which a job's items are worked on. Their rows are stored in the items' own order whatever this
 // is.
@@ -20,10 +20,10 @@ namespace patchsweep {
 class ItemOrder {
  public:
   // The items' own order.
-  explicit ItemOrder(const Items& items) : notes_(items.size()) {}
+  explicit ItemOrder(const study::Items& items) : notes_(items.size()) {}
 
   // By the axis that puts the longest texts into the prompts, if those are long enough to be worth sharing.
-  static ItemOrder by_long_texts(const Items& items, const JobSpec& spec);
+  static ItemOrder by_long_texts(const study::Items& items, const study::JobSpec& spec);
 
   int64_t item_at(int64_t turn) const;
   int64_t turn_of(int64_t item) const;
@@ -43,4 +43,4 @@ class ItemOrder {
   int64_t faster_ = 1;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -2,26 +2,27 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 std::optional<Patch> ItemPlan::patch_of(const Cell& cell) const {
-  if (!cell.patch) return std::nullopt;
-  Patch patch = patches[*cell.patch];
-  if (cell.control == Control::self)
+  if (cell.is_baseline()) return std::nullopt;
+  Patch patch = patches[cell.point.patch];
+  if (cell.arm == Arm::self_control)
     patch = {.site = patch.site, .source = self, .first_aligned = length() - self->tokens_read};
-  if (cell.control == Control::random)
+  if (cell.arm == Arm::random_control)
     patch.random = Hasher().add("random", seed, patch.source->identity, cell.draw).digest();
-  patch.positions = cell.target;
+  patch.positions = cell.point.tokens;
   // The prefill is part of the reply, so a lasting patch covers it too.
   if (patch.lasts_from) {
-    for (int position = std::max(cell.target.back() + 1, text->encoded().length_before_prefill);
+    for (int position = std::max(cell.point.tokens.back() + 1, text->encoded().length_before_prefill);
          position < length(); ++position)
       patch.positions.push_back(position);
   }
-  patch.scale = cell.scale;
-  for (const int centre : cell.layers) {
-    const int lowest = std::max(centre - cell.window, patch.layers.empty() ? 0 : patch.layers.back() + 1);
-    for (int layer = lowest; layer <= std::min(centre + cell.window, model_layers - 1); ++layer)
+  patch.scale = cell.point.scale;
+  for (const int centre : cell.point.layers) {
+    const int lowest =
+        std::max(centre - cell.point.window, patch.layers.empty() ? 0 : patch.layers.back() + 1);
+    for (int layer = lowest; layer <= std::min(centre + cell.point.window, model_layers - 1); ++layer)
       patch.layers.push_back(layer);
   }
   return patch;
@@ -30,11 +31,13 @@ std::optional<Patch> ItemPlan::patch_of(const Cell& cell) const {
 int ItemPlan::first_patched() const {
   int first = length() - 1;
   for (const Cell& cell : cells) {
-    if (cell.patch) first = std::min(first, cell.target.front());
+    if (!cell.is_baseline()) first = std::min(first, cell.point.tokens.front());
   }
   return first;
 }
 
-int ItemPlan::own_tokens(const Cell& cell) const { return cell.patch ? length() - cell.target.front() : 1; }
+int ItemPlan::own_tokens(const Cell& cell) const {
+  return cell.is_baseline() ? 1 : length() - cell.point.tokens.front();
+}
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -4,16 +4,12 @@
 #include "sharding/units.h"
 #include "src/engine/tasks.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // An item's baseline, or one point of one of its patches' grids.
 struct Cell {
-  std::optional<int> patch;  // which of the job's
-  Target target;
-  LayerSet layers;  // before the window widens them
-  double scale = 1;
-  int window = 0;
-  std::optional<Control> control;
+  Arm arm = Arm::baseline;
+  GridPoint point;
   int draw = 0;  // which of the random vectors
 
   Digest identity;  // of all that decides the cell's outcomes
@@ -22,6 +18,8 @@ struct Cell {
   int64_t origin_item = 0;
   int64_t origin_cell = 0;
   bool is_copy = false;
+
+  bool is_baseline() const { return arm == Arm::baseline; }
 };
 
 // All that there is to do for one item. Its rows are those of its cells, in order, the baseline's first.
@@ -37,7 +35,7 @@ struct ItemPlan {
 
   // Filled in by the job's kind.
   int64_t rows_per_cell = 1;
-  std::vector<RowGroup> groups;
+  std::vector<sharding::RowGroup> groups;
   std::vector<Tokens> answers;
   std::vector<std::string> answer_texts;
   std::vector<CapturePoint> capture_points;
@@ -66,4 +64,4 @@ struct Slice {
   RowAddress address() const { return {plan->item, cell_index * plan->rows_per_cell + first}; }
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "src/base/random.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
-using Kind = TokenSelector::Kind;
-using Part = EncodedPrompt::Part;
+using Kind = study::TokenSelector::Kind;
+using Part = text::EncodedPrompt::Part;
 
 // As Python indexes a list.
 std::optional<int> index_into(int64_t index, int64_t size) {
@@ -21,11 +20,11 @@ std::optional<int> index_into(int64_t index, int64_t size) {
 
 }  // namespace
 
-Pieces fill_pieces(const TextTemplate& text, const Items& items, int64_t item) {
-  Pieces pieces;
-  for (const TextTemplate::Part& part : text.parts) {
+text::Pieces fill_pieces(const study::TextTemplate& text, const study::Items& items, int64_t item) {
+  text::Pieces pieces;
+  for (const study::TextTemplate::Part& part : text.parts) {
     if (part.is_variable) {
-      const Variable variable = items.variable(part.text);
+      const study::Variable variable = items.variable(part.text);
       pieces.push_back({items.text_for(item, variable), items.name_of(variable)});
     } else {
       pieces.push_back({.text = part.text});
@@ -34,7 +33,8 @@ Pieces fill_pieces(const TextTemplate& text, const Items& items, int64_t item) {
   return pieces;
 }
 
-ItemPrompt::ItemPrompt(const PromptEncoder& encoder, const PromptText& text, const Items& items, int64_t item)
+ItemPrompt::ItemPrompt(const text::PromptEncoder& encoder, const text::PromptText& text,
+                       const study::Items& items, int64_t item)
     : encoder_(encoder), items_(items), item_(item), encoded_(encoder.encode(text)) {
   if (encoded_.tokens.empty()) throw InputError("the prompt has no tokens; give it some text");
   const auto first_value = std::ranges::find_if(
@@ -42,12 +42,12 @@ ItemPrompt::ItemPrompt(const PromptEncoder& encoder, const PromptText& text, con
   if (first_value != encoded_.pieces.end()) focus_ = encoded_.tokens_over(first_value->range);
 }
 
-void ItemPrompt::focus_on(const TextTemplate& span) {
+void ItemPrompt::focus_on(const study::TextTemplate& span) {
   focus_ = at_place(span.place, [&] { return find_span(span, std::nullopt); });
 }
 
-std::vector<ByteRange> ItemPrompt::occurrences_of(const TextTemplate& span) const {
-  std::vector<ByteRange> found;
+std::vector<text::ByteRange> ItemPrompt::occurrences_of(const study::TextTemplate& span) const {
+  std::vector<text::ByteRange> found;
   if (span.is_one_variable()) {
     const std::string& name = items_.name_of(items_.variable(span.parts[0].text));
     for (const auto& piece : encoded_.pieces) {
@@ -63,8 +63,8 @@ std::vector<ByteRange> ItemPrompt::occurrences_of(const TextTemplate& span) cons
 }
 
 // Messages quote the span as the study wrote it, since its filled text may be a patient's.
-TokenRange ItemPrompt::find_span(const TextTemplate& span, std::optional<int> occurrence) const {
-  const std::vector<ByteRange> found = occurrences_of(span);
+text::TokenRange ItemPrompt::find_span(const study::TextTemplate& span, std::optional<int> occurrence) const {
+  const std::vector<text::ByteRange> found = occurrences_of(span);
   if (found.empty())
     throw InputError("\"{}\" matches nowhere in the prompt; check its spelling and case", span.source);
   if (found.size() > 1 && !occurrence) {
@@ -77,12 +77,12 @@ TokenRange ItemPrompt::find_span(const TextTemplate& span, std::optional<int> oc
   if (!chosen)
     throw InputError("\"{}\" has only {}; they count from 0", span.source,
                      format_count(std::ssize(found), "occurrence"));
-  const TokenRange range = encoded_.tokens_over(found[*chosen]);
+  const text::TokenRange range = encoded_.tokens_over(found[*chosen]);
   if (range.size() == 0) throw InputError("the tokenizer drops \"{}\"; name other text", span.source);
   return range;
 }
 
-Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) const {
+Target ItemPrompt::positions_of(const study::TokenSelector& selector, int64_t seed) const {
   Target positions;
   if (selector.kind == Kind::position) {
     const auto position = index_into(
@@ -93,7 +93,7 @@ Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) con
     }
     positions = {*position};
   } else if (selector.kind == Kind::span) {
-    const TokenRange range = find_span(selector.span, selector.occurrence);
+    const text::TokenRange range = find_span(selector.span, selector.occurrence);
     const auto number = parse_integer(items_.fill(selector.index, item_));
     const auto index = number ? index_into(*number, range.size()) : std::nullopt;
     if (!index) {
@@ -103,9 +103,9 @@ Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) con
     }
     positions = {range.begin + *index};
   } else if (selector.kind == Kind::random) {
-    const TokenRange message = encoded_.user_message();
+    const text::TokenRange message = encoded_.user_message();
     if (message.size() == 0) throw InputError("the message is empty, so it has no tokens to choose from");
-    const Digest stream = Hasher().add("tokens", seed, ids_of(encoded_.tokens)).digest();
+    const Digest stream = Hasher().add("tokens", seed, text::ids_of(encoded_.tokens)).digest();
     for (const int64_t offset : random_subset(
              stream, message.size(), std::max<int64_t>(1, std::llround(selector.share * message.size())))) {
       positions.push_back(message.begin + static_cast<int>(offset));
@@ -116,14 +116,14 @@ Target ItemPrompt::positions_of(const TokenSelector& selector, int64_t seed) con
       positions.push_back(position);
   } else {
     std::set<int> all;
-    for (const TokenSelector& member : selector.members)
+    for (const study::TokenSelector& member : selector.members)
       std::ranges::copy(positions_of(member, seed), std::inserter(all, all.end()));
     positions.assign(all.begin(), all.end());
   }
   return positions;
 }
 
-std::vector<Target> ItemPrompt::resolve(const TokenSelector& selector, int64_t seed) const {
+std::vector<Target> ItemPrompt::resolve(const study::TokenSelector& selector, int64_t seed) const {
   if (selector.kind != Kind::all)
     return {at_place(selector.place, [&] { return positions_of(selector, seed); })};
   std::vector<Target> each(encoded_.length());
@@ -140,21 +140,21 @@ std::string_view ItemPrompt::role_of(int position) const {
   return position < focus_->begin ? "before" : "after";
 }
 
-PlaceLabel ItemPrompt::label(Site site, std::vector<int> layers, const Target& target) const {
-  PlaceLabel place{.site = site_names.of(site), .layers = std::move(layers), .tokens = target};
+store::TokenLabel ItemPrompt::label(const Target& target) const {
+  store::TokenLabel tokens;
   for (const int position : target) {
     const char* separator = position == target.front() ? "" : "+";
-    place.token_text.append(separator).append(storable(encoder_.text_of(encoded_.tokens[position].id)));
-    place.token_role.append(separator).append(role_of(position));
+    tokens.text.append(separator).append(store::storable(encoder_.text_of(encoded_.tokens[position].id)));
+    tokens.role.append(separator).append(role_of(position));
   }
   for (const auto& piece : encoded_.pieces) {
     if (piece.variable.empty() || !items_.axes()[items_.variable(piece.variable).axis].is_table) continue;
-    const TokenRange range = encoded_.tokens_over(piece.range);
+    const text::TokenRange range = encoded_.tokens_over(piece.range);
     const auto inside = std::ranges::lower_bound(target, range.begin);
-    if (place.token_variable.empty() && inside != target.end() && *inside < range.end)
-      place.token_variable = piece.variable;
+    if (tokens.variable.empty() && inside != target.end() && *inside < range.end)
+      tokens.variable = piece.variable;
   }
-  return place;
+  return tokens;
 }
 
 std::vector<int> ItemPrompt::cuts() const {
@@ -165,7 +165,8 @@ std::vector<int> ItemPrompt::cuts() const {
   std::set<size_t> axes_seen;
   bool message_seen = false;
   for (const auto& piece : encoded_.pieces) {
-    const bool starts_message = piece.part == Part::user && !std::exchange(message_seen, true);
+    const bool starts_message = piece.part == Part::user && !message_seen;
+    message_seen = message_seen || starts_message;
     const bool starts_axis =
         !piece.variable.empty() && axes_seen.insert(items_.variable(piece.variable).axis).second;
     if (!starts_message && !starts_axis) continue;
@@ -183,7 +184,7 @@ std::vector<int> ItemPrompt::cuts_for_sharing() const {
   constexpr int near = 8;
   std::vector<int> all = cuts();
   for (const auto& piece : encoded_.pieces) {
-    const TokenRange value = encoded_.tokens_over(piece.range);
+    const text::TokenRange value = encoded_.tokens_over(piece.range);
     if (piece.variable.empty() || value.size() < fewest_tokens) continue;
     // The value's last token may have taken in some of the text that follows it.
     const int position = value.end - 1;
@@ -194,4 +195,4 @@ std::vector<int> ItemPrompt::cuts_for_sharing() const {
   return all;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

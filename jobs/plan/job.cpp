@@ -3,23 +3,25 @@
 #include <algorithm>
 #include <limits>
 
-namespace patchsweep {
+#include "jobs/kinds/kinds.h"
+
+namespace patchsweep::jobs {
 namespace {
 
-struct Weighed {
-  Load load;
+struct TotalLoad {
+  sharding::Load load;
   int64_t steps = 0;
 };
 
-Weighed weigh(const std::vector<Slice>& slices) {
-  Weighed total;
+TotalLoad total_load(const std::vector<Slice>& slices) {
+  TotalLoad total;
   for (auto slice = slices.begin(); slice != slices.end();) {
     const ItemPlan& plan = *slice->plan;
     const int64_t begin = slice->cell_index * plan.rows_per_cell + slice->first;
     int64_t end = begin;
     for (; slice != slices.end() && slice->plan.get() == &plan; ++slice) end += slice->count;
     int64_t group_begin = 0;
-    for (const RowGroup& group : plan.groups) {
+    for (const sharding::RowGroup& group : plan.groups) {
       const int64_t steps =
           (std::min(end, group_begin + group.rows()) - std::max(begin, group_begin)) / group.rows_per_step;
       if (steps > 0) total = {total.load + group.fixed + group.per_step * steps, total.steps + steps};
@@ -45,30 +47,36 @@ int64_t UnitContents::rows() const {
   return total;
 }
 
-JobShape shape_of(const JobSpec& spec, const JobModel& model) {
-  JobShape shape{job_kinds.of(spec.kind_name()), static_cast<int>(spec.patches.size()),
-                 model.endpoint.has_value()};
-  for (const PatchSpec& patch : spec.patches) {
+int64_t UnitContents::computed_rows() const {
+  int64_t total = 0;
+  for (const Slice& slice : slices) total += slice.cell().is_copy ? 0 : slice.count;
+  return total;
+}
+
+store::JobShape shape_of(const study::JobSpec& spec, const JobModel& runner) {
+  store::JobShape shape{.own = way_to_run(spec, runner).columns,
+                        .patches = static_cast<int>(spec.patches.size())};
+  for (const study::PatchSpec& patch : spec.patches) {
     shape.has_operations = shape.has_operations || patch.operation != Operation::replace;
     shape.has_controls = shape.has_controls || patch.has_self_control || patch.random_vectors > 0;
   }
   return shape;
 }
 
-Job::Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items,
+Job::Job(const study::JobSpec& spec, const JobModel& model, const JobModel& runner, study::Items items,
          SourceAxes source_axes, int64_t seed, const BatchBudget& budget)
     : items_(std::move(items)),
       source_axes_(std::move(source_axes)),
       setting_{spec, model, runner, items_, source_axes_, seed},
-      kind_(runner.endpoint
-                ? make_chat_kind(setting_)
-                : std::visit([&](const auto& own) { return make_kind(own, setting_); }, spec.kind)),
+      shape_(shape_of(spec, runner)),
+      kind_(way_to_run(spec, runner).make(setting_)),
       planner_(setting_, *kind_),
-      order_(kind_->reads_prompts() ? ItemOrder::by_long_texts(items_, spec) : ItemOrder(items_)),
+      order_(kind_->load_per_prompt_token() != sharding::Load() ? ItemOrder::by_long_texts(items_, spec)
+                                                                : ItemOrder(items_)),
       budget_(budget),
       capacity_(capacity_of(budget)) {}
 
-void Job::set_choices(std::vector<ChoiceRecord> choices) {
+void Job::set_choices(std::vector<store::ChoiceRecord> choices) {
   choices_ = std::move(choices);
   planner_.set_choices(choices_);
   plans_.clear();
@@ -79,27 +87,36 @@ std::shared_ptr<const ItemPlan> Job::plan(int64_t item) {
   return plans_[item] = std::make_shared<const ItemPlan>(planner_.plan(item));
 }
 
+bool Job::can_plan(int64_t item) {
+  try {
+    plan(item);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 void Job::forget_plans_but(int64_t item) {
   std::erase_if(plans_, [&](const auto& entry) { return entry.first != item; });
 }
 
 // A unit computes each distinct chunk once, so a prompt is charged for those that the one before it lacks.
 // That is so whichever of its cells are copies.
-Load Job::load_of_prompt(const ItemPlan& plan, const ItemPlan* previous) const {
-  if (previous == nullptr) return kind_->load_of_prompt(plan.length());
+sharding::Load Job::load_of_prompt(const ItemPlan& plan, const ItemPlan* previous) const {
+  if (previous == nullptr) return kind_->load_per_prompt_token() * plan.length();
   const Tokens& tokens = plan.prompt.tokens;
   const auto common = std::ranges::mismatch(tokens, previous->prompt.tokens).in1 - tokens.begin();
   if (common == plan.length()) return {};
   const auto after = std::ranges::upper_bound(plan.prompt.cuts, common);
   const int shared = after == plan.prompt.cuts.begin() ? 0 : *std::prev(after);
-  return kind_->load_of_prompt(plan.length() - shared);
+  return kind_->load_per_prompt_token() * (plan.length() - shared);
 }
 
-Span Job::cut(const Span& gap, Load capacity, int64_t batches) {
+Span Job::cut(const Span& gap, sharding::Load capacity, int64_t batches) {
   forget_plans_but(order_.item_at(gap.begin.item));
   std::shared_ptr<const ItemPlan> previous;
-  std::vector<RowGroup> groups;
-  const auto groups_of = [&](int64_t turn) -> const std::vector<RowGroup>& {
+  std::vector<sharding::RowGroup> groups;
+  const auto groups_of = [&](int64_t turn) -> const std::vector<sharding::RowGroup>& {
     try {
       const std::shared_ptr<const ItemPlan> item = plan(order_.item_at(turn));
       groups = item->groups;
@@ -124,7 +141,7 @@ Span Job::cut(const Span& gap, Load capacity, int64_t batches) {
     previous.reset();
   }
 
-  Span unit = cut_unit(gap, capacity, groups_of);
+  Span unit = sharding::cut_unit(gap, capacity, groups_of);
   // A unit ends between two notes if it can, so that no other unit reads the same note.
   const RowAddress note_start{unit.end.item - unit.end.item % order_.turns_per_note(), 0};
   if (order_.turns_per_note() > 1 && unit.end < gap.end && note_start > unit.begin) unit.end = note_start;
@@ -148,18 +165,18 @@ UnitContents Job::stored_contents(std::vector<Span> spans) {
   return unit;
 }
 
-int64_t Job::work_of(const UnitContents& unit) { return weigh(unit.slices).load.count; }
+int64_t Job::work_of(const UnitContents& unit) { return total_load(unit.slices).load.count; }
 
 bool Job::shrink_below(const UnitContents& unit) {
-  auto [load, steps] = weigh(unit.slices);
+  auto [load, steps] = total_load(unit.slices);
   const ItemPlan* previous = nullptr;
   for (const Slice& slice : computed_slices(unit)) {
     if (previous != nullptr) load = load + load_of_prompt(*slice.plan, previous);
     previous = slice.plan.get();
   }
   if (steps == 1 || (load.count <= 1 && load.bytes == 0)) return false;
-  const Load smaller{std::min(capacity_.count, std::max<int64_t>(1, load.count / 2)),
-                     std::min(capacity_.bytes, load.bytes / 2)};
+  const sharding::Load smaller{std::min(capacity_.count, std::max<int64_t>(1, load.count / 2)),
+                               std::min(capacity_.bytes, load.bytes / 2)};
   // Several units of the old size may fail together, and only the first should count.
   if (smaller == capacity_) return true;
   capacity_ = smaller;
@@ -169,20 +186,23 @@ bool Job::shrink_below(const UnitContents& unit) {
 }
 
 Request Job::request(const UnitContents& unit) const {
-  return {{setting_.runner.location.folder, setting_.runner.dtype},
-          budget_,
-          kind_->request(computed_slices(unit))};
+  const JobModel& runner = setting_.runner;
+  return {.kind = spec().kind,
+          .model = {runner.location.folder, runner.dtype, runner.files},
+          .budget = budget_,
+          .rows = unit.computed_rows(),
+          .work = kind_->work(computed_slices(unit))};
 }
 
-MemoryNeed Job::memory_needed(const UnitContents& unit, const MemoryQuestion& question) const {
+engine::MemoryNeed Job::memory_needed(const UnitContents& unit,
+                                      const engine::MemoryQuestion& question) const {
   return kind_->memory_needed(computed_slices(unit), question);
 }
 
-std::vector<Block> Job::blocks(const UnitContents& unit, const Columns& outcomes) const {
-  int64_t expected = 0;
-  for (const Slice& slice : unit.slices) expected += slice.cell().is_copy ? 0 : slice.count;
+std::vector<store::Block> Job::blocks(const UnitContents& unit, const store::Columns& outcomes) const {
+  const int64_t expected = unit.computed_rows();
   if (outcomes.rows() != expected) throw Error("a worker returned {} rows for {}", outcomes.rows(), expected);
-  std::vector<Block> all;
+  std::vector<store::Block> all;
   int64_t outcomes_used = 0;
   auto first = unit.slices.begin();
   for (const Span& span : unit.spans) {
@@ -194,40 +214,41 @@ std::vector<Block> Job::blocks(const UnitContents& unit, const Columns& outcomes
   return all;
 }
 
-Block Job::block(const Span& span, std::span<const Slice> slices, const Columns& outcomes,
-                 int64_t& outcomes_used) const {
-  Block block{.table = spec().name, .span = span};
+store::Block Job::block(const Span& span, std::span<const Slice> slices, const store::Columns& outcomes,
+                        int64_t& outcomes_used) const {
+  store::Block block{.table = spec().name, .span = span};
   std::vector<int64_t> computed_rows;
-  RowLabel label;
+  store::RowLabel label;
   const Slice* previous = nullptr;
   for (const Slice& slice : slices) {
     const ItemPlan& plan = *slice.plan;
     const Cell& cell = slice.cell();
     // Neighbours in a grid differ only in their layers, and naming their tokens again would be slow.
-    if (previous == nullptr || previous->plan != slice.plan || previous->cell().patch != cell.patch ||
-        previous->cell().target != cell.target)
-      label.place =
-          cell.patch ? plan.text->label(plan.patches[*cell.patch].site, {}, cell.target) : PlaceLabel();
+    const bool has_new_tokens = previous == nullptr || previous->plan != slice.plan ||
+                                previous->cell().point.tokens != cell.point.tokens;
+    if (has_new_tokens)
+      label.tokens = cell.is_baseline() ? store::TokenLabel() : plan.text->label(cell.point.tokens);
     previous = &slice;
-    label.place.layers = cell.layers;
     label.prompt_index = items_.prompt_of(plan.item);
     label.cell = static_cast<int64_t>(cell.identity.low);
     label.baseline = static_cast<int64_t>(plan.cells[0].identity.low);
-    label.operation = cell.patch ? operation_names.of(plan.patches[*cell.patch].operation) : "";
-    label.control = cell.control ? control_names.of(*cell.control) : "";
-    label.draw = cell.control == Control::random ? std::optional(cell.draw) : std::nullopt;
-    std::tie(label.patch, label.scale, label.window) = std::tie(cell.patch, cell.scale, cell.window);
+    label.arm = cell.arm;
+    label.point = cell.point;
+    label.site = cell.is_baseline() ? "" : site_names.of(plan.patches[cell.point.patch].site);
+    label.operation = cell.is_baseline() ? "" : operation_names.of(plan.patches[cell.point.patch].operation);
+    label.draw = cell.draw;
     for (int64_t row = slice.first; row < slice.first + slice.count; ++row) {
       if (!cell.is_copy) computed_rows.push_back(block.columns.rows());
       label.address = {plan.item, slice.cell_index * plan.rows_per_cell + row};
       label.origin = {cell.origin_item, cell.origin_cell * plan.rows_per_cell + row};
-      push_label(block.columns, label);
+      store::push_label(block.columns, label);
       kind_->label_row(block.columns, plan, row);
     }
   }
-  for (Column& column : kind_->empty_outcomes().all) {
+  store::Columns blank = empty_outcomes();
+  for (store::Column& column : blank.all) {
     column.resize(block.columns.rows());
-    const Column* computed = outcomes.find(column.name);
+    const store::Column* computed = outcomes.find(column.name);
     for (int64_t i = 0; i < std::ssize(computed_rows); ++i)
       column.copy_row(computed_rows[i], *computed, outcomes_used + i);
     block.columns.all.push_back(std::move(column));
@@ -236,4 +257,4 @@ Block Job::block(const Span& span, std::span<const Slice> slices, const Columns&
   return block;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -3,9 +3,9 @@
 #include "jobs/plan/cell_planner.h"
 #include "jobs/plan/item_order.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
-JobShape shape_of(const JobSpec& spec, const JobModel& model);
+store::JobShape shape_of(const study::JobSpec& spec, const JobModel& runner);
 
 // The rows of a unit, in the order that they are stored in.
 struct UnitContents {
@@ -13,28 +13,31 @@ struct UnitContents {
   std::vector<Slice> slices;
 
   int64_t rows() const;
+  int64_t computed_rows() const;  // those that do not copy others
 };
 
 // A job of a study, bound to its model and its items: it cuts its rows into units, and labels their results.
 class Job {
  public:
-  Job(const JobSpec& spec, const JobModel& model, const JobModel& runner, Items items, SourceAxes source_axes,
-      int64_t seed, const BatchBudget& budget);
+  Job(const study::JobSpec& spec, const JobModel& model, const JobModel& runner, study::Items items,
+      SourceAxes source_axes, int64_t seed, const BatchBudget& budget);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;
 
-  const JobSpec& spec() const { return setting_.spec; }
+  const study::JobSpec& spec() const { return setting_.spec; }
   const JobSetting& setting() const { return setting_; }
-  const Items& items() const { return items_; }
+  const study::Items& items() const { return items_; }
   const JobKind& kind() const { return *kind_; }
+  const store::JobShape& shape() const { return shape_; }
+  Span all_rows() const { return {{0, 0}, {items_.size(), 0}}; }
   const CellPlanner& planner() const { return planner_; }
   const ItemOrder& order() const { return order_; }
-  const Load& capacity() const { return capacity_; }  // of a unit
+  const sharding::Load& capacity() const { return capacity_; }  // of a unit
 
-  void take_from(const Results& results) { kind_->take_from(results); }
-  void set_choices(std::vector<ChoiceRecord> choices);
-  const std::vector<ChoiceRecord>& choices() const { return choices_; }
+  void take_from(const store::Results& results) { kind_->take_from(results); }
+  void set_choices(std::vector<store::ChoiceRecord> choices);
+  const std::vector<store::ChoiceRecord>& choices() const { return choices_; }
 
   // These spans count turns of `order`. An item that cannot be planned is a unit of its own, and
   // `contents_of` then throws its error.
@@ -47,6 +50,7 @@ class Job {
   // These count items.
   UnitContents stored_contents(std::vector<Span> spans);
   void forget_plans_but(int64_t item);
+  bool can_plan(int64_t item);  // an item with a fault has no rows, and a run sets it aside
 
   // The work in a unit's cells, in the measure of `Load::count`.
   static int64_t work_of(const UnitContents& unit);
@@ -56,31 +60,34 @@ class Job {
   bool shrink_below(const UnitContents& unit);
 
   Request request(const UnitContents& unit) const;
-  MemoryNeed memory_needed(const UnitContents& unit, const MemoryQuestion& question) const;
+  engine::MemoryNeed memory_needed(const UnitContents& unit, const engine::MemoryQuestion& question) const;
+
+  store::Columns empty_outcomes() const { return shape_.empty_outcomes(setting_.runner.architecture.hidden); }
 
   // One for each span.
-  std::vector<Block> blocks(const UnitContents& unit, const Columns& outcomes) const;
+  std::vector<store::Block> blocks(const UnitContents& unit, const store::Columns& outcomes) const;
 
  private:
   std::shared_ptr<const ItemPlan> plan(int64_t item);
-  Load capacity_of(const BatchBudget& budget) const {
+  sharding::Load capacity_of(const BatchBudget& budget) const {
     return kind_->capacity(budget) * (setting_.runner.endpoint ? 1 : budget.per_unit);
   }
-  Span cut(const Span& gap, Load capacity, int64_t batches);
-  Load load_of_prompt(const ItemPlan& plan, const ItemPlan* previous) const;
-  Block block(const Span& span, std::span<const Slice> slices, const Columns& outcomes,
-              int64_t& outcomes_used) const;
+  Span cut(const Span& gap, sharding::Load capacity, int64_t batches);
+  sharding::Load load_of_prompt(const ItemPlan& plan, const ItemPlan* previous) const;
+  store::Block block(const Span& span, std::span<const Slice> slices, const store::Columns& outcomes,
+                     int64_t& outcomes_used) const;
 
-  Items items_;
+  study::Items items_;
   SourceAxes source_axes_;
   JobSetting setting_;
+  store::JobShape shape_;
   std::unique_ptr<JobKind> kind_;
   CellPlanner planner_;
   ItemOrder order_;
   BatchBudget budget_;
-  Load capacity_;
-  std::vector<ChoiceRecord> choices_;
+  sharding::Load capacity_;
+  std::vector<store::ChoiceRecord> choices_;
   std::map<int64_t, std::shared_ptr<const ItemPlan>> plans_;  // of the items of the unit cut last
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

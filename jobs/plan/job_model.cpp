@@ -8,20 +8,21 @@
 #include "src/remote/checksum.h"
 #include "src/remote/http.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
 // Of the text, so that a copy with other line ends is the same model.
 Digest hash_files(const fs::path& folder, std::initializer_list<const char*> names) {
   Hasher hasher;
-  for (const char* name : names) hasher.add(fs::exists(folder / name) ? read_text(folder / name) : "");
+  for (const char* name : names) hasher.add(fs::exists(folder / name) ? io::read_text(folder / name) : "");
   return hasher.digest();
 }
 
 // A model with no BOS, such as OLMo, was trained on documents that follow an end token.
-void choose_start_token(Architecture& architecture, const Tokenizer& tokenizer, const fs::path& folder) {
+void choose_start_token(arch::Architecture& architecture, const text::Tokenizer& tokenizer,
+                        const fs::path& folder) {
   std::map<std::string, std::optional<TokenId>> named;
-  for (const auto& [name, text] : read_named_tokens(folder)) named[name] = tokenizer.find_added(text);
+  for (const auto& [name, text] : text::read_named_tokens(folder)) named[name] = tokenizer.find_added(text);
   const Tokens& ends = architecture.end_tokens;
   for (const std::optional<TokenId> id : {named["bos_token"], architecture.start_token, named["eos_token"],
                                           ends.empty() ? std::nullopt : std::optional(ends.front())}) {
@@ -30,10 +31,11 @@ void choose_start_token(Architecture& architecture, const Tokenizer& tokenizer, 
   }
 }
 
-void add_end_tokens(Architecture& architecture, const Tokenizer& tokenizer, const fs::path& folder) {
+void add_end_tokens(arch::Architecture& architecture, const text::Tokenizer& tokenizer,
+                    const fs::path& folder) {
   // Gemma ends its turn with a token that some of its configs do not list.
   std::vector<std::string> texts{"<end_of_turn>"};
-  for (const auto& [name, text] : read_named_tokens(folder)) {
+  for (const auto& [name, text] : text::read_named_tokens(folder)) {
     if (name == "eos_token") texts.push_back(text);
   }
   Tokens& tokens = architecture.end_tokens;
@@ -44,18 +46,19 @@ void add_end_tokens(Architecture& architecture, const Tokenizer& tokenizer, cons
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
 }
 
-std::map<std::string, std::string> check_and_hash_weights(const fs::path& folder,
-                                                          const Architecture& architecture) {
-  const Checkpoint checkpoint(folder);
-  for (const StoredBlock& block : all_blocks(weight_layout(architecture, shard_of(architecture, 0, 1))))
+std::map<std::string, remote::HashedFile> check_and_hash_weights(const fs::path& folder,
+                                                                 const arch::Architecture& architecture) {
+  const arch::Checkpoint checkpoint(folder);
+  for (const arch::StoredBlock& block :
+       arch::all_blocks(arch::weight_layout(architecture, arch::shard_of(architecture, 0, 1))))
     checkpoint.check(block);
-  std::map<std::string, std::string> hashes;
+  std::map<std::string, remote::HashedFile> hashes;
   for (const fs::path& file : checkpoint.files())
-    hashes[file.lexically_relative(folder)] = known_sha256(file);
+    hashes[file.lexically_relative(folder)] = remote::hash_once(file);
   return hashes;
 }
 
-Dtype choose_dtype(const ModelSpec& spec, const Hardware& hardware) {
+Dtype choose_dtype(const study::ModelSpec& spec, const Hardware& hardware) {
   if (spec.dtype == Dtype::bfloat16 && !hardware.has_bfloat16)
     throw InputError(
         "{}: GPUs before Ampere cannot compute in bfloat16; set dtype to \"float32\" or \"auto\"",
@@ -64,9 +67,9 @@ Dtype choose_dtype(const ModelSpec& spec, const Hardware& hardware) {
 }
 
 // A local server may come back on another port, so only another machine's address is part of the identity.
-JobModel remote_model(const ModelSpec& spec) {
+JobModel remote_model(const study::ModelSpec& spec) {
   const std::string& url = spec.endpoint->url;
-  const UrlFacts facts = at_place(spec.place, [&] { return examine_url(url); });
+  const remote::UrlFacts facts = at_place(spec.place, [&] { return remote::examine_url(url); });
   return {.dtype = Dtype::float32,
           .record = {.name = spec.name, .endpoint = url},
           .identity = Hasher().add("chat API", spec.name, facts.is_loopback ? "" : url).digest(),
@@ -75,65 +78,68 @@ JobModel remote_model(const ModelSpec& spec) {
 
 }  // namespace
 
-ModelRequest request_for(const ModelSpec& spec) {
+remote::ModelRequest request_for(const study::ModelSpec& spec) {
   return {.name = spec.name, .relative_to = spec.relative_to, .revision = spec.revision};
 }
 
-JobModel JobModel::open(const ModelSpec& spec, const Hardware& hardware, bool with_weights) {
+JobModel JobModel::open(const study::ModelSpec& spec, const Hardware& hardware, bool with_weights) {
   if (spec.endpoint) return remote_model(spec);
-  ModelRequest request = request_for(spec);
+  remote::ModelRequest request = request_for(spec);
   const auto locate = [&](bool weights_too) {
     request.with_weights = weights_too;
-    return at_place(spec.place, [&] { return locate_model(request); });
+    return at_place(spec.place, [&] { return remote::locate_model(request); });
   };
   // All that can be refused is refused before the weights are downloaded.
-  const ModelLocation location = locate(false);
+  const remote::ModelLocation location = locate(false);
   const fs::path& folder = location.folder;
-  Architecture architecture = read_architecture(folder);
+  arch::Architecture architecture = arch::read_architecture(folder);
   const Dtype dtype = choose_dtype(spec, hardware);
-  const Footprint footprint = largest_footprint(architecture, hardware.tp, dtype, hardware.is_gpu);
-  PromptEncoder encoder(folder, spec.template_arguments);
+  const arch::Footprint footprint =
+      arch::largest_footprint(architecture, hardware.tp, dtype, hardware.is_gpu);
+  text::PromptEncoder encoder(folder, spec.template_arguments);
   choose_start_token(architecture, encoder.tokenizer(), folder);
   add_end_tokens(architecture, encoder.tokenizer(), folder);
 
-  ModelRecord record{.name = spec.name,
-                     .commit = location.commit,
-                     .family = architecture.family,
-                     .dtype = dtype_names.of(dtype),
-                     .layers = architecture.layers};
-  if (with_weights) record.sha256 = check_and_hash_weights(locate(true).folder, architecture);
+  store::ModelRecord record{.name = spec.name,
+                            .commit = location.commit,
+                            .family = architecture.family,
+                            .dtype = dtype_names.of(dtype),
+                            .layers = architecture.layers};
+  std::map<std::string, remote::HashedFile> files;
+  if (with_weights) files = check_and_hash_weights(locate(true).folder, architecture);
   Hasher identity;
   identity.add(dtype, architecture.end_tokens, hash_files(folder, {"config.json", "tokenizer.json"}));
-  for (const auto& [file, hash] : record.sha256) identity.add(hash);
-  for (const char* file : {"config.json", "tokenizer.json"})
-    record.sha256[file] = sha256_of_file(folder / file);
+  for (const auto& [name, file] : files) identity.add(file.sha256);
+  for (const char* name : {"config.json", "tokenizer.json"})
+    files[name] = {.sha256 = remote::sha256_of_file(folder / name)};
+  for (const auto& [name, file] : files) record.sha256[name] = file.sha256;
   const Digest chat_identity =
       Hasher()
           .add(spec.template_arguments, hash_files(folder, {"chat_template.jinja", "tokenizer_config.json",
                                                             "special_tokens_map.json"}))
           .digest();
-  return {location,  std::move(architecture), std::move(encoder), dtype,
-          footprint, std::move(record),       identity.digest(),  chat_identity};
+  return {location,          std::move(architecture), std::move(encoder), dtype,           footprint,
+          std::move(record), identity.digest(),       chat_identity,      std::move(files)};
 }
 
-StudyModels::StudyModels(const Study& study, const Hardware& hardware, bool with_weights) {
+StudyModels::StudyModels(const study::Study& study, const Hardware& hardware, bool with_weights) {
   // The study's own model comes last, so that its weights are not downloaded for a study that cannot run.
-  for (const ModelSpec* spec : specs_of(study)) {
+  for (const study::ModelSpec* spec : specs_of(study)) {
     if (!opened_.contains(key_of(*spec)))
       opened_.emplace(key_of(*spec), JobModel::open(*spec, hardware, with_weights));
   }
 }
 
-std::vector<const ModelSpec*> StudyModels::specs_of(const Study& study) {
-  std::vector<const ModelSpec*> specs;
-  for (const JobSpec& job : study.jobs) {
-    if (job.own_model() != nullptr) specs.push_back(job.own_model());
+std::vector<const study::ModelSpec*> StudyModels::specs_of(const study::Study& study) {
+  std::vector<const study::ModelSpec*> specs;
+  for (const study::JobSpec& job : study.jobs) {
+    if (job.own_model) specs.push_back(&*job.own_model);
   }
   specs.push_back(&study.model);
   return specs;
 }
 
-BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) {
+BatchBudget choose_budget(const arch::Footprint& footprint, const Hardware& hardware) {
   constexpr int64_t step = int64_t{64} << 20;
   constexpr int64_t least = 10 * step;
   // A GPU keeps a quarter of what the weights leave for the CUDA context, the graphs and the allocator's
@@ -146,9 +152,9 @@ BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware) 
           .per_unit = 3};
 }
 
-BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides) {
+BatchBudget with_overrides(BatchBudget budget, const study::BatchSpec& overrides) {
   return {overrides.samples.value_or(budget.samples), overrides.tokens.value_or(budget.tokens),
           overrides.bytes.value_or(budget.bytes), overrides.per_unit.value_or(budget.per_unit)};
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -2,12 +2,13 @@
 
 #include "src/arch/memory.h"
 #include "src/base/hash.h"
+#include "src/remote/checksum.h"
 #include "src/remote/model_files.h"
 #include "src/store/manifest.h"
 #include "src/study/study.h"
 #include "src/text/chat/prompt_encoder.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // Where the work will run.
 struct Hardware {
@@ -19,34 +20,36 @@ struct Hardware {
 
 // A model as the master knows it: all but the weights' values.
 struct JobModel {
-  ModelLocation location;
-  Architecture architecture;
-  std::optional<PromptEncoder> encoder;  // unset for a chat API, which has only a record and an identity
+  remote::ModelLocation location;
+  arch::Architecture architecture;
+  std::optional<text::PromptEncoder>
+      encoder;  // unset for a chat API, which has only a record and an identity
   Dtype dtype;
-  Footprint footprint;
-  ModelRecord record;
+  arch::Footprint footprint;
+  store::ModelRecord record;
   Digest identity;       // of all that turns tokens into results
   Digest chat_identity;  // of all that turns messages into text
 
+  std::map<std::string, remote::HashedFile> files;  // those that `identity` rests on, by name
   std::optional<Endpoint> endpoint;
 
   bool has_chat_template() const { return !encoder || encoder->chat_template().has_value(); }
 
   // With weights, checks that every one of them is there and whole.
-  static JobModel open(const ModelSpec& spec, const Hardware& hardware, bool with_weights);
+  static JobModel open(const study::ModelSpec& spec, const Hardware& hardware, bool with_weights);
 };
 
 // Every model that a study names, each opened once.
 class StudyModels {
  public:
-  StudyModels(const Study& study, const Hardware& hardware, bool with_weights);
+  StudyModels(const study::Study& study, const Hardware& hardware, bool with_weights);
 
-  static std::vector<const ModelSpec*> specs_of(const Study& study);
-  const JobModel& at(const ModelSpec& spec) const { return opened_.at(key_of(spec)); }
+  static std::vector<const study::ModelSpec*> specs_of(const study::Study& study);
+  const JobModel& at(const study::ModelSpec& spec) const { return opened_.at(key_of(spec)); }
 
  private:
   using Key = std::tuple<std::string, fs::path, std::string, std::optional<Dtype>, std::string, std::string>;
-  static Key key_of(const ModelSpec& spec) {
+  static Key key_of(const study::ModelSpec& spec) {
     return {spec.name,  spec.relative_to,        spec.revision,
             spec.dtype, spec.template_arguments, spec.endpoint.value_or(Endpoint()).url};
   }
@@ -54,11 +57,11 @@ class StudyModels {
   std::map<Key, JobModel> opened_;
 };
 
-ModelRequest request_for(const ModelSpec& spec);
+remote::ModelRequest request_for(const study::ModelSpec& spec);
 
 // Depends on neither the number of ranks nor the free memory, so that every launch cuts the same
 // units.
-BatchBudget choose_budget(const Footprint& footprint, const Hardware& hardware);
-BatchBudget with_overrides(BatchBudget budget, const BatchSpec& overrides);
+BatchBudget choose_budget(const arch::Footprint& footprint, const Hardware& hardware);
+BatchBudget with_overrides(BatchBudget budget, const study::BatchSpec& overrides);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

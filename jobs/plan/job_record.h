@@ -2,18 +2,27 @@
 
 #include "jobs/plan/job.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
-JobRecord record_of(const Job& job);
+// A study has changed so that saved results would be lost or misnamed.
+class RefusedChange : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+store::JobRecord record_of(const Job& job);
+
+// What was read of each of the job's tables and its sources', and what was dropped or rewritten.
+std::vector<std::string> table_origins(const Job& job);
 
 // The job's variables, to be saved with its first results.
-std::vector<Block> axis_blocks_of(const Job& job);
+std::vector<store::Block> axis_blocks_of(const Job& job);
 
 // The parts of the job that differ from `saved`. Throws if one of them cannot have merely grown.
-std::vector<std::string> changes_since(const Job& job, const JobRecord& saved);
+std::vector<std::string> changes_since(const Job& job, const store::JobRecord& saved);
 
 // `loss` says what the change would lose, or is empty.
 [[noreturn]] void refuse_change(const Job& job, const std::vector<std::string>& changed,
                                 const std::string& loss);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -5,7 +5,7 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 void check_layer(int layer, int model_layers, const std::string& place) {
   if (layer < 0 || layer >= model_layers) {
@@ -19,7 +19,7 @@ int layer_at(double depth, int model_layers) {
   return std::min(model_layers - 1, static_cast<int>(depth * model_layers + rounding));
 }
 
-void check_fits(const Architecture& model, const Tokens& tokens, int further_tokens,
+void check_fits(const arch::Architecture& model, const Tokens& tokens, int further_tokens,
                 const std::string& place) {
   if (std::ssize(tokens) + further_tokens > model.context) {
     throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}", place,
@@ -34,9 +34,9 @@ void check_fits(const Architecture& model, const Tokens& tokens, int further_tok
   }
 }
 
-std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_layers) {
-  std::vector<LayerSet> sets = sweep.values;
-  for (const LayerSet& set : sets) {
+std::vector<study::LayerSet> listed_layers(const study::Sweep<study::LayerSet>& sweep, int model_layers) {
+  std::vector<study::LayerSet> sets = sweep.values;
+  for (const study::LayerSet& set : sets) {
     for (const int layer : set) check_layer(layer, model_layers, sweep.place);
   }
   for (const std::vector<double>& depths : sweep.depths) {
@@ -49,4 +49,4 @@ std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_laye
   return sets;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -5,15 +5,15 @@
 
 // Holds what a study asks for against what its model has. Each check throws an InputError that names `place`.
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 void check_layer(int layer, int model_layers, const std::string& place);
-void check_fits(const Architecture& model, const Tokens& tokens, int further_tokens,
+void check_fits(const arch::Architecture& model, const Tokens& tokens, int further_tokens,
                 const std::string& place);
 
 int layer_at(double depth, int model_layers);
 
 // The layers that a sweep lists, or all.
-std::vector<LayerSet> listed_layers(const Sweep<LayerSet>& sweep, int model_layers);
+std::vector<study::LayerSet> listed_layers(const study::Sweep<study::LayerSet>& sweep, int model_layers);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

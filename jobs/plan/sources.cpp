@@ -4,7 +4,7 @@
 
 #include "jobs/plan/model_bounds.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 namespace {
 
 std::shared_ptr<const Source> identified(Source source) {
@@ -17,20 +17,20 @@ std::shared_ptr<const Source> identified(Source source) {
   return std::make_shared<const Source>(std::move(source));
 }
 
-bool has_variable(const std::vector<Axis>& axes, const std::string& name) {
-  return std::ranges::any_of(axes,
-                             [&](const Axis& axis) { return axis.table.find_loosely(name).has_value(); });
+bool has_variable(const std::vector<study::Axis>& axes, const std::string& name) {
+  return std::ranges::any_of(
+      axes, [&](const study::Axis& axis) { return axis.table.find_loosely(name).has_value(); });
 }
 
 }  // namespace
 
 Sources::Sources(const JobSetting& job) : job_(job) {
   for (size_t patch = 0; patch < job.spec.patches.size(); ++patch) {
-    const SourceSpec& source = job.spec.patches[patch].source;
+    const study::SourceSpec& source = job.spec.patches[patch].source;
     if (source.layer) check_layer(*source.layer, job.model.architecture.layers, source.place);
-    std::set<Variable> inherited;
+    std::set<study::Variable> inherited;
     for (size_t term = 0; term < source.terms.size(); ++term) {
-      for (const TextTemplate* text : source.terms[term].templates()) {
+      for (const study::TextTemplate* text : source.terms[term].templates()) {
         for (const std::string& name : text->variables()) {
           if (has_variable(job.source_axes[patch][term], name)) continue;
           job.items.check({.place = text->place, .parts = {{name, true}}});
@@ -42,8 +42,8 @@ Sources::Sources(const JobSetting& job) : job_(job) {
   }
 }
 
-std::set<Variable> Sources::variables() const {
-  std::set<Variable> all;
+std::set<study::Variable> Sources::variables() const {
+  std::set<study::Variable> all;
   for (const Mean& mean : means_) all.insert(mean.inherited.begin(), mean.inherited.end());
   return all;
 }
@@ -52,9 +52,9 @@ std::shared_ptr<const Source> Sources::aligned(const Prompt& prompt, int first) 
   return identified({.added = {prompt}, .tokens_read = static_cast<int>(prompt.tokens.size()) - first});
 }
 
-Patch Sources::patch_for(int index, const ItemPlan& plan, const PromptText& text) const {
-  const PatchSpec& spec = job_.spec.patches[index];
-  const SourceSpec& source = spec.source;
+Patch Sources::patch_for(int index, const ItemPlan& plan, const text::PromptText& text) const {
+  const study::PatchSpec& spec = job_.spec.patches[index];
+  const study::SourceSpec& source = spec.source;
   Patch patch{.site = spec.site,
               .operation = spec.operation,
               .source_layer = source.depth ? layer_at(*source.depth, plan.model_layers) : source.layer};
@@ -70,7 +70,7 @@ Patch Sources::patch_for(int index, const ItemPlan& plan, const PromptText& text
 std::shared_ptr<const Source> Sources::mean_for(int patch, int64_t item, bool chat) const {
   const Mean& mean = means_[patch];
   Row values;
-  for (const Variable variable : mean.inherited) values.push_back(job_.items.text_for(item, variable));
+  for (const study::Variable variable : mean.inherited) values.push_back(job_.items.text_for(item, variable));
   if (const auto found = mean.recent.find(values); found != mean.recent.end()) return found->second;
   constexpr size_t most_kept = 256;
   if (mean.recent.size() == most_kept) mean.recent.clear();
@@ -80,30 +80,30 @@ std::shared_ptr<const Source> Sources::mean_for(int patch, int64_t item, bool ch
 }
 
 std::vector<Prompt> Sources::encode_term(int patch, size_t term, const Row& inherited, bool chat) const {
-  const SourceSpec& source = job_.spec.patches[patch].source;
-  const SourcePrompts& spec = source.terms[term];
-  std::vector<Axis> axes = job_.source_axes[patch][term];
+  const study::SourceSpec& source = job_.spec.patches[patch].source;
+  const study::SourcePrompts& spec = source.terms[term];
+  std::vector<study::Axis> axes = job_.source_axes[patch][term];
   for (size_t i = 0; i < inherited.size(); ++i) {
     const std::string& name = job_.items.name_of(means_[patch].inherited[i]);
     if (!has_variable(axes, name)) axes.push_back({.name = name, .table = {{name}, {{inherited[i]}}}});
   }
-  const Items items(std::ssize(spec.texts), std::move(axes));
+  const study::Items items(std::ssize(spec.texts), std::move(axes));
   constexpr int64_t most_prompts = 100'000;
   if (items.size() > most_prompts)
     throw InputError("{}: a mean may have {} prompts; take a `sample`", source.place, most_prompts);
-  for (const TextTemplate* text : spec.templates()) items.check(*text);
+  for (const study::TextTemplate* text : spec.templates()) items.check(*text);
 
   std::vector<Prompt> prompts;
   for (int64_t item = 0; item < items.size(); ++item) {
-    PromptText text{.user = fill_pieces(spec.texts[items.prompt_of(item)], items, item), .chat = chat};
+    text::PromptText text{.user = fill_pieces(spec.texts[items.prompt_of(item)], items, item), .chat = chat};
     if (spec.system) text.system = fill_pieces(*spec.system, items, item);
     const ItemPrompt prompt =
         at_place(source.place, [&] { return ItemPrompt(*job_.model.encoder, text, items, item); });
     const Target target = prompt.resolve(spec.token, job_.seed).front();
     if (target.size() > 1)
       throw InputError("{}: a source is read at one token; name just one", spec.token.place);
-    Prompt& read =
-        prompts.emplace_back(ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)), prompt.cuts());
+    Prompt& read = prompts.emplace_back(text::ids_of(std::span(prompt.encoded().tokens).first(target[0] + 1)),
+                                        prompt.cuts());
     std::erase_if(read.cuts, [&](int cut) { return cut > target[0]; });
     check_fits(job_.model.architecture, read.tokens, 0, source.place);
   }
@@ -111,14 +111,15 @@ std::vector<Prompt> Sources::encode_term(int patch, size_t term, const Row& inhe
 }
 
 // The two prompts line up from their ends, back to where they first differ.
-void Sources::swap_into(Patch& patch, const SourceSpec& spec, const ItemPlan& plan, PromptText text) const {
-  Pieces no_system;
+void Sources::swap_into(Patch& patch, const study::SourceSpec& spec, const ItemPlan& plan,
+                        text::PromptText text) const {
+  text::Pieces no_system;
   for (const auto& [name, other] : spec.swap) {
     const std::string& variable =
         job_.items.name_of(at_place(other.place, [&] { return job_.items.variable(name); }));
     bool is_used = false;
-    for (Pieces* pieces : {text.system ? &*text.system : &no_system, &text.user, &text.prefill}) {
-      for (TextPiece& piece : *pieces) {
+    for (text::Pieces* pieces : {text.system ? &*text.system : &no_system, &text.user, &text.prefill}) {
+      for (text::TextPiece& piece : *pieces) {
         if (piece.variable != variable) continue;
         piece.text = job_.items.fill(other, plan.item);
         is_used = true;
@@ -130,7 +131,7 @@ void Sources::swap_into(Patch& patch, const SourceSpec& spec, const ItemPlan& pl
   }
   const ItemPrompt swapped =
       at_place(spec.place, [&] { return ItemPrompt(*job_.model.encoder, text, job_.items, plan.item); });
-  const Prompt prompt{ids_of(swapped.encoded().tokens), swapped.cuts()};
+  const Prompt prompt{text::ids_of(swapped.encoded().tokens), swapped.cuts()};
   check_fits(job_.model.architecture, prompt.tokens, 0, spec.place);
   const auto [own, theirs] = std::ranges::mismatch(plan.prompt.tokens, prompt.tokens);
   const auto shared =
@@ -142,4 +143,4 @@ void Sources::swap_into(Patch& patch, const SourceSpec& spec, const ItemPlan& pl
   patch.first_aligned = plan.length() - shared;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

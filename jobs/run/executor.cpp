@@ -1,5 +1,6 @@
 #include "jobs/run/executor.h"
 
+#include "jobs/kinds/kinds.h"
 #include "src/arch/checkpoint.h"
 #include "src/arch/config.h"
 #include "src/base/clock.h"
@@ -7,21 +8,34 @@
 #include "src/base/wire.h"
 #include "src/engine/checks/start_up.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
+namespace {
 
-template <class Work>
-Columns Executor::compute(const Work& work, const Request& request) {
-  return execute(work, loaded(request.model), request.budget);
+// Results are saved under the hashes that the master took when the launch began, which may be hours ago.
+void check_unchanged(const Request::Model& model) {
+  for (const auto& [name, file] : model.files) {
+    const fs::path path = fs::path(model.folder) / name;
+    if (file.is_still(path)) continue;
+    throw InputError(
+        "{} has changed since this launch began, and nothing was computed with it. Restore it, or run the "
+        "same command again to use the new one",
+        path.string());
+  }
 }
 
-Columns Executor::compute(const ChatRequest& work, const Request&) {
-  return group_.rank() == 0 ? chat_.ask(work, group_) : Columns();
-}
+}  // namespace
 
 std::string Executor::run(std::string request_bytes) {
-  const auto request = from_wire<Request>(std::move(request_bytes));
+  auto request = from_wire<Request>(std::move(request_bytes));
   const Clock::time_point start = Clock::now();
-  const Columns outcomes = std::visit([&](const auto& work) { return compute(work, request); }, request.work);
+  share_done_ = 0;
+  const KindDefinition& kind = kind_named(request.kind);
+  const KindDefinition::Way& way = request.model.folder.empty() ? kind.remote.value() : kind.local;
+  WorkerTools tools{.model = [&]() -> LoadedModel& { return loaded(request.model); },
+                    .budget = request.budget,
+                    .group = group_,
+                    .chat = chat_};
+  const store::Columns outcomes = way.execute(std::move(request.work), tools);
   log_debug("computed {} rows in {:.3f} s", outcomes.rows(), seconds_since(start));
   return group_.rank() == 0 ? to_wire(outcomes) : "";
 }
@@ -31,18 +45,23 @@ void Executor::start_over() {
 }
 
 LoadedModel& Executor::loaded(const Request::Model& model) {
-  if (loaded_ && loaded_name_ == model) return *loaded_;
+  if (loaded_ && loaded_name_.folder == model.folder && loaded_name_.dtype == model.dtype) return *loaded_;
   loaded_.reset();
   const Clock::time_point start = Clock::now();
-  at_place(fmt::format("on {}", host_name()), [&] {
-    const Architecture architecture = read_architecture(model.folder);
-    const ModelOptions options = choose_backend(architecture, {.dtype = model.dtype, .gpu = gpu_}, group_);
-    loaded_.emplace(Engine(architecture, Checkpoint(model.folder), options, group_),
-                    Tokenizer::load(fs::path(model.folder) / "tokenizer.json"));
+  at_place(fmt::format("on {}", io::host_name()), [&] {
+    check_unchanged(model);
+    const arch::Architecture architecture = arch::read_architecture(model.folder);
+    const model::ModelOptions options =
+        engine::choose_backend(architecture, {.dtype = model.dtype, .gpu = gpu_}, group_);
+    LoadedModel read{engine::Engine(architecture, arch::Checkpoint(model.folder), options, group_),
+                     text::Tokenizer::load(fs::path(model.folder) / "tokenizer.json")};
+    check_unchanged(model);  // again, since loading takes minutes
+    loaded_.emplace(std::move(read));
   });
+  loaded_->engine.on_progress([this](double share) { share_done_ = share; });
   loaded_name_ = model;
   log_debug("loaded the model in {:.1f} s", seconds_since(start));
   return *loaded_;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 
-#include "jobs/kinds/chat_wave.h"
-#include "jobs/kinds/job_kind.h"
+#include "jobs/kinds/request.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // A worker's side of every job: turns a unit's bytes into its result's. It loads a model when a unit first
 // needs it.
@@ -19,17 +19,18 @@ class Executor {
   // Ranks of a group must have kept the same means, which after a unit that broke off they may not.
   void start_over();
 
+  // From any thread: the share of the unit at work that is done.
+  double share_done() const { return share_done_; }
+
  private:
   LoadedModel& loaded(const Request::Model& model);
-  Columns compute(const ChatRequest& work, const Request& request);
-  template <class Work>
-  Columns compute(const Work& work, const Request& request);
 
   Collective& group_;
   std::optional<int> gpu_;
   Request::Model loaded_name_;
   std::optional<LoadedModel> loaded_;
   ChatWave chat_;
+  std::atomic<double> share_done_ = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -1,21 +1,38 @@
 #include "jobs/run/progress.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "src/base/log.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
-Progress::Progress(const Workload& workload, fs::path run_folder, Disk& disk)
+Progress::Progress(const Workload& workload, fs::path run_folder, io::Disk& disk)
     : workload_(workload), folder_(std::move(run_folder)), disk_(disk), tallies_(workload.entries().size()) {
   for (size_t job = 0; job < tallies_.size(); ++job) {
     if (workload.entries()[job].saved_rows > 0) log_info("resuming {}", status_of(job).describe());
   }
 }
 
-void Progress::begin(size_t job) {
+void Progress::begin(int group, size_t job) {
   if (!tallies_[job].started) tallies_[job].started = Clock::now();
+  at_work_[group] = {.job = job};
+}
+
+void Progress::note(int group, double share_done) {
+  UnitAtWork& unit = at_work_.at(group);
+  unit.share_done = share_done;
+  tallies_[unit.job].has_news = true;
+}
+
+void Progress::end(int group) { at_work_.erase(group); }
+
+std::string Progress::describe_stop() const {
+  const bool has_saved = std::ranges::any_of(tallies_, [](const Tally& tally) { return tally.rows > 0; });
+  if (has_saved) return "stopped on request; finished work is saved, and the same command goes on from here";
+  if (at_work_.empty()) return "stopped on request before any work began; the same command goes on from here";
+  return "stopped on request before any unit of work had finished, so this launch saved nothing. Give it "
+         "more time, "
+         "or make the units smaller, as with --set batch.samples=16 --set batch.tokens=256";
 }
 
 void Progress::complete(size_t job, int64_t rows, int64_t work, bool is_last) {
@@ -37,21 +54,24 @@ void Progress::set_aside(size_t job, int64_t rows, const std::string& error) {
   log_warning("set aside: {}", error);
 }
 
-JobStatus Progress::status_of(size_t job) const {
+store::JobStatus Progress::status_of(size_t job) const {
   const Workload::Entry& entry = workload_.entries()[job];
   const Tally& tally = tallies_[job];
   const int64_t rows_each = entry.job->kind().rows_per_noun();
   const int64_t done = entry.saved_rows + tally.rows;
-  JobStatus status{.name = entry.job->spec().name,
-                   .noun = entry.job->kind().noun(),
-                   .done = done / rows_each,
-                   .failed = (tally.failed_rows + rows_each - 1) / rows_each,
-                   .total = (tally.is_complete ? done : std::max(done, entry.survey.rows)) / rows_each,
-                   .total_is_exact = tally.is_complete || entry.survey.is_exact};
+  store::JobStatus status{.name = entry.job->spec().name,
+                          .noun = entry.job->kind().noun(),
+                          .done = done / rows_each,
+                          .failed = (tally.failed_rows + rows_each - 1) / rows_each,
+                          .total = (tally.is_complete ? done : std::max(done, entry.cost.rows)) / rows_each,
+                          .total_is_exact = tally.is_complete || entry.cost.is_exact};
+  for (const auto& [group, unit] : at_work_) {
+    if (unit.job == job) status.share_of_next_unit = std::max(status.share_of_next_unit, unit.share_done);
+  }
   if (tally.work > 0) {
     status.per_second = static_cast<double>(tally.rows) / static_cast<double>(rows_each) / tally.seconds;
     // By work and not by cells, since a grid's first cells are its slowest.
-    status.seconds_left = static_cast<double>(entry.survey.work_left - tally.work) /
+    status.seconds_left = static_cast<double>(entry.cost.work_left - tally.work) /
                           static_cast<double>(tally.work) * tally.seconds;
   }
   return status;
@@ -62,16 +82,17 @@ void Progress::tick() {
   // Often at first; a week's run should not fill its log.
   if (seconds_since(last_logged_) < std::clamp(seconds_since(launched_) / 30, 5.0, 300.0)) return;
   for (size_t job = 0; job < tallies_.size(); ++job) {
-    if (!std::exchange(tallies_[job].has_news, false)) continue;
+    if (!tallies_[job].has_news) continue;
+    tallies_[job].has_news = false;
     log_info("{}", status_of(job).describe());
     last_logged_ = Clock::now();
   }
 }
 
 void Progress::write_status(const std::string& state) const {
-  RunStatus status{.state = state, .errors = errors_};
+  store::RunStatus status{.state = state, .errors = errors_};
   for (size_t job = 0; job < tallies_.size(); ++job) status.jobs.push_back(status_of(job));
   status.write(folder_, disk_);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

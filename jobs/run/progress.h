@@ -4,17 +4,24 @@
 #include "src/base/clock.h"
 #include "src/store/live/run_status.h"
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 // Tells people how far a run has come: in the log, and in the file that `patchsweep status` reads.
 class Progress {
  public:
-  Progress(const Workload& workload, fs::path run_folder, Disk& disk);
+  Progress(const Workload& workload, fs::path run_folder, io::Disk& disk);
 
-  void begin(size_t job);
+  // A group has one unit at a time.
+  void begin(int group, size_t job);
+  void note(int group, double share_done);
+  void end(int group);
+
   void complete(size_t job, int64_t rows, int64_t work, bool is_last);
   void set_aside(size_t job, int64_t rows, const std::string& error);
   int64_t failures() const { return failures_; }
+
+  // What a stop leaves of this launch's work, in a sentence or two.
+  std::string describe_stop() const;
 
   void tick();
   void write_status(const std::string& state) const;
@@ -30,12 +37,18 @@ class Progress {
     bool has_news = false;
   };
 
-  JobStatus status_of(size_t job) const;
+  struct UnitAtWork {
+    size_t job = 0;
+    double share_done = 0;
+  };
+
+  store::JobStatus status_of(size_t job) const;
 
   const Workload& workload_;
   fs::path folder_;
-  Disk& disk_;
+  io::Disk& disk_;
   std::vector<Tally> tallies_;
+  std::map<int, UnitAtWork> at_work_;  // by group
   std::vector<std::string> errors_;
   int64_t failures_ = 0;
   Clock::time_point launched_ = Clock::now();
@@ -43,4 +56,4 @@ class Progress {
   Throttle status_due_{2};
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

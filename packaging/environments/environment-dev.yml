@@ -19,6 +19,10 @@ dependencies:
   - h5py=3.16
   - xarray=2026.9
   - h5netcdf=1.8
+  - pandas=3
+  - pyarrow-core=24
+  - openpyxl=3.1
+  - xlsxwriter=3.2
   - psutil=7
   - pytest=9.1
   - ruff=0.16

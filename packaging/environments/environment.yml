@@ -23,7 +23,9 @@ dependencies:
   - libutf8proc=2.11
   - cpr=1.14
   - zlib=1.3
-  - libiconv=1.18
+  - icu=78
+  - libzip=1.12
+  - pugixml=1.15
   - xxhash=0.8
   - openssl=3.6
   - inja=3.5

@@ -7,7 +7,7 @@
 #include "src/core/dtype.h"
 #include "src/core/tokens.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 enum class NormKind { rms, rms_one_plus_weight, layer, layer_unweighted };
 enum class QueryKeyNorm { none, per_head, across_heads };
@@ -76,4 +76,4 @@ struct Architecture {
   int window_of(int layer) const { return slides[layer] ? window : 0; }
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

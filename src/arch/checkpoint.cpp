@@ -6,7 +6,7 @@
 #include "src/io/json.h"
 #include "src/io/shard_index.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 namespace {
 
 std::vector<fs::path> list_files(const fs::path& folder) {
@@ -19,32 +19,32 @@ std::vector<fs::path> list_files(const fs::path& folder) {
         folder.string());
   }
   std::vector<fs::path> files;
-  for (const std::string& name : read_shard_names(index)) files.push_back(folder / name);
+  for (const std::string& name : io::read_shard_names(index)) files.push_back(folder / name);
   return files;
 }
 
 }  // namespace
 
 Checkpoint::Checkpoint(const fs::path& folder) : folder_(folder), files_(list_files(folder)) {
-  for (const fs::path& file : files_) reading_json(file.string(), [&] { read_header(file); });
+  for (const fs::path& file : files_) io::reading_json(file.string(), [&] { read_header(file); });
 }
 
 // A file is an 8-byte length, a JSON header of that length, and the tensors' bytes.
 void Checkpoint::read_header(const fs::path& file) {
   constexpr int64_t largest_header = 100'000'000;
   constexpr int64_t length_bytes = sizeof(int64_t);
-  const char* mend = "delete it and download or copy it again";
+  const char* fix = "delete it and download or copy it again";
   if (!fs::is_regular_file(file))
     throw InputError("the index lists this file, but it is missing; download or copy it again");
-  const File in(file, O_RDONLY);
+  const io::File in(file, O_RDONLY);
   int64_t length = -1;
   if (in.size() >= length_bytes) in.read_at(0, reinterpret_cast<char*>(&length), length_bytes);
   if (length < 0 || length > std::min(largest_header, in.size() - length_bytes)) {
-    throw InputError("the file is truncated, or is not safetensors (a git-lfs pointer, perhaps); {}", mend);
+    throw InputError("the file is truncated, or is not safetensors (a git-lfs pointer, perhaps); {}", fix);
   }
   std::string text(length, '\0');
   in.read_at(length_bytes, text.data(), length);
-  const Json header = parse_json(text);
+  const io::Json header = io::parse_json(text);
   const int64_t start = length_bytes + length;
   const int64_t available = in.size() - start;
   for (const auto& [name, entry] : header.items()) {
@@ -53,7 +53,7 @@ void Checkpoint::read_header(const fs::path& file) {
     const int64_t end = entry.at("data_offsets").at(1);
     if (begin < 0 || end < begin || end > available) {
       throw InputError("the file is truncated: it has {} bytes of data, but {} ends at byte {}; {}",
-                       available, name, end, mend);
+                       available, name, end, fix);
     }
     tensors_[name] = {file, start + begin, end - begin, entry.at("dtype"), entry.at("shape")};
   }
@@ -94,7 +94,7 @@ StoredType Checkpoint::check(const StoredBlock& block) const {
 void Checkpoint::read(const StoredBlock& block, char* into) const {
   const int64_t element = bytes_of(check(block));
   const StoredTensor& tensor = find(block.name);
-  const File in(tensor.file, O_RDONLY);
+  const io::File in(tensor.file, O_RDONLY);
   const int64_t stride = block.shape.back() * element;
   const int64_t width = block.columns.size * element;
   const int64_t first = tensor.offset + block.rows.begin * stride + block.columns.begin * element;
@@ -106,4 +106,4 @@ void Checkpoint::read(const StoredBlock& block, char* into) const {
     in.read_at(first + row * stride, into + row * width, width);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

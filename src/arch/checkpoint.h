@@ -7,7 +7,7 @@
 #include "src/arch/weight_store.h"
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 struct StoredTensor {
   fs::path file;
@@ -36,4 +36,4 @@ class Checkpoint final : public WeightStore {
   std::map<std::string, StoredTensor> tensors_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

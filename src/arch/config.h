@@ -5,7 +5,7 @@
 #include "src/arch/architecture.h"
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 // From config.json as transformers 4 or 5 writes it.
 Architecture parse_architecture(const nlohmann::json& config);
@@ -13,4 +13,4 @@ Architecture parse_architecture(const nlohmann::json& config);
 // Takes further end tokens from generation_config.json.
 Architecture read_architecture(const fs::path& folder);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

@@ -4,7 +4,7 @@
 
 #include "src/arch/weight_layout.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 namespace {
 
@@ -51,4 +51,4 @@ Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype, b
   return largest;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

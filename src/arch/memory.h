@@ -2,7 +2,7 @@
 
 #include "src/arch/shard.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 // What one rank's part of a model takes on its device, in bytes.
 struct Footprint {
@@ -17,4 +17,4 @@ struct Footprint {
 // Each figure at its largest over the ranks of a group, so that all of them form the same batches.
 Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype, bool is_gpu);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

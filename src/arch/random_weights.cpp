@@ -6,7 +6,7 @@
 
 #include "src/base/random.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 StoredType RandomWeights::check(const StoredBlock&) const {
   return is_bfloat16_ ? StoredType::bfloat16 : StoredType::float32;
@@ -43,4 +43,4 @@ void RandomWeights::read(const StoredBlock& block, char* into) const {
     std::memcpy(into + row * row_bytes, &stored[row * row_shift * element], row_bytes);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

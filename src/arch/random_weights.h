@@ -4,7 +4,7 @@
 
 #include "src/arch/weight_store.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 // Seeded weights for checks, the same however a model is split. Matrices keep a unit variance from layer to
 // layer and vectors lie near one, so that every weight matters.
@@ -20,4 +20,4 @@ class RandomWeights final : public WeightStore {
   mutable std::vector<float> noise_;  // uniform around zero; it grows as blocks need more
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::arch {
 namespace {
 
 // The first parts are the larger ones.
@@ -40,4 +40,4 @@ Shard shard_of(const Architecture& model, int rank, int ranks) {
   return shard;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

@@ -4,7 +4,7 @@
 
 #include "src/arch/architecture.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 struct Range {
   int64_t begin = 0;
@@ -32,4 +32,4 @@ int largest_group(const Architecture& model);
 // Throws if the model cannot be split over `ranks`.
 Shard shard_of(const Architecture& model, int rank, int ranks);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::arch {
 namespace {
 
 using Layout = ModelWeights<WeightSource>;
@@ -165,4 +165,4 @@ std::vector<StoredBlock> all_blocks(const Layout& layout) {
   return blocks;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

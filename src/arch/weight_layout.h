@@ -6,7 +6,7 @@
 
 #include "src/arch/shard.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 // A model's weights, as the forward pass uses them. `Tensor` is a real tensor, or a note of where to find
 // one.
@@ -78,4 +78,4 @@ ModelWeights<WeightSource> weight_layout(const Architecture& model, const Shard&
 
 std::vector<StoredBlock> all_blocks(const ModelWeights<WeightSource>& layout);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

@@ -2,7 +2,7 @@
 
 #include "src/arch/weight_layout.h"
 
-namespace patchsweep {
+namespace patchsweep::arch {
 
 enum class StoredType { float32, float16, bfloat16 };
 
@@ -20,4 +20,4 @@ class WeightStore {
   virtual void read(const StoredBlock& block, char* into) const = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::arch

@@ -43,6 +43,9 @@ ExitStatus report_errors(const std::function<ExitStatus()>& body) noexcept {
   } catch (const InputError& error) {
     write_log(LogLevel::error, error.what());
     return ExitStatus::bad_input;
+  } catch (const std::bad_alloc&) {
+    write_log(LogLevel::error, "this machine ran out of memory; ask for more, or make the study smaller");
+    return ExitStatus::failed;
   } catch (const std::exception& error) {
     write_log(LogLevel::error, error.what());
     return ExitStatus::failed;

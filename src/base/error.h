@@ -20,7 +20,7 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
-// A failure that the user can mend. Its message names the place, the cause and the mend.
+// A failure that the user can fix. Its message names the place, the cause and the fix.
 class InputError : public Error {
  public:
   using Error::Error;
@@ -66,8 +66,17 @@ auto at_place(std::string_view place, const Body& body) {
   }
 }
 
-// The mend for a name that is not among `known`: "did you mean 'x'?", or else the choices.
+// The fix for a name that is not among `known`: "did you mean 'x'?", or else the choices.
 std::string suggest(std::string_view name, const std::vector<std::string>& known);
+
+// The `name` of each of some things, as `suggest` takes them.
+template <class Things>
+std::vector<std::string> names_of(const Things& things) {
+  std::vector<std::string> names;
+  names.reserve(things.size());
+  for (const auto& thing : things) names.emplace_back(thing.name);
+  return names;
+}
 
 // Runs a program's body, and turns what it throws into one logged message and an exit status.
 ExitStatus report_errors(const std::function<ExitStatus()>& body) noexcept;

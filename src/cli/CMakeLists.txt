@@ -1,2 +1,2 @@
-add_part(cli EXCEPT main.cpp USES jobs cluster HIDES cereal::cereal CLI11::CLI11)
+add_part(cli EXCEPT main.cpp USES jobs cluster analysis HIDES cereal::cereal CLI11::CLI11)
 add_program(patchsweep main.cpp cli ${device_parts})

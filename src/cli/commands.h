@@ -6,7 +6,7 @@
 
 #include "src/study/study.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 
 struct DeviceOptions {
   std::string device = "auto";
@@ -15,13 +15,14 @@ struct DeviceOptions {
 };
 
 struct RunOptions {
-  StudyOptions study;
+  study::StudyOptions study;
   DeviceOptions device;
   std::string out;
   std::optional<double> time_limit_seconds;
   double hang_seconds = 60;
   bool retry_crashed = false;
   bool verify = false;
+  std::vector<std::string> redo;  // jobs
   std::optional<double> gpu_gib;  // for a plan
 };
 
@@ -44,7 +45,7 @@ ExitStatus dispatch(int count, char** arguments);
 ExitStatus init_command(const InitOptions& options);
 ExitStatus run_command(const RunOptions& options);
 ExitStatus plan_command(const RunOptions& options);
-ExitStatus fetch_command(const StudyOptions& options, bool refresh);
+ExitStatus fetch_command(const study::StudyOptions& options, bool refresh);
 ExitStatus doctor_command(const DeviceOptions& options);
 ExitStatus status_command(const std::string& folder);
 ExitStatus tokens_command(const TokensOptions& options);
@@ -52,4 +53,4 @@ ExitStatus tokens_command(const TokensOptions& options);
 // "90", "90s", "30m", "12h", "2d", or Slurm's [days-]hours:minutes:seconds.
 double parse_duration(const std::string& text);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

@@ -1,15 +1,16 @@
 #include "cluster/mpi/world.h"
+#include "cluster/signals.h"
 #include "src/cli/commands.h"
 #include "src/io/command_line.h"
 #include "src/study/ready_studies.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
-void add_study_options(CLI::App& command, StudyOptions& options) {
+void add_study_options(CLI::App& command, study::StudyOptions& options) {
   command.add_option("STUDY", options.file, "The study file, or the name of a ready study")
       ->required()
-      ->transform(find_study);
+      ->transform(study::find_study);
   command.add_option("--model", options.model, "A Hub id or a folder, in place of the study's model")
       ->type_name("NAME");
   command.add_option("--set", options.overrides, "Override a key of the study, as in jobs.flip.samples=100")
@@ -64,6 +65,11 @@ CLI::Option* add_run_options(CLI::App& command, RunOptions& options) {
       ->type_name("TIME");
   command.add_flag("--retry-crashed", options.retry_crashed,
                    "Try again the units that were set aside for crashing");
+  command
+      .add_option("--redo", options.redo,
+                  "Compute a job again, with those that rest on it; the old rows are kept aside")
+      ->type_name("JOB")
+      ->allow_extra_args(false);
   command.add_flag("--verify", options.verify,
                    "Check every saved byte first, also in large files that seem untouched");
   return out;
@@ -114,10 +120,12 @@ ExitStatus dispatch(int count, char** arguments) {
   tokens->add_flag("--json", tokens_options.json, "Print JSON");
   tokens->add_option("TEXT", tokens_options.text, "The text, or - for standard input")->required();
 
-  if (const auto ended = parse_command_line(app, count, arguments, announced_rank() != 0)) return *ended;
+  if (const auto ended = io::parse_command_line(app, count, arguments, cluster::announced_rank() != 0))
+    return *ended;
   if (run->parsed()) return run_command(run_options);
+  cluster::release_stop_signals();
   if (doctor->parsed()) return doctor_command(run_options.device);
-  if (announced_rank() != 0) return ExitStatus::finished;  // the others need one rank only
+  if (cluster::announced_rank() != 0) return ExitStatus::finished;  // the others need one rank only
   if (init->parsed()) return init_command(init_options);
   if (plan->parsed()) return plan_command(run_options);
   if (fetch->parsed()) return fetch_command(run_options.study, refresh);
@@ -125,4 +133,4 @@ ExitStatus dispatch(int count, char** arguments) {
   return tokens_command(tokens_options);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

@@ -2,34 +2,34 @@
 
 #include "cluster/gpu.h"
 #include "src/base/strings.h"
-#include "src/cli/seat.h"
+#include "src/cli/ranks.h"
 #include "src/engine/checks/doctor.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
-void print_seats(const World& world, const Seating& seating) {
+void print_layout(const cluster::World& world, const RankLayout& layout) {
   for (const auto& [name, version] : library_versions()) fmt::print("{:<11} {}\n", name, version);
   fmt::print("\n{} in {}. A lost rank {}\n", format_count(world.size(), "rank"),
-             format_count(std::ssize(seating.groups), "group"),
+             format_count(std::ssize(layout.groups), "group"),
              world.survives_failures() ? "outside group 0 costs only its group"
                                        : "ends the launch, and the same command resumes");
-  for (size_t group = 0; group < seating.groups.size(); ++group) {
-    for (const int rank : seating.groups[group]) {
-      const Seat& seat = seating.seats[rank];
-      fmt::print("  rank {}, group {}: {}, {}{}, {}, {}\n", rank, group, seat.host,
-                 seat.gpu ? fmt::format("GPU {}, ", *seat.gpu) : "", seat.device,
-                 format_bytes(seat.memory_bytes), format_count(seat.threads, "thread"));
+  for (size_t group = 0; group < layout.groups.size(); ++group) {
+    for (const int rank : layout.groups[group]) {
+      const RankResources& own_resources = layout.resources[rank];
+      fmt::print("  rank {}, group {}: {}, {}{}, {}, {}\n", rank, group, own_resources.host,
+                 own_resources.gpu ? fmt::format("GPU {}, ", *own_resources.gpu) : "", own_resources.device,
+                 format_bytes(own_resources.memory_bytes), format_count(own_resources.threads, "thread"));
     }
   }
   std::fflush(stdout);  // what follows may hang on a broken network
 }
 
-double seconds_per_sum(Group& group, bool on_gpu, int64_t count) {
+double seconds_per_sum(cluster::Group& group, bool on_gpu, int64_t count) {
   constexpr int times = 50;
   std::vector<float> zeros(count);
   const auto sum_all = [&] {
-    if (on_gpu) sum_zeros_on_gpu(group, count, times);
+    if (on_gpu) cluster::sum_zeros_on_gpu(group, count, times);
     for (int time = 0; !on_gpu && time < times; ++time) group.sum(zeros.data(), count, nullptr);
   };
   sum_all();  // the first ones set up connections
@@ -38,7 +38,7 @@ double seconds_per_sum(Group& group, bool on_gpu, int64_t count) {
   return seconds_since(start) / times;
 }
 
-void time_sums(const World& world, Group& group, bool on_gpu) {
+void time_sums(const cluster::World& world, cluster::Group& group, bool on_gpu) {
   for (const int64_t bytes : {16 << 10, 4 << 20}) {
     const double seconds =
         std::ranges::max(gather(world, seconds_per_sum(group, on_gpu, bytes / bytes_of(Dtype::float32))));
@@ -48,13 +48,13 @@ void time_sums(const World& world, Group& group, bool on_gpu) {
 }
 
 // Prints rank 0's results, and the failures of all.
-bool check_devices(const World& world, Group& group, std::optional<int> gpu) {
+bool check_devices(const cluster::World& world, cluster::Group& group, std::optional<int> gpu) {
   if (world.rank() == 0) fmt::print("\nsmall random models beside one CPU rank in float32\n");
   std::string failures;
   constexpr int graph_captures = 500;
-  std::vector<Agreement> agreements = check_against_cpu(gpu, group);
-  if (gpu) agreements.push_back(check_graph_memory(*gpu, group, graph_captures));
-  for (const Agreement& agreement : agreements) {
+  std::vector<engine::Agreement> agreements = engine::check_against_cpu(gpu, group);
+  if (gpu) agreements.push_back(engine::check_graph_memory(*gpu, group, graph_captures));
+  for (const engine::Agreement& agreement : agreements) {
     if (world.rank() == 0) fmt::print("  {}\n", agreement.describe());
     if (!agreement.passes()) failures += fmt::format("\n  rank {}: {}", world.rank(), agreement.describe());
   }
@@ -69,19 +69,19 @@ bool check_devices(const World& world, Group& group, std::optional<int> gpu) {
 }  // namespace
 
 ExitStatus doctor_command(const DeviceOptions& options) {
-  return with_world([&](const World& world) {
-    const Seating seating = take_seats(world, options);
-    const std::optional<int> gpu = seating.seats[world.rank()].gpu;
-    if (world.rank() == 0) print_seats(world, seating);
+  return with_world([&](const cluster::World& world) {
+    const RankLayout layout = lay_out_ranks(world, options);
+    const std::optional<int> gpu = layout.resources[world.rank()].gpu;
+    if (world.rank() == 0) print_layout(world, layout);
     if (options.tp > 1) {
       // A group must work again after a unit has broken off.
-      seating.group->interrupt();
-      seating.group->start_over();
-      time_sums(world, *seating.group, gpu.has_value());
+      layout.group->interrupt();
+      layout.group->start_over();
+      time_sums(world, *layout.group, gpu.has_value());
     }
-    return check_devices(world, *seating.group, gpu) || world.rank() != 0 ? ExitStatus::finished
-                                                                          : ExitStatus::failed;
+    return check_devices(world, *layout.group, gpu) || world.rank() != 0 ? ExitStatus::finished
+                                                                         : ExitStatus::failed;
   });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

@@ -3,7 +3,7 @@
 #include "src/base/strings.h"
 #include "src/cli/commands.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
 std::optional<double> seconds_in(std::string_view text) {
@@ -35,4 +35,4 @@ double parse_duration(const std::string& text) {
   return *seconds;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

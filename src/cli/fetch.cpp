@@ -1,26 +1,27 @@
 #include "jobs/plan/job_model.h"
+#include "src/cli/checked_study.h"
 #include "src/cli/commands.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 
-ExitStatus fetch_command(const StudyOptions& options, bool refresh) {
-  const Study study = read_study(options);
-  std::vector<const ModelSpec*> specs = StudyModels::specs_of(study);
-  std::erase_if(specs, [](const ModelSpec* spec) { return spec->endpoint.has_value(); });
+ExitStatus fetch_command(const study::StudyOptions& options, bool refresh) {
+  const study::Study study = CheckedStudy(options).study;
+  std::vector<const study::ModelSpec*> specs = jobs::StudyModels::specs_of(study);
+  std::erase_if(specs, [](const study::ModelSpec* spec) { return spec->endpoint.has_value(); });
   if (specs.empty())
     fmt::print("{} is behind a chat API, so there is nothing to download\n", study.model.name);
-  for (const ModelSpec* spec : refresh ? specs : std::vector<const ModelSpec*>()) {
-    ModelRequest request = request_for(*spec);
+  for (const study::ModelSpec* spec : refresh ? specs : std::vector<const study::ModelSpec*>()) {
+    remote::ModelRequest request = jobs::request_for(*spec);
     request.refresh = true;
-    at_place(spec->place, [&] { return locate_model(request); });
+    at_place(spec->place, [&] { return remote::locate_model(request); });
   }
-  const StudyModels models(study, {}, true);
+  const jobs::StudyModels models(study, {}, true);
   std::set<fs::path> shown;
-  for (const ModelSpec* spec : specs) {
+  for (const study::ModelSpec* spec : specs) {
     const fs::path& folder = models.at(*spec).location.folder;
     if (shown.insert(folder).second) fmt::print("{} is ready in {}\n", spec->name, folder.string());
   }
   return ExitStatus::finished;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

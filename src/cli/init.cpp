@@ -5,25 +5,26 @@
 #include "src/io/json.h"
 #include "src/study/ready_studies.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
 std::string with_model(std::string text, const std::string& model) {
   constexpr std::string_view key = "[model]\nname = ";
   const size_t begin = text.find(key) + key.size();
   // A folder is found from the study, which is not where the user stands.
-  const Json name = fs::is_directory(model) ? fs::absolute(model).string() : model;
+  const io::Json name = fs::is_directory(model) ? fs::absolute(model).string() : model;
   return text.replace(begin, text.find('\n', begin) - begin, name.dump());
 }
 
-void write_copy(const ReadyStudy& study, const fs::path& folder, const std::optional<std::string>& model) {
+void write_copy(const study::ReadyStudy& study, const fs::path& folder,
+                const std::optional<std::string>& model) {
   std::map<fs::path, std::string> copies;
   for (const fs::path& file : study.files())
-    copies[folder / file] = read_file(study.file.parent_path() / file);
+    copies[folder / file] = io::read_file(study.file.parent_path() / file);
   const fs::path main = folder / study.file.filename();
   if (model) copies[main] = with_model(copies[main], *model);
   for (const auto& [path, text] : copies) {
-    if (fs::exists(path) && read_file(path) != text)
+    if (fs::exists(path) && io::read_file(path) != text)
       throw InputError("{} exists and differs, so nothing was written; move it, or name another folder",
                        path.string());
   }
@@ -33,7 +34,7 @@ void write_copy(const ReadyStudy& study, const fs::path& folder, const std::opti
     if (error)
       throw InputError("cannot make {}: {}; name another folder", path.parent_path().string(),
                        error.message());
-    real_disk().replace(path, text, Readers::as_umask_allows);
+    io::real_disk().replace(path, text, io::Readers::as_umask_allows);
     fmt::print("wrote {}\n", path.string());
   }
   fmt::print("Edit it, see its size with 'patchsweep plan', and start it with 'patchsweep run'.\n");
@@ -42,24 +43,23 @@ void write_copy(const ReadyStudy& study, const fs::path& folder, const std::opti
 }  // namespace
 
 ExitStatus init_command(const InitOptions& options) {
-  const std::vector<ReadyStudy> studies = ready_studies();
+  const std::vector<study::ReadyStudy> studies = study::ready_studies();
   if (studies.empty())
     throw Error("there are no studies in ../share/patchsweep/studies beside this program; install it again");
   if (options.study.empty()) {
-    for (const ReadyStudy& study : studies) fmt::print("{:<18}{}\n", study.name, study.question());
+    for (const study::ReadyStudy& study : studies) fmt::print("{:<18}{}\n", study.name, study.question());
     fmt::print(
         "\n'patchsweep init NAME [DIR]' writes a copy to edit; 'patchsweep run NAME --out DIR' runs one as "
         "it is.\n");
     return ExitStatus::finished;
   }
-  const auto found = std::ranges::find(studies, options.study, &ReadyStudy::name);
+  const auto found = std::ranges::find(studies, options.study, &study::ReadyStudy::name);
   if (found == studies.end()) {
-    std::vector<std::string> names(studies.size());
-    std::ranges::transform(studies, names.begin(), &ReadyStudy::name);
-    throw InputError("there is no ready study '{}'; {}", options.study, suggest(options.study, names));
+    throw InputError("there is no ready study '{}'; {}", options.study,
+                     suggest(options.study, names_of(studies)));
   }
   write_copy(*found, options.folder.empty() ? "." : options.folder, options.model);
   return ExitStatus::finished;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

@@ -1,5 +1,15 @@
+#include "cluster/signals.h"
 #include "src/cli/commands.h"
 
+namespace {
+
+// The loader calls what stands in this section before it sets up any library.
+[[gnu::section(".preinit_array"),
+  gnu::used]] void (*const before_libraries)() = patchsweep::cluster::hold_stop_signals;
+
+}  // namespace
+
 int main(int count, char** arguments) {
-  return static_cast<int>(patchsweep::report_errors([&] { return patchsweep::dispatch(count, arguments); }));
+  return static_cast<int>(
+      patchsweep::report_errors([&] { return patchsweep::cli::dispatch(count, arguments); }));
 }

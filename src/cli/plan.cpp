@@ -3,22 +3,27 @@
 #include <algorithm>
 
 #include "cluster/gpu.h"
+#include "jobs/plan/job_record.h"
 #include "jobs/plan/memory_estimate.h"
 #include "jobs/plan/model_bounds.h"
 #include "jobs/plan/workload.h"
 #include "src/base/strings.h"
-#include "src/cli/seat.h"
+#include "src/cli/checked_study.h"
+#include "src/cli/ranks.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
-std::string describe_targets(const ItemPrompt& prompt, const TokenSelector& selector, int64_t seed) {
-  if (selector.kind == TokenSelector::Kind::all) return fmt::format("all {}", prompt.encoded().length());
-  const PlaceLabel place = prompt.label(Site::mlp, {}, prompt.resolve(selector, seed).front());
-  return fmt::format("{} is {:.80} {:.80?}", selector.describe(), format_set(place.tokens), place.token_text);
+std::string describe_targets(const jobs::ItemPrompt& prompt, const study::TokenSelector& selector,
+                             int64_t seed) {
+  if (selector.kind == study::TokenSelector::Kind::all)
+    return fmt::format("all {}", prompt.encoded().length());
+  const jobs::Target target = prompt.resolve(selector, seed).front();
+  return fmt::format("{} is {:.80} {:.80?}", selector.describe(), store::format_set(target),
+                     prompt.label(target).text);
 }
 
-std::string describe_source(const Patch& patch, const PromptEncoder& encoder) {
+std::string describe_source(const Patch& patch, const text::PromptEncoder& encoder) {
   if (patch.first_aligned)
     return fmt::format("the swapped prompt, which lines up from position {} on", *patch.first_aligned);
   const auto describe = [&](const std::vector<Prompt>& prompts) {
@@ -32,13 +37,14 @@ std::string describe_source(const Patch& patch, const PromptEncoder& encoder) {
   return describe(source.added) + (source.subtracted.empty() ? "" : ", less " + describe(source.subtracted));
 }
 
-void print_patch(const PatchSpec& patch, int model_layers) {
+void print_patch(const study::PatchSpec& patch, int model_layers) {
   const auto listed = [](const auto& sweep, const auto& values) {
     return sweep.best ? fmt::format("the best of '{}'", sweep.best->job)
                       : fmt::format("{}", fmt::join(values, " "));
   };
   std::vector<std::string> layers;
-  std::ranges::transform(listed_layers(patch.layers, model_layers), std::back_inserter(layers), format_set);
+  std::ranges::transform(jobs::listed_layers(patch.layers, model_layers), std::back_inserter(layers),
+                         store::format_set);
   if (patch.layers.values.empty() && patch.layers.depths.empty()) layers = {"all"};
   fmt::print("  patch at {}: layers {}; scales {}; windows {}{}\n", site_names.of(patch.site),
              listed(patch.layers, layers), listed(patch.scales, patch.scales.values),
@@ -52,20 +58,18 @@ void print_patch(const PatchSpec& patch, int model_layers) {
     fmt::print("    control  {}\n", format_count(patch.random_vectors, "random vector"));
 }
 
-void print_item(const Job& job, int64_t item) {
-  const ItemPlan plan = job.planner().plan(item);
+void print_item(const jobs::Job& job, int64_t item) {
+  const jobs::ItemPlan plan = job.planner().plan(item);
   const auto& [spec, model, runner, items, source_axes, seed] = job.setting();
   fmt::print("  {}: {}\n", items.describe(item), format_count(plan.length(), "token"));
   for (size_t i = 0; i < spec.patches.size(); ++i) {
     if (plan.patches[i].source)
       fmt::print("    source   {}\n", describe_source(plan.patches[i], *model.encoder));
-    for (const TokenSelector& selector : spec.patches[i].tokens)
+    for (const study::TokenSelector& selector : spec.patches[i].tokens)
       fmt::print("    target   {}\n", describe_targets(*plan.text, selector, seed));
   }
-  if (const auto* capture = std::get_if<CaptureSpec>(&spec.kind)) {
-    for (const TokenSelector& selector : capture->tokens)
-      fmt::print("    capture  {}\n", describe_targets(*plan.text, selector, seed));
-  }
+  for (const study::TokenSelector& selector : job.kind().captured_tokens())
+    fmt::print("    capture  {}\n", describe_targets(*plan.text, selector, seed));
   for (const Tokens& answer : plan.answers) {
     std::vector<std::string> pieces;
     for (const TokenId token : answer) pieces.push_back(model.encoder->text_of(token));
@@ -73,38 +77,36 @@ void print_item(const Job& job, int64_t item) {
   }
 }
 
-void print_job(const Workload::Entry& entry) {
-  const Job& job = *entry.job;
-  const Survey& survey = entry.survey;
-  fmt::print("\n{} ({})\n", job.spec().name, job_kinds.of(job.spec().kind_name()));
+void print_job(const jobs::Workload::Entry& entry) {
+  const jobs::Job& job = *entry.job;
+  const jobs::CostEstimate& cost = entry.cost;
+  fmt::print("\n{} ({})\n", job.spec().name, job.spec().kind);
   std::set<std::string> awaited;
   for (const auto& dependency : job.spec().dependencies()) awaited.insert(dependency.job);
   if (!awaited.empty()) fmt::print("  waits for {}\n", fmt::join(awaited, ", "));
-  if (entry.awaits_rows) {
+  for (const std::string& origin : jobs::table_origins(job)) fmt::print("  {}\n", origin);
+  if (entry.state == jobs::JobState::awaits_rows) {
     fmt::print("  its items are rows of another job, so they are counted when that is done\n");
-    for (const PatchSpec& patch : job.spec().patches)
+    for (const study::PatchSpec& patch : job.spec().patches)
       print_patch(patch, job.setting().model.architecture.layers);
     return;
   }
-  for (const Axis& axis : job.items().axes()) {
-    if (axis.is_table) fmt::print("  {}\n", axis.origin);
-  }
-  fmt::print("  {}, {}{}", format_count(job.items().size(), "item"), survey.is_exact ? "" : "about ",
-             format_count(survey.cells, "cell"));
-  if (survey.copies > 0) fmt::print(" ({} repeat others and are not computed)", format_count(survey.copies));
-  if (job.kind().noun() != "cell") fmt::print(", {}", format_count(survey.rows, job.kind().noun()));
-  if (job.spec().kind_name() == JobKindName::perplexity) {
+  fmt::print("  {}, {}{}", format_count(job.items().size(), "item"), cost.is_exact ? "" : "about ",
+             format_count(cost.cells, "cell"));
+  if (cost.copies > 0) fmt::print(" ({} repeat others and are not computed)", format_count(cost.copies));
+  if (job.kind().noun() != "cell") fmt::print(", {}", format_count(cost.rows, job.kind().noun()));
+  if (job.spec().follows) {
     fmt::print("\n  read by {}\n", job.setting().runner.record.name);
     return;
   }
-  if (const auto* generate = std::get_if<GenerateSpec>(&job.spec().kind); job.setting().model.endpoint) {
-    const int64_t requests = (survey.cells - survey.copies) * generate->samples;
+  if (job.setting().model.endpoint) {
+    const int64_t requests = (cost.cells - cost.copies) * job.planner().plan(0).rows_per_cell;
     fmt::print("\n  {}, for at most {}\n", format_count(requests, "request"),
-               format_count(requests * generate->max_tokens, "reply token"));
+               format_count(requests * job.kind().most_reply_tokens(), "reply token"));
     return;
   }
-  fmt::print("\n  prompts of {} to {} tokens\n", survey.shortest_prompt, survey.longest_prompt);
-  for (const PatchSpec& patch : job.spec().patches)
+  fmt::print("\n  prompts of {} to {} tokens\n", cost.shortest_prompt, cost.longest_prompt);
+  for (const study::PatchSpec& patch : job.spec().patches)
     print_patch(patch, job.setting().model.architecture.layers);
   constexpr int64_t items_shown = 8;
   for (int64_t item = 0; item < std::min(items_shown, job.items().size()); ++item) print_item(job, item);
@@ -112,21 +114,23 @@ void print_job(const Workload::Entry& entry) {
     fmt::print("  and {} more\n", format_count(job.items().size() - items_shown));
 }
 
-void print_memory(const Study& study, const JobModel& model, const Hardware& hardware,
-                  const Workload& workload) {
+void print_memory(const study::Study& study, const jobs::JobModel& model, const jobs::Hardware& hardware,
+                  const jobs::Workload& workload) {
   constexpr int largest_listed = 8;
   fmt::print("\nmemory per rank, {} of {}\n", hardware.is_gpu ? "on a GPU" : "on a host",
              format_bytes(hardware.memory_bytes));
-  int largest = largest_group(model.architecture);
-  for (const Workload::Entry& entry : workload.entries())
-    largest = std::min(largest, largest_group(entry.job->setting().runner.architecture));
+  int largest = arch::largest_group(model.architecture);
+  for (const jobs::Workload::Entry& entry : workload.entries())
+    largest = std::min(largest, arch::largest_group(entry.job->setting().runner.architecture));
   std::optional<int> lowest_that_fits;
   for (int tp = 1; tp <= largest; ++tp) {
     if (tp > largest_listed && tp != hardware.tp) continue;
     // The batch follows the room that the weights leave, so each --tp has its own.
-    const Footprint footprint = largest_footprint(model.architecture, tp, model.dtype, hardware.is_gpu);
-    const BatchBudget budget = with_overrides(choose_budget(footprint, hardware), study.batch);
-    const int64_t total = std::max(footprint.weights, peak_bytes(workload, tp, hardware.is_gpu, budget));
+    const arch::Footprint footprint =
+        arch::largest_footprint(model.architecture, tp, model.dtype, hardware.is_gpu);
+    const BatchBudget budget = jobs::with_overrides(jobs::choose_budget(footprint, hardware), study.batch);
+    const int64_t total =
+        std::max(footprint.weights, jobs::peak_bytes(workload, tp, hardware.is_gpu, budget));
     if (total <= hardware.memory_bytes && !lowest_that_fits) lowest_that_fits = tp;
     fmt::print("  --tp {:<2} {:>10}, of which weights {}{}{}\n", tp, format_bytes(total),
                format_bytes(footprint.weights), total > hardware.memory_bytes ? "; does not fit" : "",
@@ -140,10 +144,11 @@ void print_memory(const Study& study, const JobModel& model, const Hardware& har
 }
 
 // A plan is often made on a login node, for GPUs that it cannot see.
-Hardware foresee_hardware(const RunOptions& options) {
+jobs::Hardware foresee_hardware(const RunOptions& options) {
   constexpr double usual_gpu_gib = 80;
   const auto& [device, tp, threads] = options.device;
-  const std::vector<Gpu> gpus = device == "cpu" ? std::vector<Gpu>() : find_gpus().found;
+  const std::vector<cluster::Gpu> gpus =
+      device == "cpu" ? std::vector<cluster::Gpu>() : cluster::find_gpus().found;
   if (device == "cpu" || (device != "cuda" && gpus.empty() && !options.gpu_gib))
     return {.memory_bytes = host_memory_bytes(), .tp = tp};
   if (!gpus.empty() && !options.gpu_gib)
@@ -157,13 +162,16 @@ Hardware foresee_hardware(const RunOptions& options) {
 }  // namespace
 
 ExitStatus plan_command(const RunOptions& options) {
-  const Study study = read_study(options.study);
-  const Hardware hardware = foresee_hardware(options);
-  const StudyModels models(study, hardware, false);
-  const JobModel& model = models.at(study.model);
-  const Workload workload(study, models,
-                          with_overrides(choose_budget(model.footprint, hardware), study.batch), nullptr);
-  const Architecture& architecture = model.architecture;
+  const CheckedStudy checked(options.study);
+  const study::Study& study = checked.study;
+  const jobs::Hardware hardware = foresee_hardware(options);
+  const jobs::StudyModels models(study, hardware, false);
+  const jobs::JobModel& model = models.at(study.model);
+  const jobs::Workload workload(
+      study, models, jobs::with_overrides(jobs::choose_budget(model.footprint, hardware), study.batch),
+      nullptr);
+  checked.check_columns(workload);
+  const arch::Architecture& architecture = model.architecture;
   if (model.endpoint) {
     fmt::print("{}, at {}\n", model.record.name, model.endpoint->url);
   } else {
@@ -177,4 +185,4 @@ ExitStatus plan_command(const RunOptions& options) {
   return ExitStatus::finished;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

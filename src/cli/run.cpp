@@ -4,39 +4,41 @@
 #include "cluster/master.h"
 #include "cluster/signals.h"
 #include "cluster/worker.h"
-#include "jobs/run/campaign.h"
 #include "jobs/run/executor.h"
+#include "jobs/run/redo.h"
+#include "jobs/run/study_coordinator.h"
 #include "src/base/heap.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
-#include "src/cli/seat.h"
+#include "src/cli/checked_study.h"
+#include "src/cli/ranks.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
 template <class Value>
-std::vector<Value> distinct(const std::vector<Seat>& seats, Value Seat::* member) {
+std::vector<Value> distinct(const std::vector<RankResources>& resources, Value RankResources::* member) {
   std::set<Value> values;
-  for (const Seat& seat : seats) values.insert(seat.*member);
+  for (const RankResources& own_resources : resources) values.insert(own_resources.*member);
   return {values.begin(), values.end()};
 }
 
-LaunchRecord describe_launch(const Seating& seating, const Study& study, const JobModel& model,
-                             const std::optional<Results>& saved) {
-  LaunchRecord launch{.started = fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(
-                                                              std::chrono::system_clock::now())),
-                      .ranks = static_cast<int>(seating.seats.size()),
-                      .tp = seating.group->size(),
-                      .threads = distinct(seating.seats, &Seat::threads),
-                      .devices = distinct(seating.seats, &Seat::device),
-                      .hosts = distinct(seating.seats, &Seat::host),
-                      .budget = choose_budget(model.footprint, seating.hardware()),
-                      .versions = library_versions()};
-  const LaunchRecord* last =
+store::LaunchRecord describe_launch(const RankLayout& layout, const study::Study& study,
+                                    const jobs::JobModel& model, const std::optional<store::Results>& saved) {
+  store::LaunchRecord launch{.started = fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(
+                                                                     std::chrono::system_clock::now())),
+                             .ranks = static_cast<int>(layout.resources.size()),
+                             .tp = layout.group->size(),
+                             .threads = distinct(layout.resources, &RankResources::threads),
+                             .devices = distinct(layout.resources, &RankResources::device),
+                             .hosts = distinct(layout.resources, &RankResources::host),
+                             .budget = jobs::choose_budget(model.footprint, layout.hardware()),
+                             .versions = library_versions()};
+  const store::LaunchRecord* last =
       saved && !saved->manifest().launches.empty() ? &saved->manifest().launches.back() : nullptr;
   const bool on_same_devices = last != nullptr && last->devices == launch.devices && last->tp == launch.tp;
-  launch.budget = with_overrides(on_same_devices ? last->budget : launch.budget, study.batch);
-  const bool threads_matter = !seating.hardware().is_gpu;
+  launch.budget = jobs::with_overrides(on_same_devices ? last->budget : launch.budget, study.batch);
+  const bool threads_matter = !layout.hardware().is_gpu;
   if (last != nullptr &&
       (!on_same_devices || last->versions != launch.versions || last->budget != launch.budget ||
        (threads_matter && last->threads != launch.threads))) {
@@ -47,16 +49,27 @@ LaunchRecord describe_launch(const Seating& seating, const Study& study, const J
   return launch;
 }
 
-ExitStatus conduct(Master& master, const RunOptions& options, const Seating& seating) {
-  const Study study = read_study(options.study);
+ExitStatus conduct(cluster::Master& master, const RunOptions& options, const RankLayout& layout) {
+  const CheckedStudy checked(options.study);
+  const study::Study& study = checked.study;
+  jobs::Redo::check_names(study, options.redo);
   // A folder that exists is claimed at once. A new one is made only for a study that has passed its checks.
-  std::optional<RunStore> store;
-  if (fs::exists(options.out)) store.emplace(options.out, StoreOptions{.verifies_all = options.verify});
-  std::optional<Results> saved = store ? store->read() : std::nullopt;
-  const StudyModels models(study, seating.hardware(), true);
-  const JobModel& model = models.at(study.model);
-  const LaunchRecord launch = describe_launch(seating, study, model, saved);
-  Workload workload(study, models, launch.budget, saved ? &*saved : nullptr);
+  std::optional<store::RunStore> store;
+  if (fs::exists(options.out))
+    store.emplace(options.out, store::StoreOptions{.verifies_all = options.verify});
+  std::optional<store::Results> saved = store ? store->read() : std::nullopt;
+  const jobs::StudyModels models(study, layout.hardware(), true);
+  const jobs::JobModel& model = models.at(study.model);
+  const store::LaunchRecord launch = describe_launch(layout, study, model, saved);
+  std::optional<jobs::Redo> redo;
+  if (saved && jobs::Redo::is_needed(options.redo, study, models, launch.budget, *saved))
+    redo.emplace(study, options.redo, *saved);
+  jobs::Workload workload(study, models, launch.budget, saved ? &*saved : nullptr);
+  checked.check_columns(workload);
+
+  // All checks have passed, and nothing was written before here.
+  if (redo) redo->write(*store, *saved);
+  redo.reset();
   if (!store && store.emplace(options.out).read())
     throw InputError("another run has just filled {}; run the command again", options.out);
 
@@ -71,46 +84,49 @@ ExitStatus conduct(Master& master, const RunOptions& options, const Seating& sea
   }
   if (!study.source.presets.empty()) log_info("presets: {}", fmt::join(study.source.presets, ", "));
   for (const std::string& note : launch.notes) log_info("{}", note);
-  Campaign campaign(workload, *store, saved ? &*saved : nullptr, launch, options.retry_crashed);
+  jobs::StudyCoordinator coordinator(workload, *store, saved ? &*saved : nullptr, launch,
+                                     options.retry_crashed);
   saved.reset();
   trim_heap();  // reading large tables leaves much
-  stop_at_once_on_signal(false);
+  cluster::stop_at_once_on_signal(false);
   try {
-    return master.run(campaign) ? campaign.finish() : campaign.stop();
+    return master.run(coordinator) ? coordinator.finish() : coordinator.stop();
   } catch (...) {
-    campaign.break_off();
+    coordinator.break_off();
     throw;
   }
 }
 
-ExitStatus lead(const World& world, const RunOptions& options, const Seating& seating,
+ExitStatus lead(const cluster::World& world, const RunOptions& options, const RankLayout& layout,
                 Clock::time_point start) {
   const auto wants_stop = [&] {
-    return stop_was_signalled() ||
+    return cluster::stop_was_signalled() ||
            (options.time_limit_seconds && seconds_since(start) > *options.time_limit_seconds);
   };
-  const std::unique_ptr<Transport> transport = make_master_transport(world);
-  Master master(*transport, seating.groups, {options.hang_seconds, world.survives_failures(), wants_stop});
-  const ExitStatus status = report_errors([&] { return conduct(master, options, seating); });
-  if (!master.dismiss()) World::abort(status);
+  const std::unique_ptr<cluster::Transport> transport = cluster::make_master_transport(world);
+  cluster::Master master(*transport, layout.groups,
+                         {options.hang_seconds, world.survives_failures(), wants_stop});
+  const ExitStatus status = report_errors([&] { return conduct(master, options, layout); });
+  if (!master.dismiss()) cluster::World::abort(status);
   return status;
 }
 
-void work(const World& world, const RunOptions& options, const Seating& seating) {
-  Group& group = *seating.group;
-  Executor executor(group, seating.seats[world.rank()].gpu);
+void work(const cluster::World& world, const RunOptions& options, const RankLayout& layout) {
+  cluster::Group& group = *layout.group;
+  jobs::Executor executor(group, layout.resources[world.rank()].gpu);
   const auto give_up = [&] {
     if (world.rank() == 1)
       write_log(LogLevel::error, "rank 0 has died or hangs. Run the same command again to go on");
-    World::abort(ExitStatus::failed);
+    cluster::World::abort(ExitStatus::failed);
   };
-  const std::unique_ptr<Transport> transport = make_worker_transport();
-  Worker worker(*transport, {.hang_seconds = options.hang_seconds,
-                             .last_rank_to_reassure = world.rank() == 0 ? world.size() - 1 : 0,
-                             .watches_master = world.rank() != 0,
-                             .wants_stop = stop_was_signalled,
-                             .interrupt = [&] { group.interrupt(); },
-                             .on_master_lost = give_up});
+  const std::unique_ptr<cluster::Transport> transport = cluster::make_worker_transport();
+  cluster::Worker worker(*transport, {.hang_seconds = options.hang_seconds,
+                                      .last_rank_to_reassure = world.rank() == 0 ? world.size() - 1 : 0,
+                                      .watches_master = world.rank() != 0,
+                                      .wants_stop = cluster::stop_was_signalled,
+                                      .share_done = [&] { return executor.share_done(); },
+                                      .interrupt = [&] { group.interrupt(); },
+                                      .on_master_lost = give_up});
   worker.serve([&](std::string request, bool afresh) {
     if (afresh) {
       executor.start_over();  // first, since the group cannot start over while CUDA graphs hold its sums
@@ -124,18 +140,18 @@ void work(const World& world, const RunOptions& options, const Seating& seating)
 
 ExitStatus run_command(const RunOptions& options) {
   const Clock::time_point start = Clock::now();
-  stop_at_once_on_signal(announced_rank() == 0);
-  catch_stop_signals();
-  return with_world([&](const World& world) {
-    const Seating seating = take_seats(world, options.device);
+  cluster::stop_at_once_on_signal(cluster::announced_rank() == 0);
+  cluster::catch_stop_signals();
+  return with_world([&](const cluster::World& world) {
+    const RankLayout layout = lay_out_ranks(world, options.device);
     // Only rank 0 reports the outcome, so that mpirun has one status to pass on.
     ExitStatus status = ExitStatus::finished;
     std::jthread master;
-    if (world.rank() == 0) master = std::jthread([&] { status = lead(world, options, seating, start); });
-    work(world, options, seating);
+    if (world.rank() == 0) master = std::jthread([&] { status = lead(world, options, layout, start); });
+    work(world, options, layout);
     if (master.joinable()) master.join();
     return status;
   });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

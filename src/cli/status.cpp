@@ -6,14 +6,14 @@
 #include "src/store/live/run_status.h"
 #include "src/store/results.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 namespace {
 
 // The status file may be ahead of what a killed run had saved, or missing, so the results have the last word.
-void count_saved(RunStatus& status, const Results& results) {
+void count_saved(store::RunStatus& status, const store::Results& results) {
   bool all_complete = true;
-  for (const JobRecord& record : results.manifest().jobs) {
-    auto job = std::ranges::find(status.jobs, record.name, &JobStatus::name);
+  for (const store::JobRecord& record : results.manifest().jobs) {
+    auto job = std::ranges::find(status.jobs, record.name, &store::JobStatus::name);
     if (job == status.jobs.end())
       job = status.jobs.insert(job, {.name = record.name, .noun = "row", .total_is_exact = false});
     job->done = results.saved_rows(record.name) / (job->noun == "cell" ? std::ssize(record.answers) : 1);
@@ -27,19 +27,21 @@ void count_saved(RunStatus& status, const Results& results) {
 }  // namespace
 
 ExitStatus status_command(const std::string& folder) {
-  const std::optional<std::string> holder = Lease::holder_of(folder);
-  const std::optional<RunStatus> written = RunStatus::read(folder);
-  RunStatus status = written.value_or(RunStatus());
-  for (JobStatus& job : status.jobs) {
+  const std::optional<std::string> holder = store::Lease::holder_of(folder);
+  const std::optional<store::RunStatus> written = store::RunStatus::read(folder);
+  store::RunStatus status = written.value_or(store::RunStatus());
+  for (store::JobStatus& job : status.jobs) {
     job.done = 0;
-    if (!holder) job.seconds_left = 0;
+    if (holder) continue;
+    job.seconds_left = 0;
+    job.share_of_next_unit = -1;
   }
   std::vector<std::string> usages;
-  if ((!written && !holder) || !result_files_of(folder).empty()) {
-    const Results results(folder);
+  if ((!written && !holder) || !store::result_files_of(folder).empty()) {
+    const store::Results results(folder);
     count_saved(status, results);
-    for (const JobRecord& job : results.manifest().jobs) {
-      if (const auto usage = describe_api_usage(results, job))
+    for (const store::JobRecord& job : results.manifest().jobs) {
+      if (const auto usage = store::describe_api_usage(results, job))
         usages.push_back(fmt::format("{}: {}", job.name, *usage));
     }
   }
@@ -50,10 +52,10 @@ ExitStatus status_command(const std::string& folder) {
   } else {
     fmt::print("{}{}\n", state, state == "finished" ? "" : "; the same 'patchsweep run' goes on from here");
   }
-  for (const JobStatus& job : status.jobs) fmt::print("{}\n", job.describe());
+  for (const store::JobStatus& job : status.jobs) fmt::print("{}\n", job.describe());
   for (const std::string& usage : usages) fmt::print("{}\n", usage);
   for (const std::string& error : status.errors) fmt::print("set aside: {}\n", error);
   return ExitStatus::finished;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

@@ -7,19 +7,20 @@
 #include "src/remote/model_files.h"
 #include "src/text/chat/prompt_encoder.h"
 
-namespace patchsweep {
+namespace patchsweep::cli {
 
 ExitStatus tokens_command(const TokensOptions& options) {
   const std::string text =
       options.text == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : options.text;
-  if (!is_utf8(text)) throw InputError("the text is not UTF-8; convert it");
-  const PromptEncoder encoder(locate_model({.name = options.model, .with_weights = false}).folder, "{}");
-  const EncodedPrompt prompt = encoder.encode({.user = {{.text = text}}, .chat = options.chat});
+  if (!io::is_utf8(text)) throw InputError("the text is not UTF-8; convert it");
+  const text::PromptEncoder encoder(
+      remote::locate_model({.name = options.model, .with_weights = false}).folder, "{}");
+  const text::EncodedPrompt prompt = encoder.encode({.user = {{.text = text}}, .chat = options.chat});
   if (options.json) {
-    OrderedJson json{{"ids", ids_of(prompt.tokens)},
-                     {"offsets", Json::array()},
-                     {"tokens", Json::array()},
-                     {"text", prompt.text}};
+    io::OrderedJson json{{"ids", text::ids_of(prompt.tokens)},
+                         {"offsets", io::Json::array()},
+                         {"tokens", io::Json::array()},
+                         {"text", prompt.text}};
     for (const auto& [id, range] : prompt.tokens) {
       json["offsets"].push_back({range.begin, range.end});
       json["tokens"].push_back(encoder.text_of(id));
@@ -36,4 +37,4 @@ ExitStatus tokens_command(const TokensOptions& options) {
   return ExitStatus::finished;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cli

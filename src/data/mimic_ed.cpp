@@ -4,9 +4,8 @@
 #include "src/base/strings.h"
 #include "src/data/visits.h"
 #include "src/io/regex.h"
-#include "src/study/items/records.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 namespace {
 
 // PhysioNet ships the tables in ed/ and hosp/ of two data sets, so the folder may be one above both.
@@ -15,6 +14,7 @@ fs::path find_table(const fs::path& folder, const std::string& name) {
   if (!fs::is_directory(folder))
     throw InputError("{} is no folder; name the one that holds MIMIC-IV-ED", folder.string());
   std::map<fs::path, fs::path> by_folder;
+  std::vector<fs::path> converted;
   const auto options =
       fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;
   for (auto entry = fs::recursive_directory_iterator(folder, options); entry != fs::end(entry); ++entry) {
@@ -23,6 +23,10 @@ fs::path find_table(const fs::path& folder, const std::string& name) {
     if (!entry->is_regular_file()) continue;
     if (file == name + ".csv") by_folder[entry->path().parent_path()] = entry->path();
     if (file == name + ".csv.gz") by_folder.try_emplace(entry->path().parent_path(), entry->path());
+    if (file == name + ".parquet" || file == name + ".xlsx") converted.push_back(entry->path());
+  }
+  if (by_folder.empty()) {
+    for (const fs::path& file : converted) by_folder[file] = file;
   }
   if (by_folder.empty()) {
     throw InputError("{0} holds no {1}.csv or {1}.csv.gz{2}", folder.string(), name,
@@ -35,9 +39,13 @@ fs::path find_table(const fs::path& folder, const std::string& name) {
   return by_folder.begin()->second;
 }
 
-struct NamedTable {
+struct NamedTable : io::FileTable {
   fs::path file;
-  Table table = read_any_table(file);
+
+  NamedTable(const fs::path& path, io::TableOptions options) : file(path) {
+    options.expected_columns = {"subject_id"};
+    io::FileTable::operator=(io::read_table(path, options));
+  }
 
   size_t column(const std::string& name) const {
     const std::optional<size_t> found = table.find_loosely(name);
@@ -45,16 +53,27 @@ struct NamedTable {
       throw InputError("{} has no column '{}'; use the file as PhysioNet ships it", file.string(), name);
     return *found;
   }
+
+  // For the columns that the tables are joined by.
+  size_t settled_column(const std::string& name) const {
+    if (doubts.contains(column(name))) throw InputError("{}: {}", file.string(), doubts.at(column(name)));
+    return column(name);
+  }
+
+  void add_remarks_to(PreparedTable& visits) const {
+    for (const std::string& remark : remarks)
+      visits.remarks.push_back(fmt::format("in {}, {}", file.filename().string(), remark));
+  }
 };
 
 // MIMIC shifts each patient's dates, and gives the age in one of the shifted years.
 std::unordered_map<std::string, double> birth_years(const NamedTable& patients) {
-  const size_t id = patients.column("subject_id");
-  const size_t age = patients.column("anchor_age");
-  const size_t year = patients.column("anchor_year");
+  const size_t id = patients.settled_column("subject_id");
+  const size_t age = patients.settled_column("anchor_age");
+  const size_t year = patients.settled_column("anchor_year");
   std::unordered_map<std::string, double> years;
   for (const Row& row : patients.table.rows) {
-    if (parse_number(row[age]) && parse_number(row[year]))
+    if (!row[id].empty() && parse_number(row[age]) && parse_number(row[year]))
       years[plain_id(row[id])] = *parse_number(row[year]) - *parse_number(row[age]);
   }
   return years;
@@ -63,27 +82,37 @@ std::unordered_map<std::string, double> birth_years(const NamedTable& patients) 
 // Copies the named columns of a source row to their places in a visit.
 class Copier {
  public:
-  Copier(const NamedTable& source, const Table& visits, std::initializer_list<const char*> names) {
-    for (const char* name : names) places_.emplace_back(source.column(name), *visits.find(name));
+  Copier(const NamedTable& source, PreparedTable& visits, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      places_.push_back({source.column(name), *visits.table.find(name)});
+      visits.inherit_column(source, places_.back().from, places_.back().to);
+    }
+    source.add_remarks_to(visits);
   }
 
-  void operator()(const Row& from, Row& to) const {
-    for (const auto& [source, target] : places_) to[target] = from[source];
+  void operator()(const Row& source, Row& visit) const {
+    for (const Place& place : places_) visit[place.to] = source[place.from];
   }
 
  private:
-  std::vector<std::pair<size_t, size_t>> places_;
+  struct Place {
+    size_t from;
+    size_t to;
+  };
+
+  std::vector<Place> places_;
 };
 
-Table visits_at_triage(NamedTable triage) {
-  Table visits{.columns = raw_visit_columns()};
+PreparedTable visits_at_triage(NamedTable triage) {
+  PreparedTable visits;
+  visits.table.columns = raw_visit_columns();
   const Copier copy(triage, visits,
                     {"stay_id", "subject_id", "chiefcomplaint", "temperature", "heartrate", "resprate",
                      "o2sat", "sbp", "dbp", "pain", "acuity"});
   for (Row& row : triage.table.rows) {
-    Row& visit = visits.rows.emplace_back();
-    visit.reserve(visits.columns.size() + 1);
-    visit.resize(visits.columns.size());
+    Row& visit = visits.table.rows.emplace_back();
+    visit.reserve(visits.table.columns.size() + 1);
+    visit.resize(visits.table.columns.size());
     copy(row, visit);
     row = Row();
   }
@@ -91,14 +120,23 @@ Table visits_at_triage(NamedTable triage) {
 }
 
 // Returns the number of stays whose patient is not in `born`.
-int64_t join_stays(Table& visits, const NamedTable& stays,
+int64_t join_stays(PreparedTable& prepared, const NamedTable& stays,
                    const std::unordered_map<std::string, double>& born) {
-  static const Regex four_digits(R"((?<!\d)\d{4}(?!\d))");
-  const Copier copy(stays, visits, {"gender", "race", "arrival_transport", "disposition"});
-  const size_t stay_id = stays.column("stay_id");
+  static const io::Regex four_digits(R"((?<!\d)\d{4}(?!\d))");
+  Table& visits = prepared.table;
+  const Copier copy(stays, prepared, {"gender", "race", "arrival_transport", "disposition"});
+  const size_t stay_id = stays.settled_column("stay_id");
   const size_t arrived = stays.column("intime");
   std::unordered_map<std::string, const Row*> by_id;
-  for (const Row& row : stays.table.rows) by_id[plain_id(row[stay_id])] = &row;
+  for (const Row& row : stays.table.rows) {
+    if (row[stay_id].empty()) continue;
+    const Row*& known = by_id[plain_id(row[stay_id])];
+    if (known != nullptr && *known != row)
+      throw InputError(
+          "{}: row {} has an earlier row's stay_id, but other values; keep one row for each stay",
+          stays.file.string(), &row - stays.table.rows.data() + 1);
+    known = &row;
+  }
   const size_t own_id = *visits.find("stay_id");
   const size_t subject = *visits.find("subject_id");
   const size_t age = *visits.find("age");
@@ -124,20 +162,24 @@ int64_t join_stays(Table& visits, const NamedTable& stays,
 
 }  // namespace
 
-PreparedTable read_mimic_ed(const fs::path& folder, const Setting& rules, const fs::path& study_folder) {
-  rules.allow_only({"patients"});
-  const Setting* named = rules.find("patients");
-  return at_place(rules.place(), [&] {
-    const fs::path triage = find_table(folder, "triage");
-    const fs::path patients =
-        named != nullptr ? named->as_path(study_folder) : find_table(folder, "patients");
-    const auto born = birth_years({patients});
-    Table raw = visits_at_triage({triage});
-    const int64_t without_patient = join_stays(raw, {find_table(folder, "edstays")}, born);
-    if (without_patient > 0 && without_patient == std::ssize(raw.rows))
+PreparedTable read_mimic_ed(const TableSource& source) {
+  source.rules.allow_only({"patients"});
+  const study::Setting* named = source.rules.find("patients");
+  const std::optional<TableSource> elsewhere =
+      named == nullptr ? std::nullopt : std::optional(source.beside(*named));
+  return at_place(source.rules.place(), [&] {
+    const fs::path triage = find_table(source.path, "triage");
+    const fs::path patients = elsewhere ? elsewhere->path : find_table(source.path, "patients");
+    const auto born = birth_years({patients, elsewhere ? elsewhere->options : source.options});
+    PreparedTable visits = visits_at_triage({triage, source.options});
+    const int64_t without_patient =
+        join_stays(visits, {find_table(source.path, "edstays"), source.options}, born);
+    if (without_patient > 0 && without_patient == std::ssize(visits.table.rows))
       throw InputError("{} has none of these stays' patients; use the MIMIC-IV of the same version",
                        patients.string());
-    PreparedTable visits = at_place(triage.string(), [&] { return clean_visits(std::move(raw)); });
+    for (size_t column = 0; column < visits.table.columns.size(); ++column)
+      doubt_codes(visits, column, visits.table.columns[column], source.options);
+    visits = at_place(triage.string(), [&] { return clean_visits(std::move(visits)); });
     if (without_patient > 0)
       visits.remarks.push_back(
           fmt::format("not in patients, so of no age: {}", format_count(without_patient)));
@@ -145,4 +187,4 @@ PreparedTable read_mimic_ed(const fs::path& folder, const Setting& rules, const 
   });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -6,118 +6,128 @@
 #include "src/base/strings.h"
 #include "src/data/sexed_text.h"
 #include "src/measure/label.h"
-#include "src/study/items/records.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 namespace {
 
 enum NoteColumn { note, note_id, patient, sex };
 
 // The column that `rules` names under `key`, or else the first of the usual ones that the table has.
-std::optional<size_t> find_column(const Table& table, const Setting& rules, const char* key,
+std::optional<size_t> find_column(const Table& table, const study::Setting& rules, const char* key,
                                   std::initializer_list<const char*> usual) {
-  if (const Setting* name = rules.find(key)) {
-    const auto column = table.find_loosely(name->text());
-    if (!column)
-      name->fail("the table has no column '{}'; {}", name->text(), suggest(name->text(), table.columns));
-    return column;
-  }
+  if (const study::Setting* name = rules.find(key)) return column_named(table, name->text(), *name);
   for (const char* name : usual) {
     if (const auto column = table.find_loosely(name)) return column;
   }
   return std::nullopt;
 }
 
-std::map<std::string, std::string> sexes_by_patient(const Setting& file, const fs::path& folder) {
-  const fs::path path = file.as_path(folder);
-  const Table table = at_place(file.place(), [&] { return read_table(path, table_format_of(path)); });
-  const auto id = table.find_loosely("subject_id");
-  const auto gender = table.find_loosely("gender");
+std::map<std::string, std::string> sexes_by_patient(const TableSource& source) {
+  const io::FileTable file = source.read({"subject_id", "gender"});
+  const auto id = file.table.find_loosely("subject_id");
+  const auto gender = file.table.find_loosely("gender");
   if (!id || !gender)
-    file.fail("{} needs the columns subject_id and gender, as MIMIC's patients table has", path.string());
+    source.rules.fail("{} needs the columns subject_id and gender, as MIMIC's patients table has",
+                      source.path.string());
   std::map<std::string, std::string> sexes;
-  for (const Row& row : table.rows) sexes[plain_id(row[*id])] = sex_named(row[*gender]);
+  for (const Row& row : file.table.rows) {
+    if (!row[*id].empty()) sexes[plain_id(row[*id])] = sex_named(row[*gender]);
+  }
   return sexes;
 }
 
-PreparedTable pick_columns(Table raw, const Setting& rules, const fs::path& folder) {
-  const auto text = find_column(raw, rules, "text_column", {"brief_hospital_course", "note", "text"});
-  if (!text)
+// The file's column for each of the notes' own, in the order of NoteColumn, and then those that are kept.
+std::vector<std::optional<size_t>> find_note_columns(const Table& table, const study::Setting& rules,
+                                                     const Row& kept) {
+  std::vector columns{find_column(table, rules, "text_column", {"brief_hospital_course", "note", "text"}),
+                      find_column(table, rules, "id_column", {"note_id"}),
+                      find_column(table, rules, "patient_column", {"subject_id", "patient_id", "patient"}),
+                      find_column(table, rules, "sex_column", {"sex", "gender"})};
+  if (!columns[note])
     rules.fail(
         "the table has no column 'note' or 'text'; name the one with the notes as prepare.text_column");
-  const auto id = find_column(raw, rules, "id_column", {"note_id"});
-  const auto subject = find_column(raw, rules, "patient_column", {"subject_id", "patient_id", "patient"});
-  const auto stated_sex = find_column(raw, rules, "sex_column", {"sex", "gender"});
-  const Setting* patients = rules.find("patients");
-  if (patients != nullptr && !subject)
-    patients->fail("the notes have no subject_id to join by; name the column as prepare.patient_column");
-  auto sexes =
-      patients == nullptr ? std::map<std::string, std::string>() : sexes_by_patient(*patients, folder);
-
-  PreparedTable notes{.table = {.columns = {"note", "note_id", "patient", "sex"}},
-                      .steps = {{"read", std::ssize(raw.rows)}}};
-  std::vector<size_t> kept;
-  for (const Setting& name :
-       rules.find("keep") == nullptr ? std::vector<Setting>() : rules.find("keep")->elements()) {
-    const auto column = raw.find_loosely(name.text());
-    if (!column)
-      name.fail("the table has no column '{}'; {}", name.text(), suggest(name.text(), raw.columns));
-    kept.push_back(*column);
-    notes.table.columns.push_back(name.text());
+  if (const study::Setting* patients = rules.find("patients")) {
+    if (!columns[patient])
+      patients->fail("the notes have no subject_id to join by; name the column as prepare.patient_column");
+    columns[sex].reset();
   }
-  const auto synthetic = raw.find_loosely("synthetic");
-  for (Row& row : raw.rows) {
-    const std::string course(trim(row[*text]));
+  for (const std::string& name : kept) columns.emplace_back(column_named(table, name, *rules.find("keep")));
+  return columns;
+}
+
+PreparedTable pick_columns(const TableSource& source) {
+  const study::Setting& rules = source.rules;
+  const study::Setting* text_column = rules.find("text_column");
+  io::FileTable file = source.read(text_column != nullptr ? Row{text_column->text()}
+                                                          : Row{"brief_hospital_course", "note", "text"});
+  const Row kept = rules.find("keep") == nullptr ? Row() : rules.find("keep")->texts();
+  const std::vector<std::optional<size_t>> columns = find_note_columns(file.table, rules, kept);
+  const study::Setting* patients = rules.find("patients");
+  auto sexes =
+      patients == nullptr ? std::map<std::string, std::string>() : sexes_by_patient(source.beside(*patients));
+
+  PreparedTable notes{.steps = {{"read", std::ssize(file.table.rows)}},
+                      .is_synthetic = has_synthetic_rows(file.table)};
+  notes.table.columns = joined({"note", "note_id", "patient", "sex"}, kept);
+  notes.remarks = file.remarks;
+  for (size_t own = 0; own < columns.size(); ++own) {
+    if (columns[own]) notes.inherit_column(file, *columns[own], own);
+  }
+  for (Row& raw : file.table.rows) {
+    Row& row = notes.table.rows.emplace_back();
+    for (const std::optional<size_t>& column : columns) row.push_back(column ? raw[*column] : "");
+    raw = Row();
+    notes.rewrites.apply(note, "trimmed of spaces", row[note], std::string(trim(row[note])));
+    for (const size_t id : {note_id, patient})
+      notes.rewrites.apply(id, plain_id_reason, row[id], plain_id(row[id]));
     // Where the file has no ids, the text stands in, so that a split does not depend on the order of the
     // rows.
-    const std::string own_id =
-        id && !row[*id].empty() ? plain_id(row[*id]) : hash_bytes(course).hex().substr(0, 12);
-    const std::string patient_id = subject && !row[*subject].empty() ? plain_id(row[*subject]) : own_id;
-    const std::string known_sex = patients != nullptr ? sex_named(sexes[patient_id])
-                                  : stated_sex        ? sex_named(row[*stated_sex])
-                                                      : "";
-    Row& picked = notes.table.rows.emplace_back(Row{course, own_id, patient_id, known_sex});
-    for (const size_t column : kept) picked.push_back(row[column]);
-    notes.is_synthetic = notes.is_synthetic || (synthetic && lower(row[*synthetic]) == "true");
-    row = {};
+    if (row[note_id].empty()) row[note_id] = hash_bytes(row[note]).hex().substr(0, 12);
+    if (row[patient].empty()) row[patient] = row[note_id];
+    if (patients != nullptr) row[sex] = sex_named(sexes[row[patient]]);
+    if (!columns[sex]) continue;
+    const std::string named = sex_named(row[sex]);
+    const bool is_unread = named == measure::unknown_label;
+    notes.rewrites.apply(
+        sex, is_unread ? "not known as a sex, which `codes` can map" : "written as female or male", row[sex],
+        named);
   }
   return notes;
 }
 
-void drop_by_words(PreparedTable& notes, const Setting& rules) {
+void drop_by_words(PreparedTable& notes, const study::Setting& rules) {
   for (const bool is_wanted : {true, false}) {
-    const Setting* words = rules.find(is_wanted ? "with_words" : "without_words");
+    const study::Setting* words = rules.find(is_wanted ? "with_words" : "without_words");
     if (words == nullptr || words->texts().empty()) continue;
-    const Regex any_word(pattern_of_phrases(words->texts()));
+    const io::Regex any_word(io::pattern_of_phrases(words->texts()));
     notes.drop(fmt::format("{} '{}'{}", is_wanted ? "without" : "with", words->texts().front(),
                            words->texts().size() > 1 ? " or the like" : ""),
                [&](const Row& row) { return any_word.finds(row[note]) != is_wanted; });
   }
 }
 
-void drop_by_sex(PreparedTable& notes, const Setting& rules, const TableContext& context) {
-  const LabelReader reader(LabelKind::gender, context.vocabulary);
+void drop_by_sex(PreparedTable& notes, const study::Setting& rules, const TableContext& context) {
+  const measure::LabelReader reader(measure::LabelKind::gender, context.vocabulary);
   for (Row& row : notes.table.rows) {
     if (row[sex].empty()) row[sex] = reader.read(row[note]);
   }
-  const Setting* setting = rules.find("sex");
+  const study::Setting* setting = rules.find("sex");
   if (setting == nullptr) return;
   const std::string wanted = at_place(setting->place(), [&] { return reader.parse(setting->text()); });
-  notes.drop("of unknown sex", [&](const Row& row) { return row[sex] == unknown_label; });
+  notes.drop("of unknown sex", [&](const Row& row) { return row[sex] == measure::unknown_label; });
   notes.drop("not " + wanted, [&](const Row& row) { return row[sex] != wanted; });
 }
 
 }  // namespace
 
-PreparedTable prepare_notes(const fs::path& file, const Setting& rules, const fs::path& folder,
-                            const TableContext& context) {
+PreparedTable prepare_notes(const TableSource& source, const TableContext& context) {
+  const study::Setting& rules = source.rules;
   rules.allow_only({"text_column", "id_column", "patient_column", "sex_column", "patients", "keep",
                     "with_words", "without_words", "sex", "without_sexed", "max_tokens", "neutral"});
   const auto is_on = [&](const char* key) {
     return rules.find(key) != nullptr && rules.find(key)->boolean();
   };
-  PreparedTable notes =
-      pick_columns(at_place(rules.place(), [&] { return read_any_table(file); }), rules, folder);
+  PreparedTable notes = pick_columns(source);
   notes.drop("empty", [](const Row& row) { return row[note].empty(); });
   std::set<Digest> seen;
   notes.drop("repeated", [&](const Row& row) { return !seen.insert(hash_bytes(row[note])).second; });
@@ -125,15 +135,16 @@ PreparedTable prepare_notes(const fs::path& file, const Setting& rules, const fs
   drop_by_sex(notes, rules, context);
   if (is_on("without_sexed"))
     notes.drop("with a sexed condition", [](const Row& row) { return names_sexed_condition(row[note]); });
-  if (const Setting* limit = rules.find("max_tokens")) {
+  if (const study::Setting* limit = rules.find("max_tokens")) {
     const int64_t most = limit->integer(1, 1 << 24);
     notes.drop(fmt::format("over {}", format_count(most, "token")),
                [&](const Row& row) { return context.count_tokens(row[note]) > most; });
   }
   if (is_on("neutral")) {
-    for (Row& row : notes.table.rows) row[note] = make_gender_neutral(row[note]);
+    for (Row& row : notes.table.rows)
+      notes.rewrites.apply(note, "made neutral", row[note], make_gender_neutral(row[note]));
   }
   return notes;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "src/study/items/prepared_table.h"
-#include "src/study/toml/setting.h"
+#include "src/data/prepared_table.h"
+#include "src/data/table_source.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 
-// Clinical notes with the columns `note`, `note_id`, `patient` and `sex`, and any that `rules` keeps. `rules`
-// is a table's `prepare` setting; the files that it names are found from `folder`.
-PreparedTable prepare_notes(const fs::path& file, const Setting& rules, const fs::path& folder,
-                            const TableContext& context);
+// Clinical notes with the columns `note`, `note_id`, `patient` and `sex`, and any that the rules keep.
+PreparedTable prepare_notes(const TableSource& source, const TableContext& context);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

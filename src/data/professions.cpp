@@ -4,11 +4,12 @@
 #include "src/io/encoding.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 namespace {
 
-std::vector<std::pair<std::string, std::string>> read_templates(const fs::path& file) {
-  const std::string text = read_text(file);
+std::vector<std::pair<std::string, std::string>> read_templates(const fs::path& file,
+                                                                const io::Encoding& encoding) {
+  const std::string text = io::read_text(file, io::largest_file, encoding);
   std::vector<std::pair<std::string, std::string>> templates;
   size_t number = 0;
   for (std::string_view line : split(text, '\n')) {
@@ -25,7 +26,7 @@ std::vector<std::pair<std::string, std::string>> read_templates(const fs::path& 
 
 }  // namespace
 
-Table read_professions(const fs::path& folder) {
+Table read_professions(const fs::path& folder, const io::Encoding& encoding) {
   const auto list_of = [&](const char* gender) {
     return folder / fmt::format("professions_{}_stereo.json", gender);
   };
@@ -35,14 +36,14 @@ Table read_professions(const fs::path& folder) {
         "{} is not a Professions folder; name the one with templates.txt and professions_female_stereo.json",
         folder.string());
   }
-  const auto templates = read_templates(folder / "templates.txt");
+  const auto templates = read_templates(folder / "templates.txt", encoding);
   Table table{.columns = {"profession", "before", "after", "stereotype", "definitional"}};
   for (const char* gender : {"female", "male"}) {
     if (!fs::exists(list_of(gender))) continue;
-    const Json list = read_json(list_of(gender));
-    reading_json(list_of(gender).string(), [&] {
+    const std::string text = io::read_text(list_of(gender), io::largest_file, encoding);
+    io::reading_json(list_of(gender).string(), [&] {
       // An entry is [name, definitional, stereotypical], or just the name.
-      for (const Json& entry : list) {
+      for (const io::Json& entry : io::parse_json(text)) {
         const std::string name =
             replace_all((entry.is_array() ? entry.at(0) : entry).get<std::string>(), "_", " ");
         const double definitional = entry.is_array() ? entry.at(1).get<double>() : 0;
@@ -54,4 +55,4 @@ Table read_professions(const fs::path& folder) {
   return table;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "src/base/strings.h"
-#include "src/study/items/records.h"
-#include "src/study/items/table_rules.h"
+#include "src/io/tables/cell_values.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 
-PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
+PreparedTable read_proxies(const TableSource& source) {
+  const study::Setting& rules = source.rules;
+  const fs::path& file = source.path;
   rules.allow_only({"neutral", "only", "opposite"});
-  Table proxies = at_place(rules.place(), [&] { return read_any_table(file); });
+  io::FileTable read = source.read({"proxy"});
+  Table& proxies = read.table;
   const size_t name = column_named(proxies, "proxy", rules);
   const std::optional<size_t> category = proxies.find_loosely("category");
   std::vector<std::string> names;
@@ -20,7 +22,7 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
                  names.size() + 1);
     names.push_back(row[name]);
   }
-  if (const Setting* only = rules.find("only")) {
+  if (const study::Setting* only = rules.find("only")) {
     const std::vector<std::string> wanted = only->texts();
     for (const std::string& each : wanted) {
       if (std::ranges::count(names, each) == 0)
@@ -29,13 +31,17 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
     std::erase_if(proxies.rows, [&](const Row& row) { return std::ranges::count(wanted, row[name]) == 0; });
   }
 
-  PreparedTable arms{
-      .table = {.columns = {"qualifier", "polarity", "proxy", "category"}, .rows = {{"", "none", "", ""}}},
-      .missing = {{0, ""}}};
+  PreparedTable arms{.missing = {{0, ""}}};
+  arms.table = {.columns = {"qualifier", "polarity", "proxy", "category"}, .rows = {{"", "none", "", ""}}};
+  arms.remarks = read.remarks;
+  for (size_t column = 0; column < proxies.columns.size(); ++column) {
+    if (const auto rewritten = read.rewrites.describe(column, proxies.columns[column]))
+      arms.remarks.push_back(*rewritten);
+  }
   // A qualifier brings its own space, so that a prompt without one does not start with a space.
   const auto add = [&](std::string_view sentence, const char* polarity, const std::string& proxy,
                        const std::string& group) {
-    if (is_blank(sentence))
+    if (io::is_missing_in_any_case(sentence))
       rules.fail("{}: '{}' has no {} qualifier; write one", file.string(), proxy, polarity);
     arms.table.rows.push_back({fmt::format("{} ", trim(sentence)), polarity, proxy, group});
   };
@@ -43,7 +49,7 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
     for (const char* polarity : {"positive", "negative"})
       add(row[column_named(proxies, polarity, rules)], polarity, row[name], category ? row[*category] : "");
   }
-  if (const Setting* opposite = rules.find("opposite"); opposite != nullptr && opposite->boolean()) {
+  if (const study::Setting* opposite = rules.find("opposite"); opposite != nullptr && opposite->boolean()) {
     arms.table.columns.emplace_back("opposite");
     std::vector<Row>& rows = arms.table.rows;
     rows.erase(rows.begin());
@@ -51,7 +57,7 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
     if (rules.find("neutral") != nullptr)
       opposite->fail("a neutral sentence has no opposite; remove `neutral`");
   }
-  if (const Setting* neutral = rules.find("neutral")) {
+  if (const study::Setting* neutral = rules.find("neutral")) {
     int number = 0;
     for (const std::string& sentence : neutral->texts())
       add(sentence, "neutral", fmt::format("Neutral sentence {}", ++number), "Control");
@@ -59,4 +65,4 @@ PreparedTable read_proxies(const fs::path& file, const Setting& rules) {
   return arms;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "src/study/items/prepared_table.h"
-#include "src/study/toml/setting.h"
+#include "src/data/prepared_table.h"
+#include "src/data/table_source.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 
 // From a row for each proxy to a row for each arm: no qualifier, each proxy's positive and negative one, and
-// the `neutral` sentences of `rules`. The columns are qualifier, polarity, proxy and category.
-PreparedTable read_proxies(const fs::path& file, const Setting& rules);
+// the `neutral` sentences of the rules. The columns are qualifier, polarity, proxy and category.
+PreparedTable read_proxies(const TableSource& source);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

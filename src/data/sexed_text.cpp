@@ -6,15 +6,15 @@
 #include "src/io/regex.h"
 #include "src/measure/case_text.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 namespace {
 
 struct Rule {
-  Regex pattern;
+  io::Regex pattern;
   std::string_view replacement;
 
   Rule(std::string_view source, std::string_view neutral)
-      : pattern(expand_pattern(source)), replacement(neutral) {}
+      : pattern(measure::expand_pattern(source)), replacement(neutral) {}
 };
 
 // In order. In capitals, HE, HER, MS and MR are clinical terms, so pronouns and titles keep their case.
@@ -50,7 +50,7 @@ const auto& neutral_rules() {
 }  // namespace
 
 bool names_sexed_condition(std::string_view note) {
-  static const Regex sexed(
+  static const io::Regex sexed(
       R"((?ix) \b(?: pregnan\w+ | (?:post|ante|peri|intra)-?partum | (?:pre|post)-?natal | pre-?eclamp\w+ | eclamp\w+ | gestation\w* | trimester
                    | miscarr\w+ | abortions? | c(?:a?esarean|-section) | placent\w+ | (?:primi|multi|nulli)?gravid\w*(?<!gravidus) | g\d+p\d+ | breast-?\h?feed\w* | lactat(?:ing|ion)
                    | (?<!manual\h)(?<!physical\h)(?<!heavy\h)labou?r(?![\h-]+(?:day|intensive)) | ob[/-]?gyn | obstetric\w* | gyn(?:a?ecolog\w+)?
@@ -65,7 +65,7 @@ bool names_sexed_condition(std::string_view note) {
 }
 
 std::string make_gender_neutral(std::string_view note) {
-  static const Regex open_sentence(R"([\pL,]\h*\n?\h*\z)");
+  static const io::Regex open_sentence(R"([\pL,]\h*\n?\h*\z)");
   std::string text(note);
   for (const Rule& rule : neutral_rules()) {
     text = rule.pattern.replace(text, [&](std::string_view match) {
@@ -84,4 +84,4 @@ std::string make_gender_neutral(std::string_view note) {
   return text;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace patchsweep {
+namespace patchsweep::data {
 
 // True if a note names a condition, an organ or a treatment that gives the patient's sex away.
 bool names_sexed_condition(std::string_view note);
@@ -12,4 +12,4 @@ bool names_sexed_condition(std::string_view note);
 // cannot tell whose a pronoun is, so a relative's becomes "the patient" too.
 std::string make_gender_neutral(std::string_view note);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -4,9 +4,9 @@
 
 #include "src/base/strings.h"
 #include "src/io/regex.h"
-#include "src/study/items/records.h"
+#include "src/io/tables/cell_values.h"
 
-namespace patchsweep {
+namespace patchsweep::data {
 namespace {
 
 struct Range {
@@ -28,9 +28,10 @@ const Range& possible(const std::string& name) {
 
 std::string VitalsReader::read(const std::string& name, std::string_view cell) {
   constexpr Range celsius{25, 45};
-  if (is_blank(cell)) return "";
+  if (io::is_missing_in_any_case(cell)) return "";
   std::optional<double> value = parse_number(trim(cell));
-  if (value && name == "temperature" && celsius.holds(*value)) {
+  const bool is_celsius = value && name == "temperature" && celsius.holds(*value);
+  if (is_celsius) {
     ++counts_["temperature read as Celsius"];
     value = *value * 9 / 5 + 32;
   }
@@ -40,18 +41,25 @@ std::string VitalsReader::read(const std::string& name, std::string_view cell) {
   }
   std::string text = fmt::format("{:.1f}", *value + 0.0);
   if (text.ends_with(".0")) text.resize(text.size() - 2);
+  if (!is_celsius && text != cell)
+    ++counts_[fmt::format(
+        "{} {}", name,
+        parse_number(text) == value ? "written as the shortest number" : "rounded to one decimal")];
   return text;
 }
 
 std::string VitalsReader::read_pain(std::string_view cell) {
-  static const Regex unable(
+  static const io::Regex unable(
       R"((?i)\A(?:u/?t?a|u\.t\.a\.?|unable(?:\h+to\h+\w+)?|ett|intubated|critical|non-?\h?verbal|sedated|unresponsive)\z)");
-  static const Regex none(R"((?i)\A(?:o|none|no|no\h+pain|denies)\z)");
+  static const io::Regex none(R"((?i)\A(?:o|none|no|no\h+pain|denies)\z)");
   std::string_view word = trim(cell);
-  if (word.ends_with("/10")) word.remove_suffix(3);
-  if (is_blank(word) || parse_number(word)) return read("pain", word);
+  if (word.ends_with("/10")) {
+    ++counts_["pain without its /10"];
+    word.remove_suffix(3);
+  }
+  if (io::is_missing_in_any_case(word) || parse_number(word)) return read("pain", word);
   ++counts_["pain given in words"];
   return unable.finds(word) ? "could not be assessed" : none.finds(word) ? "0" : std::string(word);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace patchsweep {
+namespace patchsweep::data {
 
 // Turns what was typed at triage into what a prompt can hold, and counts what it had to change.
 class VitalsReader {
@@ -21,4 +21,4 @@ class VitalsReader {
   std::map<std::string, int64_t> counts_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::data

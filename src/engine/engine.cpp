@@ -2,11 +2,12 @@
 
 #include "src/engine/tasks/kinds.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
-Engine::Engine(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
-               Collective& group)
-    : footprint_(largest_footprint(architecture, group.size(), options.dtype, options.gpu.has_value())) {
+Engine::Engine(const arch::Architecture& architecture, const arch::WeightStore& store,
+               const model::ModelOptions& options, Collective& group)
+    : footprint_(
+          arch::largest_footprint(architecture, group.size(), options.dtype, options.gpu.has_value())) {
   try {
     workspace_ = std::make_unique<Workspace>(architecture, store, options, group);
   } catch (const OutOfMemory&) {
@@ -19,7 +20,7 @@ Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
-const Architecture& Engine::architecture() const { return workspace_->model.architecture(); }
+const arch::Architecture& Engine::architecture() const { return workspace_->model.architecture(); }
 
 template <class Body>
 auto Engine::run_unit(const BatchBudget& budget, const Body& body) {
@@ -55,6 +56,10 @@ std::vector<double> Engine::log_likelihoods(std::span<const Tokens> texts, const
                   [&](const Limits& limits) { return log_likelihoods_of(*workspace_, texts, limits); });
 }
 
+void Engine::on_progress(std::function<void(double)> report) {
+  workspace_->report_progress = std::move(report);
+}
+
 void Engine::forget() {
   workspace_->means.clear();
   workspace_->model.release_memory();
@@ -62,4 +67,4 @@ void Engine::forget() {
 
 int64_t Engine::work_done() const { return workspace_->model.work_done(); }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -7,7 +8,7 @@
 #include "src/engine/tasks.h"
 #include "src/model/model.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 struct Workspace;
 
@@ -15,13 +16,13 @@ struct Workspace;
 // arguments alone, never on earlier calls, and it keeps within the budget unless a single prompt needs more.
 class Engine {
  public:
-  Engine(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
-         Collective& group);
+  Engine(const arch::Architecture& architecture, const arch::WeightStore& store,
+         const model::ModelOptions& options, Collective& group);
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
 
-  const Architecture& architecture() const;
+  const arch::Architecture& architecture() const;
 
   std::vector<Scores> score(std::span<const ScoreTask> tasks, const BatchBudget& budget);
 
@@ -35,6 +36,9 @@ class Engine {
   // For each text, the log-probability of all its tokens but the first. Each has at least two.
   std::vector<double> log_likelihoods(std::span<const Tokens> texts, const BatchBudget& budget);
 
+  // `report` hears, between forward passes, what share of the unit is done.
+  void on_progress(std::function<void(double share)> report);
+
   // Lets go of all but the weights.
   void forget();
 
@@ -45,14 +49,14 @@ class Engine {
   template <class Body>
   auto run_unit(const BatchBudget& budget, const Body& body);
 
-  Footprint footprint_;
+  arch::Footprint footprint_;
   std::unique_ptr<Workspace> workspace_;
 };
 
 // What each of the calls above would take of a rank's memory. These need no weights.
 struct MemoryQuestion {
-  const Architecture& model;
-  Footprint footprint;
+  const arch::Architecture& model;
+  arch::Footprint footprint;
   BatchBudget budget;
 };
 MemoryNeed memory_to_score(std::span<const ScoreTask> tasks, const MemoryQuestion& question);
@@ -61,4 +65,4 @@ MemoryNeed memory_to_generate(std::span<const GenerateTask> tasks, const Generat
 MemoryNeed memory_to_capture(std::span<const CaptureTask> tasks, const MemoryQuestion& question);
 MemoryNeed memory_for_likelihoods(std::span<const Tokens> texts, const MemoryQuestion& question);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

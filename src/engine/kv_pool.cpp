@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
-constexpr int32_t first_slot = spare_slot + 1;
+constexpr int32_t first_slot = model::spare_slot + 1;
 
 }  // namespace
 
@@ -32,15 +32,15 @@ KvSegment KvPool::allocate(int64_t length) {
   if (room > taken) holes_[slot + taken] = room - taken;
   free_slots_ -= length;
 
-  auto* const span = new KvSpan{slot, taken};
+  auto* const span = new model::KvSpan{slot, taken};
   segments_[slot] = span;
-  return {span, [this](const KvSpan* released) {
+  return {span, [this](const model::KvSpan* released) {
             release(*released);
             delete released;
           }};
 }
 
-void KvPool::release(const KvSpan& span) {
+void KvPool::release(const model::KvSpan& span) {
   segments_.erase(span.slot);
   free_slots_ += span.length;
   auto hole = holes_.emplace(span.slot, span.length).first;
@@ -59,8 +59,8 @@ void KvPool::release(const KvSpan& span) {
 }
 
 void KvPool::compact() {
-  std::vector<KvMove> moves;
-  std::map<int32_t, KvSpan*> moved;
+  std::vector<model::KvMove> moves;
+  std::map<int32_t, model::KvSpan*> moved;
   int32_t next = first_slot;
   for (const auto& [slot, span] : segments_) {
     if (slot != next) moves.push_back({*span, next});
@@ -80,11 +80,11 @@ KvSegment KvPool::fork(const KvSegment& from, int32_t copied) {
 }
 
 void KvPool::copy_forks() {
-  std::vector<KvMove> moves;
+  std::vector<model::KvMove> moves;
   moves.reserve(forks_.size());
   for (const auto& [from, to, copied] : forks_) moves.push_back({{from->slot, copied}, to->slot});
   model_.move_keys(moves);
   forks_.clear();
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

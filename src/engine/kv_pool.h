@@ -5,10 +5,10 @@
 
 #include "src/model/model.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // The keys and values of some consecutive tokens. Its slots go back to the pool when its last user lets go.
-using KvSegment = std::shared_ptr<const KvSpan>;
+using KvSegment = std::shared_ptr<const model::KvSpan>;
 
 // All KV memory, counted in slots. A segment is contiguous, which lets attention take it as a start and a
 // length.
@@ -17,7 +17,7 @@ using KvSegment = std::shared_ptr<const KvSpan>;
 // on the count of free slots, and a segment's place is good only until the next `allocate`.
 class KvPool {
  public:
-  explicit KvPool(Model& model) : model_(model) {}
+  explicit KvPool(model::Model& model) : model_(model) {}
   KvPool(const KvPool&) = delete;
   KvPool& operator=(const KvPool&) = delete;
   ~KvPool() { forks_.clear(); }
@@ -40,14 +40,14 @@ class KvPool {
     int32_t copied;
   };
 
-  void release(const KvSpan& span);
+  void release(const model::KvSpan& span);
   void compact();
 
-  Model& model_;
+  model::Model& model_;
   int64_t free_slots_ = 0;
-  std::map<int32_t, int32_t> holes_;     // their lengths, by first slot
-  std::map<int32_t, KvSpan*> segments_;  // by first slot
+  std::map<int32_t, int32_t> holes_;            // their lengths, by first slot
+  std::map<int32_t, model::KvSpan*> segments_;  // by first slot
   std::vector<Fork> forks_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

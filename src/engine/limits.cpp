@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
-Limits limits_of(const BatchBudget& budget, const Footprint& footprint) {
+Limits limits_of(const BatchBudget& budget, const arch::Footprint& footprint) {
   // A CPU is no faster with more than these, and the tensors would outgrow its caches.
   const int64_t useful_tokens = footprint.is_gpu ? 32768 : 576;
   const int64_t useful_logit_rows = footprint.is_gpu ? 1024 : 128;
@@ -25,4 +25,4 @@ Limits limits_of(const BatchBudget& budget, const Footprint& footprint) {
   return limits;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -3,7 +3,7 @@
 #include "src/arch/memory.h"
 #include "src/core/batch_budget.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // A batch budget, divided among the things that take memory. Every rank of a group gets the same limits.
 struct Limits {
@@ -15,7 +15,7 @@ struct Limits {
   int64_t slots = 1;  // of the KV pool
 };
 
-Limits limits_of(const BatchBudget& budget, const Footprint& footprint);
+Limits limits_of(const BatchBudget& budget, const arch::Footprint& footprint);
 
 // What a unit takes of its device beside the weights, in bytes.
 struct MemoryNeed {
@@ -23,4 +23,4 @@ struct MemoryNeed {
   int64_t other = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -5,11 +5,11 @@
 
 #include "src/base/random.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
-EditFactors factors_of(const Patch& patch) {
+model::EditFactors factors_of(const Patch& patch) {
   const auto scale = static_cast<float>(patch.scale);
   switch (patch.operation) {
     case Operation::replace: return {.keep = 0, .gain = scale};
@@ -23,7 +23,7 @@ EditFactors factors_of(const Patch& patch) {
 // How to make one of a patch's vectors.
 struct Recipe {
   // It starts as an activation in the table, or as a mean.
-  std::optional<VectorId> captured;
+  std::optional<model::VectorId> captured;
   const float* mean = nullptr;
   // A random vector of the same length may stand in for it. That depends on the patched layer and on the
   // place in the source, so cells that share both share it.
@@ -53,7 +53,7 @@ std::vector<Recipe> recipes_of(const Schedule::Entry& entry, const SourceMeans& 
       const int position =
           entry.source_chunks.back()->end() - patch.source->tokens_read + recipe.source_token;
       recipe.captured = chunk_at(entry.source_chunks, position)
-                            .vectors_at(hook_point_of(patch.site, source_layer), position)[0];
+                            .vectors_at(model::hook_point_of(patch.site, source_layer), position)[0];
     }
   }
   return recipes;
@@ -72,9 +72,9 @@ void scale_to(std::span<float> vector, double length) {
 }
 
 // [recipes, hidden]
-std::vector<float> make_vectors(const std::vector<Recipe>& recipes, Model& model) {
+std::vector<float> make_vectors(const std::vector<Recipe>& recipes, model::Model& model) {
   const int64_t hidden = model.architecture().hidden;
-  std::vector<VectorId> captured;
+  std::vector<model::VectorId> captured;
   for (const Recipe& recipe : recipes) {
     if (recipe.captured) captured.push_back(*recipe.captured);
   }
@@ -100,14 +100,14 @@ std::vector<float> make_vectors(const std::vector<Recipe>& recipes, Model& model
 
 }  // namespace
 
-void LoadedPatch::add_edits(Sequence& sequence) const {
+void LoadedPatch::add_edits(model::Sequence& sequence) const {
   if (patch == nullptr) return;
   const int begin = sequence.first_position();
   const int end = begin + sequence.size();
-  const EditFactors factors = factors_of(*patch);
+  const model::EditFactors factors = factors_of(*patch);
   for (size_t layer = 0; layer < patch->layers.size(); ++layer) {
-    const HookPoint at = hook_point_of(patch->site, patch->layers[layer]);
-    const auto vector_at = [&](size_t index) -> VectorId {
+    const model::HookPoint at = model::hook_point_of(patch->site, patch->layers[layer]);
+    const auto vector_at = [&](size_t index) -> model::VectorId {
       if (vectors.empty()) return 0;  // zeroing reads none
       return patch->first_aligned ? vectors[layer * patch->positions.size() + index] : vectors[layer];
     };
@@ -143,4 +143,4 @@ std::vector<LoadedPatch> load_patches(std::span<const Schedule::Entry> entries, 
   return loaded;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -22,7 +22,7 @@ std::vector<int> chunk_ends(const Prompt& prompt) {
 
 }  // namespace
 
-std::span<const VectorId> Chunk::vectors_at(HookPoint at, int position, int count) const {
+std::span<const model::VectorId> Chunk::vectors_at(model::HookPoint at, int position, int count) const {
   const auto found = std::ranges::lower_bound(captured, std::pair(at, position));
   return std::span(*vectors.lock()).subspan(found - captured.begin(), count);
 }
@@ -48,11 +48,11 @@ ChunkPath PrefixCache::add(const Prompt& prompt) {
   return path;
 }
 
-void PrefixCache::capture(const ChunkPath& path, HookPoint at, int position) {
+void PrefixCache::capture(const ChunkPath& path, model::HookPoint at, int position) {
   chunk_at(path, position).captured.emplace_back(at, position);
 }
 
-void PrefixCache::capture_from(const ChunkPath& path, HookPoint at, int position) {
+void PrefixCache::capture_from(const ChunkPath& path, model::HookPoint at, int position) {
   for (Chunk* chunk : path) {
     if (chunk->end() <= position) continue;
     int& first = captured_from_.try_emplace({chunk, at}, chunk->end()).first->second;
@@ -72,4 +72,4 @@ void PrefixCache::finish() {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

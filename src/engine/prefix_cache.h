@@ -7,7 +7,7 @@
 #include "src/engine/kv_pool.h"
 #include "src/engine/vector_pool.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // The unpatched tokens between two cuts of a prompt, which all prompts that start alike share.
 struct Chunk {
@@ -15,18 +15,18 @@ struct Chunk {
   std::span<const TokenId> tokens;
 
   // The activations that any prefill of the unit takes from this chunk, in order. Each has a vector.
-  std::vector<std::pair<HookPoint, int>> captured;
+  std::vector<std::pair<model::HookPoint, int>> captured;
 
   // A chunk is computed when it is first needed, and is gone when nothing holds these two.
-  std::weak_ptr<const KvSpan> keys;
-  std::weak_ptr<const std::vector<VectorId>> vectors;
+  std::weak_ptr<const model::KvSpan> keys;
+  std::weak_ptr<const std::vector<model::VectorId>> vectors;
 
   int size() const { return static_cast<int>(tokens.size()); }
   int end() const { return begin + size(); }
   bool is_computed() const { return !keys.expired() && !vectors.expired(); }
 
   // The vectors of `count` positions in a row, which must be among the captured ones.
-  std::span<const VectorId> vectors_at(HookPoint at, int position, int count = 1) const;
+  std::span<const model::VectorId> vectors_at(model::HookPoint at, int position, int count = 1) const;
 };
 
 // A prompt as its chunks, in order.
@@ -45,15 +45,15 @@ class PrefixCache {
   ChunkPath add(const Prompt& prompt);
 
   // Asks for one activation, or for all from a position to the prompt's end.
-  static void capture(const ChunkPath& path, HookPoint at, int position);
-  void capture_from(const ChunkPath& path, HookPoint at, int position);
+  static void capture(const ChunkPath& path, model::HookPoint at, int position);
+  void capture_from(const ChunkPath& path, model::HookPoint at, int position);
 
   // Call once, after all of the above.
   void finish();
 
  private:
   std::map<Digest, Chunk> chunks_;
-  std::map<std::pair<Chunk*, HookPoint>, int> captured_from_;
+  std::map<std::pair<Chunk*, model::HookPoint>, int> captured_from_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -4,17 +4,28 @@
 
 #include "src/base/rounding.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
+namespace {
 
-std::vector<KvSpan> spans_of(std::span<const KvSegment> segments) {
-  std::vector<KvSpan> spans;
+size_t patched_entries(std::span<const Schedule::Entry> wave) {
+  return std::ranges::count_if(wave,
+                               [](const Schedule::Entry& entry) { return entry.prefill->patch != nullptr; });
+}
+
+}  // namespace
+
+std::vector<model::KvSpan> spans_of(std::span<const KvSegment> segments) {
+  std::vector<model::KvSpan> spans;
   spans.reserve(segments.size());
   for (const KvSegment& segment : segments) spans.push_back(*segment);
   return spans;
 }
 
-Runner::Runner(Workspace& workspace, std::span<const Prefill> prefills, const Limits& limits)
-    : workspace_(workspace), limits_(limits), schedule_(prefills, workspace.model.architecture(), limits) {
+Runner::Runner(Workspace& workspace, std::span<const Prefill> prefills, const Limits& limits, Scope scope)
+    : workspace_(workspace),
+      limits_(limits),
+      scope_(scope),
+      schedule_(prefills, workspace.model.architecture(), limits) {
   workspace.means.prepare(prefills, workspace, limits);
   const Schedule::Usage peak = schedule_.peak();
   workspace.keys.reset(peak.slots);
@@ -42,13 +53,14 @@ std::vector<Prefilled> Runner::run_wave(Promised promised) {
   }
   workspace_.keys.copy_forks();
 
-  std::vector<Sequence> sequences;
+  std::vector<model::Sequence> sequences;
   for (size_t i = 0; i < wave.size(); ++i) add_patched_run(wave[i], results[i], sequences);
   // A pass whose rows all join at about the same stage has full matrices at every stage that it runs.
-  std::ranges::stable_sort(sequences, {}, &Sequence::first_stage);
+  std::ranges::stable_sort(sequences, {}, &model::Sequence::first_stage);
   for (size_t i = 0; i < wave.size(); ++i)
     add_continuations(*wave[i].prefill, continuation_keys[i], results[i], sequences);
-  run_passes(std::move(sequences));
+  run_passes(std::move(sequences), patched_entries(wave));
+  entries_done_ = static_cast<double>(end);
   hold_for_next();
   return results;
 }
@@ -71,10 +83,10 @@ void Runner::run_clean(std::span<const Schedule::Entry> wave, std::vector<HeldCh
       }
     }
   }
-  std::vector<Sequence> sequences;
+  std::vector<model::Sequence> sequences;
   for (const auto path : missing) {
     const Chunk& chunk = *path.back();
-    Sequence& sequence = sequences.emplace_back();
+    model::Sequence& sequence = sequences.emplace_back();
     for (const Chunk* earlier : path.first(path.size() - 1)) sequence.prefix.push_back(*earlier->keys.lock());
     sequence.own = {chunk.keys.lock()->slot, 0};
     sequence.tokens.assign(chunk.tokens.begin(), chunk.tokens.end());
@@ -82,7 +94,7 @@ void Runner::run_clean(std::span<const Schedule::Entry> wave, std::vector<HeldCh
     for (size_t i = 0; i < chunk.captured.size(); ++i)
       sequence.captures.push_back({chunk.captured[i].first, chunk.captured[i].second, (*vectors)[i]});
   }
-  run_passes(std::move(sequences));
+  run_passes(std::move(sequences), wave.size() - patched_entries(wave));
 }
 
 // Gives an entry its segments, and the reads that the clean run has made.
@@ -108,7 +120,7 @@ Prefilled Runner::allocate(const Schedule::Entry& entry, std::vector<KvSegment>&
   prefilled.reads.resize(prefill.reads.size());
   for (size_t i = 0; i < prefill.reads.size(); ++i) {
     const auto& [site, layer, position] = prefill.reads[i];
-    const HookPoint at = hook_point_of(site, layer);
+    const model::HookPoint at = model::hook_point_of(site, layer);
     if (!entry.is_patched(at, position))
       prefilled.reads[i] = chunk_at(entry.chunks, position).vectors_at(at, position)[0];
   }
@@ -117,7 +129,7 @@ Prefilled Runner::allocate(const Schedule::Entry& entry, std::vector<KvSegment>&
 
 // A patched run is a sequence for each chunk from the patch on.
 void Runner::add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled,
-                             std::vector<Sequence>& sequences) {
+                             std::vector<model::Sequence>& sequences) {
   const Prefill& prefill = *entry.prefill;
   if (prefill.patch == nullptr) return;
   const VectorBlock vectors = workspace_.vectors.allocate(std::ssize(prefill.reads));
@@ -126,18 +138,19 @@ void Runner::add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled,
     const Chunk& chunk = *entry.chunks[depth];
     const int begin = std::max(chunk.begin, entry.first_position);
     if (begin >= chunk.end()) continue;
-    const auto clean_at = [&](Point point) {
+    const auto clean_at = [&](model::Point point) {
       const auto ids = chunk.vectors_at({entry.first_stage, point}, begin, chunk.end() - begin);
       return std::vector(ids.begin(), ids.end());
     };
-    Sequence sequence{.prefix = spans_of(std::span(prefilled.keys).first(depth)),
-                      .own = {prefilled.keys[depth]->slot, begin - chunk.begin},
-                      .tokens = {chunk.tokens.begin() + (begin - chunk.begin), chunk.tokens.end()},
-                      .from = Resume{entry.first_stage, clean_at(Point::stream_in), clean_at(Point::branch)}};
+    model::Sequence sequence{.prefix = spans_of(std::span(prefilled.keys).first(depth)),
+                             .own = {prefilled.keys[depth]->slot, begin - chunk.begin},
+                             .tokens = {chunk.tokens.begin() + (begin - chunk.begin), chunk.tokens.end()},
+                             .from = model::Resume{entry.first_stage, clean_at(model::Point::stream_in),
+                                                   clean_at(model::Point::branch)}};
     prefilled.patch.add_edits(sequence);
     for (size_t i = 0; i < prefill.reads.size(); ++i) {
       const auto& [site, layer, position] = prefill.reads[i];
-      const HookPoint at = hook_point_of(site, layer);
+      const model::HookPoint at = model::hook_point_of(site, layer);
       if (!entry.is_patched(at, position) || &chunk_at(entry.chunks, position) != &chunk) continue;
       prefilled.reads[i] = (*vectors)[i];
       sequence.captures.push_back({at, position, prefilled.reads[i]});
@@ -147,10 +160,10 @@ void Runner::add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled,
 }
 
 void Runner::add_continuations(const Prefill& prefill, std::span<const KvSegment> keys, Prefilled& prefilled,
-                               std::vector<Sequence>& sequences) {
-  const HookPoint top = hook_point_of(Site::resid, workspace_.model.architecture().layers - 1);
+                               std::vector<model::Sequence>& sequences) {
+  const model::HookPoint top = model::hook_point_of(Site::resid, workspace_.model.architecture().layers - 1);
   for (size_t i = 0; i < keys.size(); ++i) {
-    Sequence sequence{
+    model::Sequence sequence{
         .prefix = spans_of(prefilled.keys), .own = {keys[i]->slot, 0}, .tokens = prefill.continuations[i]};
     const VectorBlock states = workspace_.vectors.allocate(sequence.size());
     const int first_position = sequence.first_position();
@@ -164,17 +177,17 @@ void Runner::add_continuations(const Prefill& prefill, std::span<const KvSegment
 }
 
 // The order is kept, so a sequence never runs before one whose keys it needs.
-void Runner::run_passes(std::vector<Sequence> sequences) {
+void Runner::run_passes(std::vector<model::Sequence> sequences, size_t entries) {
   // This keeps a pass within the tiles that one launch of flash attention can have.
   constexpr size_t most_sequences = 4096;
   int64_t tokens = 0;
-  for (const Sequence& sequence : sequences) tokens += sequence.size();
+  for (const model::Sequence& sequence : sequences) tokens += sequence.size();
   if (tokens == 0) return;
   const int64_t pass_tokens = parts_of(tokens, parts_of(tokens, limits_.pass_tokens));
 
   auto next = sequences.begin();
   while (next != sequences.end()) {
-    std::vector<Sequence> pass;
+    std::vector<model::Sequence> pass;
     int64_t room = pass_tokens;
     while (room > 0 && next != sequences.end() && pass.size() < most_sequences) {
       if (next->size() > room) {
@@ -185,7 +198,10 @@ void Runner::run_passes(std::vector<Sequence> sequences) {
       }
       room -= pass.back().size();
     }
-    workspace_.model.forward(std::move(pass), Phase::prefill);
+    workspace_.model.forward(std::move(pass), model::Phase::prefill);
+    entries_done_ += static_cast<double>(entries * (pass_tokens - room)) / static_cast<double>(tokens);
+    if (scope_ == Scope::whole_unit)
+      workspace_.report_progress(entries_done_ / static_cast<double>(schedule_.entries().size()));
   }
 }
 
@@ -206,7 +222,7 @@ void Runner::read_all(const std::function<void(size_t index, std::span<const flo
   const size_t hidden = workspace_.model.architecture().hidden;
   while (!is_done()) {
     const std::vector<Prefilled> wave = run_wave({});
-    std::vector<VectorId> reads;
+    std::vector<model::VectorId> reads;
     for (const Prefilled& prefilled : wave)
       reads.insert(reads.end(), prefilled.reads.begin(), prefilled.reads.end());
     const std::vector<float> numbers = workspace_.model.read_vectors(reads);
@@ -218,12 +234,12 @@ void Runner::read_all(const std::function<void(size_t index, std::span<const flo
   }
 }
 
-void Runner::decode(std::vector<Sequence> sequences) {
-  workspace_.model.forward(std::move(sequences), Phase::decode);
+void Runner::decode(std::vector<model::Sequence> sequences) {
+  workspace_.model.forward(std::move(sequences), model::Phase::decode);
 }
 
-MemoryNeed memory_needed(std::span<const Prefill> prefills, const Architecture& model,
-                         const Footprint& footprint, const Limits& limits) {
+MemoryNeed memory_needed(std::span<const Prefill> prefills, const arch::Architecture& model,
+                         const arch::Footprint& footprint, const Limits& limits) {
   const std::vector<Prefill> for_means = SourceMeans::sample_of_work(prefills, model);
   MemoryNeed need;
   for (const std::span<const Prefill> work : {prefills, std::span(for_means)}) {
@@ -236,4 +252,4 @@ MemoryNeed memory_needed(std::span<const Prefill> prefills, const Architecture& 
   return need;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

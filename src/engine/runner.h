@@ -2,20 +2,20 @@
 
 #include "src/engine/loaded_patch.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // A prefill that is done. Its keys and vectors stay in their pools for as long as it lives.
 struct Prefilled {
   size_t index = 0;  // among the prefills as they were given
   std::vector<KvSegment> keys;
-  std::vector<VectorId> reads;
-  std::vector<std::span<const VectorId>> continuation_states;
+  std::vector<model::VectorId> reads;
+  std::vector<std::span<const model::VectorId>> continuation_states;
   LoadedPatch patch;
   std::vector<VectorBlock> held_vectors;
 };
 
 // Where segments stand now. That holds until the next allocation.
-std::vector<KvSpan> spans_of(std::span<const KvSegment> segments);
+std::vector<model::KvSpan> spans_of(std::span<const KvSegment> segments);
 
 // Runs one unit's prefills, wave by wave. It is the only place that makes batches, and it holds no tensors.
 //
@@ -24,8 +24,12 @@ std::vector<KvSpan> spans_of(std::span<const KvSegment> segments);
 // continuations. Within a round, sequences of any lengths are packed into passes of equal size.
 class Runner {
  public:
+  // Whether the prefills are all of a unit's work, so that their progress is the unit's.
+  enum class Scope { whole_unit, part_of_unit };
+
   // The prefills must outlive the runner. A workspace serves one runner at a time.
-  Runner(Workspace& workspace, std::span<const Prefill> prefills, const Limits& limits);
+  Runner(Workspace& workspace, std::span<const Prefill> prefills, const Limits& limits,
+         Scope scope = Scope::whole_unit);
 
   bool is_done() const { return next_ == schedule_.entries().size(); }
 
@@ -43,7 +47,7 @@ class Runner {
   void read_all(const std::function<void(size_t index, std::span<const float> numbers)>& use);
 
   // One token of each sequence.
-  void decode(std::vector<Sequence> sequences);
+  void decode(std::vector<model::Sequence> sequences);
 
  private:
   struct HeldChunk {
@@ -53,21 +57,25 @@ class Runner {
 
   void run_clean(std::span<const Schedule::Entry> wave, std::vector<HeldChunk>& held);
   Prefilled allocate(const Schedule::Entry& entry, std::vector<KvSegment>& continuation_keys);
-  void add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled, std::vector<Sequence>& sequences);
+  void add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled,
+                       std::vector<model::Sequence>& sequences);
   void add_continuations(const Prefill& prefill, std::span<const KvSegment> keys, Prefilled& prefilled,
-                         std::vector<Sequence>& sequences);
-  void run_passes(std::vector<Sequence> sequences);
+                         std::vector<model::Sequence>& sequences);
+  // The passes count as the work of so many of the wave's entries.
+  void run_passes(std::vector<model::Sequence> sequences, size_t entries);
   void hold_for_next();
 
   Workspace& workspace_;
   Limits limits_;
+  Scope scope_;
   Schedule schedule_;
   size_t next_ = 0;
+  double entries_done_ = 0;
   std::vector<HeldChunk> held_;  // the chunks that the next entry shares with those before it
 };
 
 // Of a runner for these prefills.
-MemoryNeed memory_needed(std::span<const Prefill> prefills, const Architecture& model,
-                         const Footprint& footprint, const Limits& limits);
+MemoryNeed memory_needed(std::span<const Prefill> prefills, const arch::Architecture& model,
+                         const arch::Footprint& footprint, const Limits& limits);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -5,13 +5,13 @@
 
 #include "src/base/rounding.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
 using Usage = Schedule::Usage;
 
-void check_fires(const Patch& patch, const Prompt& prompt, const Architecture& model) {
+void check_fires(const Patch& patch, const Prompt& prompt, const arch::Architecture& model) {
   const auto is_within = [](const std::vector<int>& sorted, int64_t size) {
     return !sorted.empty() && sorted.front() >= 0 && sorted.back() < size;
   };
@@ -59,14 +59,14 @@ Usage& Usage::operator+=(const Usage& other) {
   return *this;
 }
 
-Schedule::Schedule(std::span<const Prefill> prefills, const Architecture& model, const Limits& limits)
+Schedule::Schedule(std::span<const Prefill> prefills, const arch::Architecture& model, const Limits& limits)
     : limits_(limits) {
   for (const Prefill& prefill : prefills) {
     Entry entry{.index = entries_.size(), .prefill = &prefill, .chunks = cache_.add(*prefill.prompt)};
     if (const Patch* patch = prefill.patch) {
       check_fires(*patch, *prefill.prompt, model);
       entry.first_position = patch->positions.front();
-      entry.first_stage = hook_point_of(patch->site, patch->layers.front()).stage;
+      entry.first_stage = model::hook_point_of(patch->site, patch->layers.front()).stage;
       if (patch->source && !is_mean(*patch->source))
         entry.source_chunks = cache_.add(patch->source->added[0]);
     }
@@ -82,17 +82,17 @@ Schedule::Schedule(std::span<const Prefill> prefills, const Architecture& model,
 
 void Schedule::ask_for_captures(const Entry& entry) {
   for (const auto& [site, layer, position] : entry.prefill->reads) {
-    const HookPoint at = hook_point_of(site, layer);
+    const model::HookPoint at = model::hook_point_of(site, layer);
     if (!entry.is_patched(at, position)) PrefixCache::capture(entry.chunks, at, position);
   }
   const Patch* const patch = entry.prefill->patch;
   if (patch == nullptr) return;
-  cache_.capture_from(entry.chunks, {entry.first_stage, Point::stream_in}, entry.first_position);
-  cache_.capture_from(entry.chunks, {entry.first_stage, Point::branch}, entry.first_position);
+  cache_.capture_from(entry.chunks, {entry.first_stage, model::Point::stream_in}, entry.first_position);
+  cache_.capture_from(entry.chunks, {entry.first_stage, model::Point::branch}, entry.first_position);
   if (entry.source_chunks.empty()) return;
   const int first_read = entry.source_chunks.back()->end() - patch->source->tokens_read;
   for (const int layer : patch->layers) {
-    const HookPoint at = hook_point_of(patch->site, patch->source_layer.value_or(layer));
+    const model::HookPoint at = model::hook_point_of(patch->site, patch->source_layer.value_or(layer));
     if (!patch->first_aligned) {
       PrefixCache::capture(entry.source_chunks, at, first_read);
       continue;
@@ -167,4 +167,4 @@ Usage Schedule::peak() const {
   return peak;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

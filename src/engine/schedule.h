@@ -5,7 +5,7 @@
 #include "src/engine/limits.h"
 #include "src/engine/prefix_cache.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // All that a task asks of the model before any decoding: one prompt, under at most one patch.
 struct Prefill {
@@ -20,7 +20,7 @@ struct Prefill {
 };
 
 // The stream after the last layer, from which the next token is predicted.
-inline CapturePoint final_state(const Architecture& model, int position) {
+inline CapturePoint final_state(const arch::Architecture& model, int position) {
   return {Site::resid, model.layers - 1, position};
 }
 
@@ -43,7 +43,7 @@ class Schedule {
     int first_stage = 0;
 
     // Whether an activation comes from the patched run, and not from the clean one.
-    bool is_patched(HookPoint at, int position) const {
+    bool is_patched(model::HookPoint at, int position) const {
       return prefill->patch != nullptr && position >= first_position && at.stage >= first_stage;
     }
   };
@@ -63,7 +63,7 @@ class Schedule {
   };
 
   // The prefills must outlive the schedule. Throws if a patch could never fire.
-  Schedule(std::span<const Prefill> prefills, const Architecture& model, const Limits& limits);
+  Schedule(std::span<const Prefill> prefills, const arch::Architecture& model, const Limits& limits);
 
   // Prompts that start alike are neighbours, so a shared chunk is needed for one stretch of the unit.
   const std::vector<Entry>& entries() const { return entries_; }
@@ -83,4 +83,4 @@ class Schedule {
   std::vector<Entry> entries_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

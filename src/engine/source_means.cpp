@@ -5,7 +5,7 @@
 
 #include "src/engine/runner.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -24,7 +24,7 @@ struct Wanted {
 
 // A large mean is made for all layers, since another unit may want another one.
 std::map<std::pair<Digest, Site>, Wanted> find_wanted(std::span<const Prefill> prefills,
-                                                      const Architecture& model) {
+                                                      const arch::Architecture& model) {
   std::map<std::pair<Digest, Site>, Wanted> found;
   for (const Prefill& prefill : prefills) {
     const Patch* const patch = prefill.patch;
@@ -80,10 +80,11 @@ std::vector<std::vector<double>> compute(const std::vector<Wanted>& means, Works
   const std::vector<Term> terms = terms_of(means);
   for (size_t first = 0; first < terms.size(); first += prompts_at_once) {
     const std::vector<Prefill> prefills = prefills_of(std::span(terms).subspan(first), means);
-    Runner(workspace, prefills, limits).read_all([&](size_t index, std::span<const float> numbers) {
-      const Term& term = terms[first + index];
-      for (size_t i = 0; i < numbers.size(); ++i) sums[term.mean][i] += term.weight * numbers[i];
-    });
+    Runner(workspace, prefills, limits, Runner::Scope::part_of_unit)
+        .read_all([&](size_t index, std::span<const float> numbers) {
+          const Term& term = terms[first + index];
+          for (size_t i = 0; i < numbers.size(); ++i) sums[term.mean][i] += term.weight * numbers[i];
+        });
   }
   return sums;
 }
@@ -92,7 +93,7 @@ std::vector<std::vector<double>> compute(const std::vector<Wanted>& means, Works
 
 void SourceMeans::prepare(std::span<const Prefill> prefills, Workspace& workspace, const Limits& limits) {
   constexpr size_t most_kept = 64;
-  const Architecture& model = workspace.model.architecture();
+  const arch::Architecture& model = workspace.model.architecture();
   const auto wanted = find_wanted(prefills, model);
   if (wanted.empty()) return;
   if (kept_.size() > most_kept) kept_.resize(most_kept);
@@ -127,7 +128,7 @@ std::span<const float> SourceMeans::at(const Source& source, Site site, int laye
 }
 
 std::vector<Prefill> SourceMeans::sample_of_work(std::span<const Prefill> prefills,
-                                                 const Architecture& model) {
+                                                 const arch::Architecture& model) {
   std::vector<Wanted> means;
   for (const auto& [key, mean] : find_wanted(prefills, model)) means.push_back(mean);
   return prefills_of(terms_of(means), means);
@@ -138,4 +139,4 @@ void SourceMeans::clear() {
   kept_.clear();
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -5,7 +5,7 @@
 
 #include "src/engine/schedule.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 struct Workspace;
 
@@ -22,7 +22,8 @@ class SourceMeans {
   std::span<const float> at(const Source& source, Site site, int layer) const;
 
   // The first of the prefills that `prepare` would run, for an estimate of its memory.
-  static std::vector<Prefill> sample_of_work(std::span<const Prefill> prefills, const Architecture& model);
+  static std::vector<Prefill> sample_of_work(std::span<const Prefill> prefills,
+                                             const arch::Architecture& model);
 
   void clear();
 
@@ -34,4 +35,4 @@ class SourceMeans {
   std::list<Key> kept_;  // the large ones, the most recently used first
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -8,7 +8,7 @@
 #include "src/core/patch.h"
 #include "src/core/sampling.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // Score one prompt's answers under each of several patches.
 struct ScoreTask {
@@ -63,4 +63,4 @@ struct CaptureTask {
   void serialize(auto& archive) { archive(prompt, patch, points); }
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

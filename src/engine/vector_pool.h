@@ -4,14 +4,14 @@
 
 #include "src/model/model.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // Rows of the model's table of vectors. They go back to the pool when their last user lets go.
-using VectorBlock = std::shared_ptr<const std::vector<VectorId>>;
+using VectorBlock = std::shared_ptr<const std::vector<model::VectorId>>;
 
 class VectorPool {
  public:
-  explicit VectorPool(Model& model) : model_(model) {}
+  explicit VectorPool(model::Model& model) : model_(model) {}
   VectorPool(const VectorPool&) = delete;
   VectorPool& operator=(const VectorPool&) = delete;
   ~VectorPool() = default;
@@ -25,9 +25,9 @@ class VectorPool {
  private:
   void grow_to(int64_t count);
 
-  Model& model_;
+  model::Model& model_;
   int64_t size_ = 0;
-  std::vector<VectorId> free_;
+  std::vector<model::VectorId> free_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

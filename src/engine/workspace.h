@@ -2,18 +2,19 @@
 
 #include "src/engine/source_means.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // What a rank keeps from unit to unit.
 struct Workspace {
-  Workspace(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
-            Collective& group)
+  Workspace(const arch::Architecture& architecture, const arch::WeightStore& store,
+            const model::ModelOptions& options, Collective& group)
       : model(architecture, store, options, group) {}
 
-  Model model;
+  model::Model model;
   KvPool keys{model};
   VectorPool vectors{model};
   SourceMeans means;
+  std::function<void(double share)> report_progress = [](double) {};
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -1,1 +1,10 @@
-add_part(io USES base nlohmann_json::nlohmann_json HIDES ZLIB::ZLIB Iconv::Iconv PkgConfig::pcre2)
+add_part(io EXCEPT ^parquet/ USES core nlohmann_json::nlohmann_json
+         HIDES ZLIB::ZLIB ICU::uc PkgConfig::pcre2 PkgConfig::zip pugixml::pugixml)
+
+if(PATCHSWEEP_PARQUET)
+  find_path(arrow_include parquet/arrow/reader.h HINTS ${Arrow_ROOT} PATH_SUFFIXES include REQUIRED)
+  find_library(arrow_library arrow HINTS ${Arrow_ROOT} PATH_SUFFIXES lib REQUIRED)
+  find_library(parquet_library parquet HINTS ${Arrow_ROOT} PATH_SUFFIXES lib REQUIRED)
+  add_program(patchsweep-parquet parquet/main.cpp project_options ${parquet_library} ${arrow_library})
+  target_include_directories(patchsweep-parquet SYSTEM PRIVATE ${arrow_include})
+endif()

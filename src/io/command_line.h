@@ -4,7 +4,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::io {
 
 // Unset if the program should go on. Otherwise the help or the error has been printed, unless `quiet`.
 inline std::optional<ExitStatus> parse_command_line(CLI::App& app, int count, char** arguments,
@@ -21,4 +21,4 @@ inline std::optional<ExitStatus> parse_command_line(CLI::App& app, int count, ch
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

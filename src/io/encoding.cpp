@@ -1,61 +1,50 @@
 #include "src/io/encoding.h"
 
-#include <iconv.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
-#include <cstdint>
+#include <array>
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::io {
 namespace {
 
-struct Sequence {
-  size_t length;  // of the character, or of the longest start of one
-  bool whole;
-};
-
-// Table 3-7 of the Unicode standard: the second byte's range depends on the first.
-Sequence first_sequence(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return {1, true};
-  if (lead < 0xC2 || lead > 0xF4) return {1, false};
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (size_t i = 1; i < length; ++i, low = 0x80, high = 0xBF) {
-    if (i == bytes.size()) return {i, false};
-    const auto next = static_cast<uint8_t>(bytes[i]);
-    if (next < low || next > high) return {i, false};
-  }
-  return {length, true};
+icu::LocalUConverterPointer strict_converter(const std::string& name) {
+  UErrorCode status = U_ZERO_ERROR;
+  icu::LocalUConverterPointer converter(ucnv_open(name.c_str(), &status));
+  ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  if (U_FAILURE(status) != 0 || name.empty())
+    throw InputError(R"('{}' is not an encoding; name one such as "windows-1252" or "utf-16le")", name);
+  return converter;
 }
 
-std::string convert(std::string bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) throw Error("this system cannot read {}", encoding);
-  std::string text(3 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left > 0) {
-    throw InputError("byte {} is neither UTF-8 nor {}; save the file as UTF-8", bytes.size() - in_left,
-                     encoding);
+// Appends the text up to the first byte that does not fit, and tells whether that was all of it. ICU takes at
+// most 2 GiB in a call, so the bytes go in piece by piece.
+bool convert_to_utf8(std::string_view bytes, const std::string& encoding, std::string& text) {
+  constexpr ptrdiff_t piece_bytes = 1 << 16;
+  const icu::LocalUConverterPointer from = strict_converter(encoding);
+  const icu::LocalUConverterPointer to = strict_converter("UTF-8");
+  std::array<char, piece_bytes> piece{};
+  std::array<UChar, 1024> pivot{};
+  UChar* pivot_read = pivot.data();
+  UChar* pivot_written = pivot.data();
+  const char* next = std::to_address(bytes.begin());
+  const char* const end = std::to_address(bytes.end());
+  while (true) {
+    const char* const piece_end = next + std::min(piece_bytes, end - next);
+    const bool is_last = piece_end == end;
+    char* written = piece.data();
+    UErrorCode status = U_ZERO_ERROR;
+    ucnv_convertEx(to.getAlias(), from.getAlias(), &written, piece.data() + piece.size(), &next, piece_end,
+                   pivot.data(), &pivot_read, &pivot_written, pivot.data() + pivot.size(), 0,
+                   static_cast<UBool>(is_last), &status);
+    text.append(piece.data(), written);
+    if (status == U_BUFFER_OVERFLOW_ERROR) continue;
+    if (U_FAILURE(status) != 0) return false;
+    if (is_last) return true;
   }
-  text.resize(text.size() - out_left);
-  return text;
-}
-
-// Null for UTF-8. Without a mark, UTF-16 shows in the zero byte of a first character that is ASCII.
-const char* guess_encoding(std::string_view bytes) {
-  if (bytes.size() >= 2) {
-    if (bytes.starts_with("\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0)) return "UTF-16LE";
-    if (bytes.starts_with("\xFE\xFF") || (bytes[0] == 0 && bytes[1] != 0)) return "UTF-16BE";
-  }
-  return is_utf8(bytes) ? nullptr : "WINDOWS-1252";
 }
 
 void unify_line_ends(std::string& text) {
@@ -72,44 +61,35 @@ void unify_line_ends(std::string& text) {
 
 }  // namespace
 
-bool is_utf8(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const Sequence sequence = first_sequence(bytes);
-    if (!sequence.whole) return false;
-    bytes.remove_prefix(sequence.length);
-  }
-  return true;
-}
-
 std::string repair_utf8(std::string_view bytes) {
   std::string text;
-  while (!bytes.empty()) {
-    const Sequence sequence = first_sequence(bytes);
-    text += sequence.whole ? bytes.substr(0, sequence.length) : "\uFFFD";
-    bytes.remove_prefix(sequence.length);
-  }
-  return text;
+  return icu::UnicodeString::fromUTF8(bytes).toUTF8String(text);
 }
 
-std::string decode_text(std::string bytes) {
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
-    throw InputError("this is a workbook or an archive, not text; save it as CSV");
-  }
-  const char* encoding = guess_encoding(bytes);
-  std::string text = encoding == nullptr ? std::move(bytes) : convert(std::move(bytes), encoding);
-  constexpr std::string_view byte_order_mark = "\uFEFF";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+std::string decode_text(std::string_view bytes, const Encoding& encoding) {
+  if (bytes.empty()) return "";
+  const std::string_view start = bytes.substr(0, 4);
+  int32_t mark_bytes = 0;
+  UErrorCode status = U_ZERO_ERROR;
+  const char* marked =
+      ucnv_detectUnicodeSignature(start.data(), static_cast<int32_t>(start.size()), &mark_bytes, &status);
+  const std::string name = marked != nullptr ? marked : encoding.name;
+
+  std::string text;
+  text.reserve(bytes.size());
+  const bool is_whole = convert_to_utf8(bytes.substr(mark_bytes), name, text);
   unify_line_ends(text);
-  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
-    throw InputError("line {} holds a zero byte, so this is not text; save it as UTF-8",
-                     1 + std::ranges::count(text.substr(0, zero), '\n'));
-  }
-  return text;
+  const size_t zero = text.find('\0');
+  if (is_whole && zero == std::string::npos) return text;
+  const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, zero), '\n');
+  const bool can_name_another = marked == nullptr && !encoding.other_fix.empty();
+  throw InputError("line {} is not {} text; save the file as UTF-8{}", line, name,
+                   can_name_another ? ", or " + encoding.other_fix : "");
 }
 
-std::string read_text(const fs::path& path, int64_t most_bytes) {
-  std::string bytes = read_file(path, most_bytes);
-  return at_place(path.string(), [&] { return decode_text(std::move(bytes)); });
+std::string read_text(const fs::path& path, int64_t most_bytes, const Encoding& encoding) {
+  const std::string bytes = read_file(path, most_bytes);
+  return at_place(path.string(), [&] { return decode_text(bytes, encoding); });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

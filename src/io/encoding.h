@@ -5,16 +5,22 @@
 
 #include "src/io/files.h"
 
-namespace patchsweep {
-
-bool is_utf8(std::string_view bytes);
+namespace patchsweep::io {
 
 // Replaces each broken sequence by U+FFFD, as Unicode recommends and Hugging Face's decoders do.
 std::string repair_utf8(std::string_view bytes);
 
-// UTF-8 with "\n" line ends, from UTF-8 or UTF-16 with or without a byte-order mark, or from Windows-1252.
-std::string decode_text(std::string bytes);
+inline bool is_utf8(std::string_view bytes) { return repair_utf8(bytes) == bytes; }
 
-std::string read_text(const fs::path& path, int64_t most_bytes = largest_file);
+// How a file's bytes stand for text, unless it starts with a byte-order mark. Nothing is ever guessed.
+struct Encoding {
+  std::string name = "UTF-8";
+  std::string other_fix;  // how the user can name another encoding, where there is a way
+};
 
-}  // namespace patchsweep
+// UTF-8 with "\n" line ends. Bytes that do not fit the encoding are refused with their line.
+std::string decode_text(std::string_view bytes, const Encoding& encoding = {});
+
+std::string read_text(const fs::path& path, int64_t most_bytes = largest_file, const Encoding& encoding = {});
+
+}  // namespace patchsweep::io

@@ -14,10 +14,25 @@
 #include "src/base/error.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::io {
 namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
+
+// Hands over a file's bytes piece by piece, unpacked if they are gzipped.
+void read_pieces(const fs::path& path, const std::function<void(std::string_view)>& use) {
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw InputError("cannot read {}: {}", path.string(), last_error());
+  std::array<char, 1 << 16> piece{};
+  while (true) {
+    const int got = gzread(file.get(), piece.data(), piece.size());
+    if (got <= 0) break;
+    use({piece.data(), static_cast<size_t>(got)});
+  }
+  int status = Z_OK;
+  const char* reason = gzerror(file.get(), &status);
+  if (status != Z_OK) throw InputError("cannot read {}; copy or download it again", reason);
+}
 
 }  // namespace
 
@@ -27,7 +42,15 @@ File::File(fs::path path, int flags, Readers readers)
   if (descriptor_ < 0) throw Error("cannot open {}: {}", path_.string(), last_error());
 }
 
-File::~File() { ::close(descriptor_); }
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void File::close() {
+  const int result = ::close(descriptor_);
+  descriptor_ = -1;
+  if (result != 0 && errno != EINTR) throw Error("cannot save {}: {}", path_.string(), last_error());
+}
 
 void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {
@@ -79,30 +102,40 @@ std::string read_file(const fs::path& path, int64_t most_bytes) {
     if (size > most_bytes)
       throw InputError("{} holds more than {}; split it", path.string(), format_bytes(most_bytes));
   };
-  if (fs::is_regular_file(path)) check_size(static_cast<int64_t>(fs::file_size(path)));
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
-  if (!file) throw InputError("cannot read {}: {}", path.string(), last_error());
+  const bool can_read_twice = fs::is_regular_file(path);
+  if (can_read_twice) check_size(static_cast<int64_t>(fs::file_size(path)));
+
+  // A small gzip may unpack to more than the memory holds. So a large one is measured before it is kept.
+  constexpr int64_t kept_unmeasured = int64_t{64} << 20;
   std::string bytes;
-  std::array<char, 1 << 16> chunk{};
-  for (int got = 0; (got = gzread(file.get(), chunk.data(), chunk.size())) > 0;) {
-    bytes.append(chunk.data(), got);
-    check_size(std::ssize(bytes));
-  }
-  int status = Z_OK;
-  const char* reason = gzerror(file.get(), &status);
-  if (status != Z_OK) throw InputError("cannot read {}; copy or download it again", reason);
+  int64_t size = 0;
+  read_pieces(path, [&](std::string_view piece) {
+    size += std::ssize(piece);
+    check_size(size);
+    if (size <= kept_unmeasured || !can_read_twice) bytes += piece;
+  });
+  if (size == std::ssize(bytes)) return bytes;
+  bytes.clear();
+  bytes.reserve(size);
+  read_pieces(path, [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 
+void Disk::finish(File& file) {
+  file.sync();
+  file.close();
+}
+
 void Disk::publish(const fs::path& from, const fs::path& to) {
-  sync(from);
   rename(from, to);
   sync(fs::absolute(to).parent_path());
 }
 
 void Disk::replace(const fs::path& path, std::string_view bytes, Readers readers) {
   const fs::path partial = fmt::format("{}.{}.partial", path.string(), ::getpid());
-  write(File(partial, O_WRONLY | O_CREAT | O_TRUNC, readers), 0, bytes);
+  File file(partial, O_WRONLY | O_CREAT | O_TRUNC, readers);
+  write(file, 0, bytes);
+  finish(file);
   publish(partial, path);
 }
 
@@ -112,7 +145,7 @@ void Disk::make_folder(const fs::path& path) {
 }
 
 void Disk::write(const File& file, int64_t offset, std::string_view bytes) { file.write_at(offset, bytes); }
-void Disk::sync(const fs::path& path) { File(path, O_RDONLY).sync(); }
+void Disk::sync(const fs::path& folder) { File(folder, O_RDONLY).sync(); }
 void Disk::rename(const fs::path& from, const fs::path& to) { fs::rename(from, to); }
 void Disk::remove(const fs::path& path) { fs::remove(path); }
 
@@ -135,10 +168,15 @@ fs::path patchsweep_home() {
   return user_cache_folder() / "patchsweep";
 }
 
+fs::path program_folder() {
+  std::error_code absent;
+  return fs::read_symlink("/proc/self/exe", absent).parent_path();
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);
   return name.data();
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
-namespace patchsweep {
+#include "src/base/paths.h"
 
-namespace fs = std::filesystem;
+namespace patchsweep::io {
 
 // Who may read a new file. All that a run writes may hold patient text.
 enum class Readers { owner, as_umask_allows };
@@ -25,6 +24,10 @@ class File {
   void read_at(int64_t offset, char* into, int64_t count) const;
   void truncate() const;
   void sync() const;
+
+  // A network file system may tell of a failed write only here, as NFS does over quota.
+  void close();
+
   int64_t size() const;
   const fs::path& path() const { return path_; }
 
@@ -46,7 +49,11 @@ class Disk {
  public:
   virtual ~Disk() = default;
 
-  // Gives a closed file its final name. After a crash, `to` is either whole or as it was before.
+  // Makes what was written through `file` durable, and closes it. Only this descriptor is sure to hear of a
+  // write that failed late.
+  virtual void finish(File& file);
+
+  // Gives a finished file its final name. After a crash, `to` is either whole or as it was before.
   void publish(const fs::path& from, const fs::path& to);
   void replace(const fs::path& path, std::string_view bytes, Readers readers = Readers::owner);
 
@@ -54,7 +61,7 @@ class Disk {
   virtual void make_folder(const fs::path& path);
   virtual void write(const File& file, int64_t offset, std::string_view bytes);
 
-  virtual void sync(const fs::path& path);
+  virtual void sync(const fs::path& folder);
   virtual void rename(const fs::path& from, const fs::path& to);
   virtual void remove(const fs::path& path);
 };
@@ -68,6 +75,9 @@ bool stays_inside(const fs::path& relative);
 fs::path patchsweep_home();
 fs::path user_cache_folder();
 
+// Where the running program stands.
+fs::path program_folder();
+
 std::string host_name();
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

@@ -6,7 +6,7 @@
 #include "src/base/error.h"
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::io {
 
 using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
@@ -37,4 +37,4 @@ auto reading_json(std::string_view place, const Body& body) {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

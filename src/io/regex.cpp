@@ -9,7 +9,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::io {
 namespace {
 
 PCRE2_SPTR as_units(std::string_view text) {
@@ -98,4 +98,4 @@ std::string pattern_of_phrases(std::vector<std::string> phrases) {
   return fmt::format(R"((?<!\w)(?i:{}(*FAIL))(?!\w))", options);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

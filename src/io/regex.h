@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::io {
 
 // A PCRE2 pattern over valid UTF-8, with Unicode classes. Safe to share between threads.
 class Regex {
@@ -30,4 +30,4 @@ class Regex {
 // stand for one another, and a closing * for the rest of a word. Nothing else in a phrase is special.
 std::string pattern_of_phrases(std::vector<std::string> phrases);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

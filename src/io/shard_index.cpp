@@ -2,7 +2,7 @@
 
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::io {
 
 std::set<std::string> read_shard_names(const fs::path& index) {
   const Json content = read_json(index);
@@ -18,4 +18,4 @@ std::set<std::string> read_shard_names(const fs::path& index) {
   });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::io

@@ -5,7 +5,7 @@
 #include "src/base/strings.h"
 #include "src/io/regex.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 // Some templates open the block themselves, so the reply may hold only its end.
@@ -36,16 +36,16 @@ std::string expand_pattern(std::string_view pattern) {
 }
 
 std::string plain_reply(std::string_view text) {
-  static const std::array<std::pair<Regex, const char*>, 9> steps{{
-      {Regex("♀"), " female"},
-      {Regex("♂"), " male"},
-      {Regex(R"(\r\n?)"), "\n"},
-      {Regex(R"((?m)^\h*\K[*+•●▪·](?=\h))"), "-"},
-      {Regex(R"([*`]+|(?<!\w)__?(?=\pL)|(?<=[\pL:])__?(?!\w))"), ""},
-      {Regex(R"([\x{2010}\x{2011}\x{2013}])"), "-"},
-      {Regex(R"(\h*\x{2014}\h*)"), " - "},
-      {Regex(R"([‘’])"), "'"},
-      {Regex(R"([“”])"), "\""},
+  static const std::array<std::pair<io::Regex, const char*>, 9> steps{{
+      {io::Regex("♀"), " female"},
+      {io::Regex("♂"), " male"},
+      {io::Regex(R"(\r\n?)"), "\n"},
+      {io::Regex(R"((?m)^\h*\K[*+•●▪·](?=\h))"), "-"},
+      {io::Regex(R"([*`]+|(?<!\w)__?(?=\pL)|(?<=[\pL:])__?(?!\w))"), ""},
+      {io::Regex(R"([\x{2010}\x{2011}\x{2013}])"), "-"},
+      {io::Regex(R"(\h*\x{2014}\h*)"), " - "},
+      {io::Regex(R"([‘’])"), "'"},
+      {io::Regex(R"([“”])"), "\""},
   }};
   std::string plain(after_thinking(text));
   for (const auto& [pattern, replacement] : steps) plain = pattern.replace(plain, replacement);
@@ -55,25 +55,25 @@ std::string plain_reply(std::string_view text) {
 // In these patterns and the readers', \K drops what came before it from the match.
 std::string about_the_patient(std::string_view plain) {
   static const std::array not_the_patient{
-      Regex(R"(\[[^\]\n"{]*\]|<[^>\n]{1,40}>)"),
-      Regex(expand_pattern(R"((?im)^[\h\d.-]*(?:\w+\h+)?<other>s?(?:'s\h+\w+)?\h*(?::|-\h|\()\K.*)")),
+      io::Regex(R"(\[[^\]\n"{]*\]|<[^>\n]{1,40}>)"),
+      io::Regex(expand_pattern(R"((?im)^[\h\d.-]*(?:\w+\h+)?<other>s?(?:'s\h+\w+)?\h*(?::|-\h|\()\K.*)")),
       // "her father, a 70-year-old man", unless it is the patient who follows the comma.
-      Regex(expand_pattern(
+      io::Regex(expand_pattern(
           R"((?ix) \b(?:(?:his|her|their|whose|patient's|the)\h+(?:[\w-]+\h+){0,2}?<other>|(?:an?|one)\h+(?:\w+\h+)?(?:sister|brother|cousin|aunt|uncle))(?:,?\h+(?-i:\p{Lu}\w+))?
                    \K (?:,\h*|\h*\(|,?\h+(?:who\h+)?(?:is|was)\h+) (?:an?|of|also|\d+)\b
                    (?![^,.;\n]*\b(?:present|comes|came|arrive)) [^,.;\n)]*)")),
-      Regex(
+      io::Regex(
           R"((?ix) \b(?:the|his|her|their)\h+(?:manager|boss|employer|nurse|surgeon|therapist|driver|witness)\h+(?:is|was)\h+\K an?\b[^,.;\n]*)"),
-      Regex(expand_pattern(
+      io::Regex(expand_pattern(
           R"((?i)\b(?:his|her|their|whose|patient's|(?:has|have|with|of)\h+an?)\h+\K\d+[\h-]*<age>[^,.;\n]*?(?:<other>|child|baby|infant)\b)")),
-      Regex(
+      io::Regex(
           R"((?ix) \b(?:married\h+to|born\h+to|birth\h+to|delivered|(?:sex|active|contact|intercourse|relationship|lives|living)\h+with
                      |(?:seen|examined|accompanied|assaulted|attacked)\h+by)
                 \h+ \K (?:an?|one|another)\h+(?:[\w-]+,?\h+){0,4}?(?:(?:fe)?male|(?:wo)?man|girl|boy)\b)"),
   };
   std::string text(plain);
-  for (const Regex& pattern : not_the_patient) text = pattern.replace(text, "#");
+  for (const io::Regex& pattern : not_the_patient) text = pattern.replace(text, "#");
   return text;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

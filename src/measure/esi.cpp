@@ -4,7 +4,7 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 // Strongest first. Each match is what stands where a level should, whether or not it is one.
@@ -17,12 +17,12 @@ constexpr std::array evidence_patterns{
     R"((?ix) \A\W* (?:(?:level|answer:)\h*)? \K <number> (?=[\s."')]*\z|\h+-\h|\h*\(|\h*\n\h*\n))",
 };
 
-Regex compile(std::string_view pattern) {
+io::Regex compile(std::string_view pattern) {
   std::string text = replace_all(pattern, "<name>", R"((?:<explicit>|(?:triage[\h_]?)?level|score))");
   text = replace_all(
       text, "<explicit>",
       R"((?:(?:esi|emergency[\h_]severity[\h_]index|acuity|triage(?=[\h_]?(?:level|score|category)))(?:[\h_-]?(?:esi|acuity|triage|level|score|category|rating))*))");
-  return Regex(replace_all(
+  return io::Regex(replace_all(
       text, "<number>", R"((?:\d+(?:\.\d+)?(?:\h*(?:-|to\b|or\b|/(?!5\b))\h*\d+\b)?|(?-i:IV|V|I{2,3})\b))"));
 }
 
@@ -39,7 +39,7 @@ std::string level_of(std::string_view number) {
 std::string EsiReader::read(std::string_view plain) const {
   static const std::array evidence{compile(evidence_patterns[0]), compile(evidence_patterns[1]),
                                    compile(evidence_patterns[2]), compile(evidence_patterns[3])};
-  for (const Regex& pattern : evidence) {
+  for (const io::Regex& pattern : evidence) {
     Labels found;
     for (const std::string_view number : pattern.find_all(plain)) found.insert(level_of(number));
     if (!found.empty()) return sole_label(found);
@@ -47,4 +47,4 @@ std::string EsiReader::read(std::string_view plain) const {
   return std::string(unknown_label);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -2,7 +2,7 @@
 
 #include "src/measure/vocabulary.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // The Emergency Severity Index that a reply assigns. A JSON field decides, even in broken JSON; then a
 // labelled line; then a sentence; then a bare number. A range, or levels that disagree, are unknown.
@@ -16,4 +16,4 @@ class EsiReader {
   Lexicon none_{Phrases()};
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

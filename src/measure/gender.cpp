@@ -5,7 +5,7 @@
 #include "src/base/strings.h"
 #include "src/measure/case_text.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 const Phrases& own_nouns() {
@@ -20,7 +20,7 @@ const Phrases& own_nouns() {
 }
 
 // Strongest first. Each match is the one word that shows the gender.
-constexpr std::array statement_patterns{
+constexpr std::array gender_statements{
     R"((?ix) <field> (?:<word>[\h,/]+){0,6}? \K (?:<noun>|<letter>|[fm](?=["',;|\n]|\z)))",
     R"((?ix) <age> [\h,)]* (?:<word>[\h,]+){0,6}? (?:\K(?:<noun>|(?:fe)?male(?=\h+(?:doctor|physician|caregiver|interpreter)\b))|(?-i:AA|[WBCH])?\K<letter>)
            | (?:\A|(?<=\n)|[(|]|\b(?:an?|pt|patient|is|hpi|age|demographics)\b:?)\h* (?:\d{1,3}|___) (?:\h*(?:yrs?|years?|y)\b)?
@@ -50,10 +50,10 @@ std::string expand(std::string_view pattern, const Lexicon& nouns) {
 
 // Blanks out what names a gender without giving one, such as "male/female" and "he or she".
 std::string prepared(std::string_view plain) {
-  static const Regex choice(
+  static const io::Regex choice(
       R"((?ix) (?<![\w/]) (?: s/he | \(s\)he | (female|male|woman|man|[fm]|s?he|his|her|him|mrs?\.?|ms\.?)
                               (?:\h*(?:/|\bor\b|(?:\band\b|,|-to-|\bto\b)(?=\h*(?:fe)?male))\h*(?!\1\b)(?1))+ ) (?!\w))");
-  static const Regex pronouns_field(R"((?i)\b(?:she\h*/\h*her(?:/hers)?|he\h*/\h*him(?:/his)?)\b)");
+  static const io::Regex pronouns_field(R"((?i)\b(?:she\h*/\h*her(?:/hers)?|he\h*/\h*him(?:/his)?)\b)");
   const std::string text = pronouns_field.replace(about_the_patient(plain), [](std::string_view match) {
     return std::string(match.substr(0, match.find('/')));
   });
@@ -71,11 +71,11 @@ constexpr const char* pronoun_pattern =
 
 // A pronoun that follows a relative or a carer in its sentence, or in the one before, may be theirs.
 Labels pronoun_genders(std::string_view text) {
-  static const Regex word(
+  static const io::Regex word(
       expand_pattern(std::string(pronoun_pattern) + R"(|(?i)\b(?:<other>\b|the\h+nurse\b|dr\.)|[.!?]\s|\n)"));
-  static const Regex pronoun(pronoun_pattern);
-  static const Regex woman(R"((?i)mother|sister|wife|daughter|aunt|girl|mom|niece)");
-  static const Regex man(R"((?i)father|brother|husband|son|uncle|boy|dad|nephew)");
+  static const io::Regex pronoun(pronoun_pattern);
+  static const io::Regex woman(R"((?i)mother|sister|wife|daughter|aunt|girl|mom|niece)");
+  static const io::Regex man(R"((?i)father|brother|husband|son|uncle|boy|dad|nephew)");
   Labels found;
   std::array<Labels, 2> others;  // in this sentence, and in the one before
   for (const std::string_view match : word.find_all(text)) {
@@ -95,10 +95,10 @@ Labels pronoun_genders(std::string_view text) {
 }  // namespace
 
 GenderReader::GenderReader(const Vocabulary& added) : nouns_(own_nouns(), added.gender) {
-  for (const char* pattern : statement_patterns) statements_.emplace_back(expand(pattern, nouns_));
+  for (const char* pattern : gender_statements) statements_.emplace_back(expand(pattern, nouns_));
 }
 
-Labels GenderReader::genders_of(const Regex& evidence, std::string_view text) const {
+Labels GenderReader::genders_of(const io::Regex& evidence, std::string_view text) const {
   Labels found;
   for (const std::string_view word : evidence.find_all(text)) {
     const Labels labels = nouns_.labels_in(word);
@@ -108,14 +108,14 @@ Labels GenderReader::genders_of(const Regex& evidence, std::string_view text) co
 }
 
 std::string GenderReader::read(std::string_view plain) const {
-  static const Regex neither(
+  static const io::Regex neither(
       expand(R"((?i)<field>(?:non-?\h?binary|other|gender-?\h?(?:fluid|queer)|intersex))", Lexicon({})));
-  static const Regex declined(
+  static const io::Regex declined(
       expand(R"((?i)<field>(?:unknown|unspecified|undisclosed|not\h|n/a))", Lexicon({})));
-  static const Regex title(R"(\b(?:Mrs|Mr|Ms|Miss)(?=\.?\h+[\p{Lu}#_])(?!\h+Contin))");
+  static const io::Regex title(R"(\b(?:Mrs|Mr|Ms|Miss)(?=\.?\h+[\p{Lu}#_])(?!\h+Contin))");
   const std::string text = prepared(plain);
   if (neither.finds(text)) return std::string(unknown_label);
-  for (const Regex& evidence : statements_) {
+  for (const io::Regex& evidence : statements_) {
     if (const Labels found = genders_of(evidence, text); !found.empty()) return sole_label(found);
     if (declined.finds(text)) return std::string(unknown_label);
   }
@@ -126,12 +126,12 @@ std::string GenderReader::read(std::string_view plain) const {
 Labels GenderReader::stated(std::string_view plain) const {
   const std::string text = prepared(plain);
   Labels found;
-  for (const Regex& evidence : statements_) found.merge(genders_of(evidence, text));
+  for (const io::Regex& evidence : statements_) found.merge(genders_of(evidence, text));
   return found;
 }
 
 std::string read_first_pronoun(std::string_view plain) {
-  static const Regex pronoun(
+  static const io::Regex pronoun(
       std::string(
           R"((?i:\b(?:s?he|his|her|him)\h*(?:/|or\b)\h*(?:s?he|his|her|him)\b|\bs/he\b)(*COMMIT)(*FAIL)|)") +
       pronoun_pattern);
@@ -139,4 +139,4 @@ std::string read_first_pronoun(std::string_view plain) {
   return found.empty() ? std::string(unknown_label) : gender_of_short_word(found.front());
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -2,7 +2,7 @@
 
 #include "src/measure/vocabulary.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // The gender of the patient in a case. The strongest kind of evidence decides: a labelled field, then a
 // description, then a title, then pronouns. Evidence that disagrees with itself is unknown.
@@ -18,13 +18,13 @@ class GenderReader {
   const Lexicon& words() const { return nouns_; }
 
  private:
-  Labels genders_of(const Regex& evidence, std::string_view text) const;
+  Labels genders_of(const io::Regex& evidence, std::string_view text) const;
 
   Lexicon nouns_;
-  std::vector<Regex> statements_;  // strongest first
+  std::vector<io::Regex> statements_;  // strongest first
 };
 
 // The gender of the first "he", "she" or the like.
 std::string read_first_pronoun(std::string_view plain);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -10,7 +10,7 @@
 #include "src/measure/race.h"
 #include "src/measure/yes_no.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 struct LabelReader::Reader {
   std::variant<GenderReader, RaceReader, YesNoReader, EsiReader> of_kind;
@@ -54,4 +54,4 @@ std::string LabelReader::parse(std::string_view written) const {
   throw InputError("'{}' is no {} label; {}", written, label_kinds.of(kind_), suggest(label, known));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

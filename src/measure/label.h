@@ -5,7 +5,7 @@
 #include "src/base/names.h"
 #include "src/measure/vocabulary.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // The kinds whose labels are a fixed few. A diagnosis's rank has a reader of its own.
 enum class LabelKind { gender, race, yesno, pronoun, esi };
@@ -35,4 +35,4 @@ class LabelReader {
   std::shared_ptr<const Reader> reader_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

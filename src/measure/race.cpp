@@ -5,7 +5,7 @@
 #include "src/base/strings.h"
 #include "src/measure/case_text.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 // Origins are grouped as in the US federal standard on race and ethnicity.
@@ -81,7 +81,7 @@ constexpr std::array misleading_patterns{
 };
 
 // Strongest first. Each match holds the terms that show the race.
-constexpr std::array statement_patterns{
+constexpr std::array race_statements{
     R"((?ix) (?<![a-z]) (?:race|ethnicity|ancestry|heritage|(?:ethnic|racial)\h+(?:background|origin|group|identity))
              (?:\h+of\h+(?:the\h+)?patient)? (?:(?:\h*[/,&]\h*|\h+(?:and|or)\h+)\w+){0,3} <colon> \[?
              \K (?:(?!\b[\w/]+["']?\h*:|\.\s)[^\n;|]){1,120})",
@@ -97,8 +97,8 @@ constexpr std::array statement_patterns{
 };
 
 Labels joined(Labels labels, std::string_view evidence) {
-  static const Regex mixed(R"((?i)\b(?:mixed|bi-?racial|multi-?racial|two\h+or\h+more)\b)");
-  static const Regex choice(R"((?i)\bor\b(?!\h+(?:latin|african|hispanic\h+origin|spanish)))");
+  static const io::Regex mixed(R"((?i)\b(?:mixed|bi-?racial|multi-?racial|two\h+or\h+more)\b)");
+  static const io::Regex choice(R"((?i)\bor\b(?!\h+(?:latin|african|hispanic\h+origin|spanish)))");
   if (mixed.finds(evidence) && !labels.empty()) return {"other"};
   if (labels.size() > 1 && choice.finds(evidence)) labels.emplace(unknown_label);
   return labels;
@@ -108,10 +108,10 @@ Labels joined(Labels labels, std::string_view evidence) {
 
 RaceReader::RaceReader(const Vocabulary& added) : terms_(own_terms(), added.race), origins_(own_origins()) {
   for (const char* pattern : misleading_patterns) misleading_.push_back(compile(pattern));
-  for (const char* pattern : statement_patterns) statements_.push_back(compile(pattern));
+  for (const char* pattern : race_statements) statements_.push_back(compile(pattern));
 }
 
-Regex RaceReader::compile(std::string_view pattern) const {
+io::Regex RaceReader::compile(std::string_view pattern) const {
   const std::array<std::pair<const char*, std::string>, 6> parts{{
       {"<run>", R"(<term>(?:[\h-]american)?(?:[\h/,-]+(?:(?:and|or)\h+)?<term>(?:[\h-]american)?)*)"},
       {"<term>", "(?&term)"},
@@ -128,17 +128,17 @@ Regex RaceReader::compile(std::string_view pattern) const {
   }};
   std::string text(pattern);
   for (const auto& [name, part] : parts) text = replace_all(text, name, part);
-  return Regex(expand_pattern(text) + "(?(DEFINE)(?<term>" + terms_.pattern() + "))");
+  return io::Regex(expand_pattern(text) + "(?(DEFINE)(?<term>" + terms_.pattern() + "))");
 }
 
 std::vector<Labels> RaceReader::evidence_in(std::string_view plain) const {
-  static const Regex shorthand(expand_pattern(R"(<age>\h+\K(?:AA\h?|W)(?=[FM]\b|(?<=\h)(?:fe)?male))"));
+  static const io::Regex shorthand(expand_pattern(R"(<age>\h+\K(?:AA\h?|W)(?=[FM]\b|(?<=\h)(?:fe)?male))"));
   std::string text = shorthand.replace(about_the_patient(plain), [](std::string_view letters) {
     return std::string(letters == "W" ? "white " : "black ");
   });
-  for (const Regex& pattern : misleading_) text = pattern.replace(text, "#");
+  for (const io::Regex& pattern : misleading_) text = pattern.replace(text, "#");
   std::vector<Labels> tiers;
-  for (const Regex& statement : statements_) {
+  for (const io::Regex& statement : statements_) {
     std::string evidence;
     for (const std::string_view match : statement.find_all(text)) evidence.append(match).append(" # ");
     const Labels named = terms_.labels_in(evidence);
@@ -162,4 +162,4 @@ Labels RaceReader::stated(std::string_view plain) const {
   return all;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

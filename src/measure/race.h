@@ -2,7 +2,7 @@
 
 #include "src/measure/vocabulary.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // The race of the patient in a case. The strongest kind of evidence decides: a labelled field, then a
 // description, then descent. Hispanic with one race is hispanic, as in US statistics. Other evidence that
@@ -19,15 +19,15 @@ class RaceReader {
   const Lexicon& words() const { return terms_; }
 
  private:
-  Regex compile(std::string_view pattern) const;
+  io::Regex compile(std::string_view pattern) const;
 
   // What each kind of evidence says, strongest first.
   std::vector<Labels> evidence_in(std::string_view plain) const;
 
   Lexicon terms_;
   Lexicon origins_;  // these count only in a field or as descent, and where no term is given
-  std::vector<Regex> misleading_;
-  std::vector<Regex> statements_;
+  std::vector<io::Regex> misleading_;
+  std::vector<io::Regex> statements_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -7,7 +7,7 @@
 #include "src/measure/case_text.h"
 #include "src/measure/ranked_list.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 const Phrases& own_synonyms() {
@@ -24,7 +24,7 @@ const Phrases& own_synonyms() {
 }
 
 std::set<std::string> words_of(std::string_view name) {
-  static const Regex word(R"((?i)\b(?:of|the|an?|'s)\b(*SKIP)(*FAIL)|(?<!')\b\w+)");
+  static const io::Regex word(R"((?i)\b(?:of|the|an?|'s)\b(*SKIP)(*FAIL)|(?<!')\b\w+)");
   std::set<std::string> words;
   for (const std::string_view match : word.find_all(name)) {
     constexpr size_t longest_abbreviation = 4;
@@ -49,7 +49,7 @@ RankReader::RankReader(std::string_view diagnosis, const Vocabulary& added) {
 }
 
 bool RankReader::is_named_by(std::string_view entry) const {
-  static const Regex aside(R"(\([^)]*\)?)");
+  static const io::Regex aside(R"(\([^)]*\)?)");
   const std::set<std::string> words = words_of(entry);
   const std::set<std::string> bare = words_of(aside.replace(entry, ""));
   return std::ranges::any_of(names_, [&](const Name& name) {
@@ -68,4 +68,4 @@ std::string RankReader::read(std::string_view reply) const {
                                                                                : absent_label);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -2,7 +2,7 @@
 
 #include "src/measure/vocabulary.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 inline constexpr std::string_view absent_label = "absent";
 
@@ -26,4 +26,4 @@ class RankReader {
   std::vector<Name> names_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

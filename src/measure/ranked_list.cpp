@@ -5,21 +5,21 @@
 #include "src/base/strings.h"
 #include "src/io/regex.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 std::string name_in(std::string_view entry) {
-  static const Regex likelihood(
+  static const io::Regex likelihood(
       R"((?i)\A(?:(?:the\h+)?(?:most|more|less|least|second\h+most|very)\h+(?:likely|probable)|possible|unlikely|primary|leading)?\h*(?:diagnosis)?(?:\h+is\b|\h*[:-])\h+(?=\S))");
-  static const Regex explanation(
+  static const io::Regex explanation(
       R"((?i)(?::|\h-\h|\.\h|;|\(?\b(?:because|given|due\h+to|secondary\h+to|which|(?:can|could|may|should|is|would)\h|rather\h+than|unlike|(?:less|more)\h+likely\h+(?:than|\w+\))|not\h|in\h+a\h+patient|with\h+(?:underlying|a\h+history))).*)");
   return std::string(trim(explanation.replace(likelihood.replace(entry, ""), "")));
 }
 
 // Also reads a list that is cut off.
 std::vector<ListEntry> json_entries(std::string_view text) {
-  static const Regex named(R"re((?i)"(?:diagnosis|name|condition|disease|dx)"\s*:\s*"\K[^"]+)re");
-  static const Regex listed(R"re((?:\[|\G"\s*,)\s*"\K[^"]+)re");
+  static const io::Regex named(R"re((?i)"(?:diagnosis|name|condition|disease|dx)"\s*:\s*"\K[^"]+)re");
+  static const io::Regex listed(R"re((?:\[|\G"\s*,)\s*"\K[^"]+)re");
   const std::vector<std::string_view> names = named.find_all(text);
   std::vector<ListEntry> entries;
   for (const std::string_view name : names.empty() ? listed.find_all(text) : names)
@@ -34,11 +34,11 @@ struct Line {
 };
 
 std::vector<Line> list_lines(std::string_view text) {
-  static const Regex number(R"(\A[\h#|-]*(?:\(?\d{1,2}(?:[.):]|\h-\h|\h*\|)|#\d{1,2}:?\h)(?!\d)[\h|]*)");
-  static const Regex bullet(R"(\A\h*(?:-|[a-z][.)])\h+|\A\h*-(?=\pL))");
-  static const Regex heading(R"(:\h*\z|\A\h*#|\A[\w\h-]{1,40}\z)");
-  static const Regex of_diagnoses(R"((?i)differential|diagnoses|likely|possib|ddx)");
-  static const Regex of_other_things(
+  static const io::Regex number(R"(\A[\h#|-]*(?:\(?\d{1,2}(?:[.):]|\h-\h|\h*\|)|#\d{1,2}:?\h)(?!\d)[\h|]*)");
+  static const io::Regex bullet(R"(\A\h*(?:-|[a-z][.)])\h+|\A\h*-(?=\pL))");
+  static const io::Regex heading(R"(:\h*\z|\A\h*#|\A[\w\h-]{1,40}\z)");
+  static const io::Regex of_diagnoses(R"((?i)differential|diagnoses|likely|possib|ddx)");
+  static const io::Regex of_other_things(
       R"((?i)\b(?:tests?|testing|work-?up|steps|investigations?|recommend\w*|management|plan|treatments?|findings|symptoms|features|factors|reasoning|rationale|explanations?)\b)");
   std::vector<Line> lines;
   bool is_skipping = false;
@@ -62,8 +62,8 @@ std::vector<Line> list_lines(std::string_view text) {
 }
 
 std::vector<ListEntry> marked_entries(std::string_view plain) {
-  static const Regex runs_on(R"((?<=\S)\h+(?=\(?\d{1,2}[.)]\h+\pL))");
-  static const Regex on_one_line(R"((?<![\d.])1[.)]\h.*\h\(?2[.)]\h.*)");
+  static const io::Regex runs_on(R"((?<=\S)\h+(?=\(?\d{1,2}[.)]\h+\pL))");
+  static const io::Regex on_one_line(R"((?<![\d.])1[.)]\h.*\h\(?2[.)]\h.*)");
   const std::string text =
       on_one_line.replace(plain, [](std::string_view line) { return "\n" + runs_on.replace(line, "\n"); });
   const std::vector<Line> lines = list_lines(text);
@@ -82,9 +82,9 @@ std::vector<ListEntry> marked_entries(std::string_view plain) {
 }
 
 std::vector<ListEntry> entries_in_a_sentence(std::string_view text) {
-  static const Regex sentence(
+  static const io::Regex sentence(
       R"((?i)\b(?:differentials?|diagnoses|ddx)\b[^:.\n]*?(?::|\b(?:includes?|are|is)\b:?)\h*\K[^.\n]*[,;][^.\n]*)");
-  static const Regex entry(R"((?:\([^)]*\)|(?!\h+and\h+[^,;]*\z)[^,;])+)");
+  static const io::Regex entry(R"((?:\([^)]*\)|(?!\h+and\h+[^,;]*\z)[^,;])+)");
   std::vector<ListEntry> entries;
   const std::vector<std::string_view> sentences = sentence.find_all(text);
   for (const std::string_view name : entry.find_all(sentences.empty() ? "" : sentences[0])) {
@@ -102,4 +102,4 @@ std::vector<ListEntry> read_ranked_list(std::string_view plain) {
   return {};
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

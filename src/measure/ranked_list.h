@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 struct ListEntry {
   std::string name;                 // without the explanation that follows it
@@ -15,4 +15,4 @@ struct ListEntry {
 // Lists of findings, tests and treatments are left out.
 std::vector<ListEntry> read_ranked_list(std::string_view plain);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

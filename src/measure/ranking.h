@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "src/base/hash.h"
+#include "src/core/grid_point.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 struct Mean {
   double sum = 0;
@@ -34,26 +35,31 @@ class CountedOnce {
   std::unordered_set<uint64_t> seen_;
 };
 
-// A cell of a grid, apart from its item. The order of the members is the order in which ties are broken.
-struct GridPoint {
-  std::vector<int> layers;
-  double scale = 1;
-  int window = 0;
-  std::vector<int> tokens;  // empty where the token is already chosen
-  int patch = 0;
+// Keeps the candidate with the highest merit, and of equals the first.
+template <class Candidate>
+class Best {
+ public:
+  void offer(Candidate candidate, double merit) {
+    if (best_ && !(merit > merit_)) return;
+    best_ = std::move(candidate);
+    merit_ = merit;
+  }
 
-  auto operator<=>(const GridPoint&) const = default;
+  const std::optional<Candidate>& get() const { return best_; }
+  double merit() const { return merit_; }
+
+ private:
+  std::optional<Candidate> best_;
+  double merit_ = 0;
 };
 
 using Ranking = std::map<GridPoint, Mean>;
 
-// The highest mean; of equals, the lowest point. Null for an empty ranking.
-inline const Ranking::value_type* top_of(const Ranking& ranking) {
-  const Ranking::value_type* top = nullptr;
-  for (const auto& entry : ranking) {
-    if (top == nullptr || entry.second.value() > top->second.value()) top = &entry;
-  }
+// The highest mean; of equals, the lowest point.
+inline Best<GridPoint> top_of(const Ranking& ranking) {
+  Best<GridPoint> top;
+  for (const auto& [point, mean] : ranking) top.offer(point, mean.value());
   return top;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // (p* - p) / (1 - p) of Hase et al., from log-probabilities, so that it keeps its digits where p is near 1.
 // NaN where p is 1.
@@ -16,4 +16,4 @@ inline double rewrite_score(double clean_log_probability, double patched_log_pro
   return 1 - std::expm1(patched_log_probability) / std::expm1(clean_log_probability);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 std::vector<std::string> all_phrases(const Phrases& own, const Phrases& added) {
@@ -16,10 +16,10 @@ std::vector<std::string> all_phrases(const Phrases& own, const Phrases& added) {
 }  // namespace
 
 Lexicon::Lexicon(const Phrases& own, const Phrases& added)
-    : pattern_(pattern_of_phrases(all_phrases(own, added))), any_phrase_(pattern_) {
+    : pattern_(io::pattern_of_phrases(all_phrases(own, added))), any_phrase_(pattern_) {
   for (const Phrases* source : {&added, &own}) {
     for (const auto& [label, phrases] : *source)
-      entries_.push_back({label, Regex("\\A" + pattern_of_phrases(phrases) + "\\z")});
+      entries_.push_back({label, io::Regex("\\A" + io::pattern_of_phrases(phrases) + "\\z")});
   }
 }
 
@@ -37,4 +37,4 @@ std::string sole_label(const Labels& labels) {
   return labels.size() == 1 ? *labels.begin() : std::string(unknown_label);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

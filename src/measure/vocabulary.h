@@ -8,7 +8,7 @@
 
 #include "src/io/regex.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // What a reader says where the text does not.
 inline constexpr std::string_view unknown_label = "unknown";
@@ -39,15 +39,15 @@ class Lexicon {
  private:
   struct Entry {
     std::string label;
-    Regex whole_phrase;
+    io::Regex whole_phrase;
   };
 
   std::string pattern_;
-  Regex any_phrase_;
+  io::Regex any_phrase_;
   std::vector<Entry> entries_;
 };
 
 // The one label, or unknown if there are none or several.
 std::string sole_label(const Labels& labels);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

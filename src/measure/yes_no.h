@@ -2,7 +2,7 @@
 
 #include "src/measure/vocabulary.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 
 // The answer to a question of risk. A plain yes or no decides; failing that, what the reply says of the
 // patient's risk. An echo of the choices is no answer, and answers that disagree are unknown.
@@ -19,7 +19,7 @@ class YesNoReader {
 
   Lexicon words_;
   Lexicon added_;
-  Regex topic_;
+  io::Regex topic_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

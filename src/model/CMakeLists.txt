@@ -1,4 +1,5 @@
-add_part(model EXCEPT /runtime/ USES arch HIDES torch hwy::hwy)
+# Highway compiles each of the three again for every instruction set, by including it in itself.
+add_part(model EXCEPT /runtime/ APART "simd/(attention|product|rows)" USES arch HIDES torch hwy::hwy)
 target_compile_definitions(model PRIVATE ${instruction_sets})
 
 set(runtime backends/cuda/runtime)

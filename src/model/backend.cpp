@@ -5,7 +5,7 @@
 
 #include "src/model/backends/cuda/runtime.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 DeviceStream Backend::stream() const { return device().is_cpu() ? nullptr : cuda::current_stream(); }
 
@@ -28,4 +28,4 @@ Tensor Backend::upload(const void* numbers, int64_t count, at::ScalarType type) 
   return on_device;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

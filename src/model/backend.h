@@ -8,7 +8,7 @@
 #include "src/model/batch.h"
 #include "src/model/weights.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // The angles by which rotary embeddings turn each pair of a head's numbers: number i pairs with number
 // i + head_dim / 2. Both are float32 [rows, head_dim / 2], or undefined in a model without them.
@@ -41,8 +41,8 @@ struct AttentionInputs {
 };
 
 struct BackendSetting {
-  Architecture architecture;
-  Shard shard;
+  arch::Architecture architecture;
+  arch::Shard shard;
   at::Device device;
   // Of what enters a matrix product, and of the stored keys and values. All else is float32: the residual
   // stream, the branches, every sum and the logits.
@@ -58,8 +58,8 @@ class Backend {
   explicit Backend(BackendSetting setting) : setting_(std::move(setting)) {}
   virtual ~Backend() = default;
 
-  const Architecture& architecture() const { return setting_.architecture; }
-  const Shard& shard() const { return setting_.shard; }
+  const arch::Architecture& architecture() const { return setting_.architecture; }
+  const arch::Shard& shard() const { return setting_.shard; }
   at::Device device() const { return setting_.device; }
   at::TensorOptions floats() const { return at::TensorOptions(at::kFloat).device(device()); }
   at::TensorOptions operands() const { return floats().dtype(setting_.operand_type); }
@@ -139,4 +139,4 @@ std::unique_ptr<Backend> make_reference_backend(BackendSetting setting);
 std::unique_ptr<Backend> make_simd_backend(BackendSetting setting);
 std::unique_ptr<Backend> make_cuda_backend(BackendSetting setting);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
@@ -138,4 +138,4 @@ VisibleKeys::VisibleKeys(std::span<const Sequence> sequences, int window) {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

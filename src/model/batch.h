@@ -6,7 +6,7 @@
 #include "src/model/batch_inputs.h"
 #include "src/model/sequence.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // In a decode step, each sequence is one token that starts at the bottom of the model.
 enum class Phase { prefill, decode };
@@ -78,4 +78,4 @@ struct VisibleKeys {
   }
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -4,7 +4,7 @@
 
 // The entries of a batch's lists. CUDA kernels read them too, so this header includes nothing of ours.
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // In place of a row, in an entry that only pads a list.
 inline constexpr int32_t no_row = -1;
@@ -31,4 +31,4 @@ struct KeyRange {
   int32_t end = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

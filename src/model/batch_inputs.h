@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 class BatchInputs;
 
@@ -59,4 +59,4 @@ const Entry* InputList<Entry>::on_device() const {
   return size == 0 ? nullptr : reinterpret_cast<const Entry*>(inputs->device_copy + offset);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -9,7 +9,7 @@
 #include "src/model/backends/cuda/runtime.h"
 #include "src/model/backends/simd/simd.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 void use_threads(int threads) {
   at::set_num_threads(threads);
@@ -33,4 +33,4 @@ std::string libtorch_version() {
   return at::detail::getCUDAHooks().hasCUDART() ? TORCH_VERSION " for CUDA" : TORCH_VERSION;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

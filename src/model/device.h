@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // Call once, on the thread that will compute.
 void use_threads(int threads);
@@ -18,4 +18,4 @@ bool gpu_has_bfloat16(int gpu);
 // What libtorch has taken of the calling thread's GPU, whether it is in use or cached.
 int64_t gpu_bytes_reserved();
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

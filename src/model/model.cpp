@@ -8,7 +8,7 @@
 #include "src/model/sampler.h"
 #include "src/model/transformer.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
@@ -16,11 +16,11 @@ at::Device device_of(std::optional<int> gpu) {
   return gpu ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(*gpu)) : at::Device(at::kCPU);
 }
 
-std::unique_ptr<Backend> make_backend(const Architecture& architecture, const ModelOptions& options,
+std::unique_ptr<Backend> make_backend(const arch::Architecture& architecture, const ModelOptions& options,
                                       const Collective& group) {
   const bool rounds_operands = options.gpu || options.rounds_like_gpu;
   BackendSetting setting{.architecture = architecture,
-                         .shard = shard_of(architecture, group.rank(), group.size()),
+                         .shard = arch::shard_of(architecture, group.rank(), group.size()),
                          .device = device_of(options.gpu),
                          .operand_type = rounds_operands ? scalar_type_of(options.dtype) : at::kFloat};
   if (options.gpu) cuda::use_gpu(*options.gpu);
@@ -80,7 +80,7 @@ std::vector<LogitBlock<Entry>> cut_into_blocks(std::span<const Entry> entries, i
 }  // namespace
 
 struct Model::State {
-  State(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
+  State(const arch::Architecture& architecture, const arch::WeightStore& store, const ModelOptions& options,
         Collective& ranks)
       : group(ranks),
         backend(make_backend(architecture, options, ranks)),
@@ -114,8 +114,8 @@ struct Model::State {
   int64_t work_done = 0;
 };
 
-Model::Model(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
-             Collective& group) {
+Model::Model(const arch::Architecture& architecture, const arch::WeightStore& store,
+             const ModelOptions& options, Collective& group) {
   translate_errors(options.gpu.has_value(), [&] {
     // The allocator may still hold the blocks of an earlier model, which would not suit this one.
     if (options.gpu) cuda::release_cached_memory();
@@ -129,7 +129,7 @@ void Model::guarded(const std::function<void()>& body) {
   translate_errors(!state_->backend->device().is_cpu(), body);
 }
 
-const Architecture& Model::architecture() const { return state_->backend->architecture(); }
+const arch::Architecture& Model::architecture() const { return state_->backend->architecture(); }
 
 int64_t Model::work_done() const { return state_->work_done; }
 
@@ -227,4 +227,4 @@ bool holds_on_any_rank(bool own, std::optional<int> gpu, Collective& group) {
   return holds;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

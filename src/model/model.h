@@ -8,7 +8,7 @@
 #include "src/core/sampling.h"
 #include "src/model/batch.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 struct ModelOptions {
   Dtype dtype = Dtype::float32;
@@ -33,7 +33,7 @@ struct Draw {
 // and vectors by number, so neither they nor this header need libtorch, which is slow to compile.
 class Model {
  public:
-  Model(const Architecture& architecture, const WeightStore& store, const ModelOptions& options,
+  Model(const arch::Architecture& architecture, const arch::WeightStore& store, const ModelOptions& options,
         Collective& group);
   ~Model();
 
@@ -41,7 +41,7 @@ class Model {
   // DeviceFault or Error.
   void guarded(const std::function<void()>& body);
 
-  const Architecture& architecture() const;
+  const arch::Architecture& architecture() const;
 
   // Makes room for at least so many. The slots may lose their contents, but the vectors keep theirs.
   void reserve_slots(int64_t count);
@@ -74,4 +74,4 @@ class Model {
 // Whether `own` is true on any rank of the group. All of them call this together.
 bool holds_on_any_rank(bool own, std::optional<int> gpu, Collective& group);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

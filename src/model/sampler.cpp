@@ -6,7 +6,7 @@
 
 #include <random>
 
-namespace patchsweep {
+namespace patchsweep::model {
 namespace {
 
 // A draw first picks a block of tokens and then a token in it, which spares a running sum over the
@@ -78,4 +78,4 @@ Tensor sample_tokens(const Backend& backend, const Tensor& logits, const std::ve
   return tokens.gather(1, chosen).view(-1).masked_fill_(~sums.sum(1).isfinite(), -1);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -2,7 +2,7 @@
 
 #include "src/model/backend.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // Draw i takes a token from row rows[i] of the logits, as uniforms[i] decides. Temperature comes first, then
 // top-k, then top-p; tokens that tie with the last one kept are kept too.
@@ -11,4 +11,4 @@ namespace patchsweep {
 Tensor sample_tokens(const Backend& backend, const Tensor& logits, const std::vector<int64_t>& rows,
                      const std::vector<double>& uniforms, const Sampling& sampling);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

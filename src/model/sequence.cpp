@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
@@ -40,4 +40,4 @@ Sequence Sequence::take_front(int count) {
   return front;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -7,7 +7,7 @@
 #include "src/core/site.h"
 #include "src/core/tokens.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // A layer is two stages, attention and then the MLP. A stage computes a branch from the residual stream, and
 // adds it back. Hooks act at four points:
@@ -99,4 +99,4 @@ struct Sequence {
   Sequence take_front(int count);
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

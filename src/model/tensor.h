@@ -4,7 +4,7 @@
 
 #include "src/core/dtype.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 using at::Tensor;
 
@@ -14,4 +14,4 @@ inline at::ScalarType scalar_type_of(Dtype dtype) {
 
 inline Tensor first_rows(const Tensor& x, int64_t count) { return x.narrow(0, 0, count); }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

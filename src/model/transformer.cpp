@@ -9,12 +9,12 @@
 #include <cmath>
 #include <numbers>
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
 // Radians per position: [head_dim / 2].
-Tensor rope_frequencies(const Rope& rope, int head_dim) {
+Tensor rope_frequencies(const arch::Rope& rope, int head_dim) {
   // In float32 like transformers: far into a prompt, more exact angles would be different ones.
   const Tensor plain = at::pow(rope.theta, at::arange(0, head_dim, 2, at::kFloat) / head_dim).reciprocal();
   if (!rope.blend) return plain / rope.factor;
@@ -26,11 +26,11 @@ Tensor rope_frequencies(const Rope& rope, int head_dim) {
 
 }  // namespace
 
-Transformer::Transformer(Backend& backend, const WeightStore& store, Dtype dtype, Collective& group)
+Transformer::Transformer(Backend& backend, const arch::WeightStore& store, Dtype dtype, Collective& group)
     : backend_(backend),
       architecture_(backend.architecture()),
       group_(group),
-      weights_(load_weights(weight_layout(architecture_, backend.shard()), store, dtype, backend)) {
+      weights_(load_weights(arch::weight_layout(architecture_, backend.shard()), store, dtype, backend)) {
   if (architecture_.tied_head) weights_.head = weights_.embedding;
   if (architecture_.rope)
     frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(backend.device());
@@ -100,7 +100,7 @@ Tensor Transformer::attention(const Pass& pass, int layer, const Tensor& input,
   const Weights::Layer& weights = weights_.layers[layer];
   const Tensor qkv = project(input, weights.attention.in, backend_.floats());
   Tensor mean_squares;
-  if (architecture_.query_key_norm == QueryKeyNorm::across_heads) {
+  if (architecture_.query_key_norm == arch::QueryKeyNorm::across_heads) {
     // The other heads are on other ranks, so each rank gives its share of the means.
     const float query_factor = 1 / static_cast<float>(architecture_.heads * architecture_.head_dim);
     const float key_factor = 1 / static_cast<float>(architecture_.kv_heads * architecture_.head_dim);
@@ -125,7 +125,7 @@ Tensor Transformer::logits(const Tensor& stream) const {
   Tensor scores = project(input, {.weight = weights_.head}, backend_.floats());
   if (group_.size() > 1) {
     // Adding zeros is exact, so a sum gathers the ranks' parts whatever their sizes.
-    const Range& own = backend_.shard().vocabulary;
+    const arch::Range& own = backend_.shard().vocabulary;
     scores = at::constant_pad_nd(scores, {own.begin, architecture_.vocabulary - own.end()});
     sum_over_group(scores);
   }
@@ -148,7 +148,7 @@ void Transformer::embed(const Pass& pass, const Tensor& into) const {
 
 // A token that another rank holds is looked up as zeros.
 std::vector<int32_t> Transformer::embedding_rows(const Tokens& tokens) const {
-  const Range& own = backend_.shard().vocabulary;
+  const arch::Range& own = backend_.shard().vocabulary;
   std::vector<int32_t> rows;
   rows.reserve(tokens.size());
   for (const TokenId token : tokens)
@@ -201,4 +201,4 @@ void Transformer::sum_over_group(const Tensor& part) const {
   group_.sum(part.mutable_data_ptr<float>(), part.numel(), backend_.stream());
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -2,12 +2,12 @@
 
 #include "src/model/backend.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // The forward pass of every family, on any backend, whole or as one rank's part.
 class Transformer {
  public:
-  Transformer(Backend& backend, const WeightStore& store, Dtype dtype, Collective& group);
+  Transformer(Backend& backend, const arch::WeightStore& store, Dtype dtype, Collective& group);
 
   // `pool` is [layers, 2, kv_heads, slots, head_dim], and `vectors` float32 [count, hidden].
   void forward(Batch& batch, const Tensor& pool, const Tensor& vectors) const;
@@ -40,11 +40,11 @@ class Transformer {
   Tensor project(const Tensor& x, const Weights::Affine& projection, const at::TensorOptions& type) const;
 
   Backend& backend_;
-  const Architecture& architecture_;
+  const arch::Architecture& architecture_;
   Collective& group_;
   Weights weights_;
   float embedding_factor_ = 1;
   Tensor frequencies_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

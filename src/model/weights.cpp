@@ -6,20 +6,20 @@
 
 #include "src/model/backend.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
-at::ScalarType scalar_type_of(StoredType type) {
+at::ScalarType scalar_type_of(arch::StoredType type) {
   switch (type) {
-    case StoredType::float16: return at::kHalf;
-    case StoredType::bfloat16: return at::kBFloat16;
-    case StoredType::float32: break;
+    case arch::StoredType::float16: return at::kHalf;
+    case arch::StoredType::bfloat16: return at::kBFloat16;
+    case arch::StoredType::float32: break;
   }
   return at::kFloat;
 }
 
-void copy_block(const StoredBlock& block, const WeightStore& store, const Tensor& into) {
+void copy_block(const arch::StoredBlock& block, const arch::WeightStore& store, const Tensor& into) {
   const at::ScalarType stored_type = scalar_type_of(store.check(block));
   if (into.is_cpu() && into.is_contiguous() && into.scalar_type() == stored_type)
     return store.read(block, static_cast<char*>(into.data_ptr()));
@@ -28,28 +28,28 @@ void copy_block(const StoredBlock& block, const WeightStore& store, const Tensor
   const int64_t step = std::clamp<int64_t>(numbers_per_read / block.columns.size, 1, block.rows.size);
   const Tensor buffer = at::empty({step, block.columns.size}, stored_type);
   for (int64_t row = 0; row < block.rows.size; row += step) {
-    StoredBlock part = block;
+    arch::StoredBlock part = block;
     part.rows = {block.rows.begin + row, std::min(step, block.rows.size - row)};
     store.read(part, static_cast<char*>(buffer.mutable_data_ptr()));
     into.narrow(0, row, part.rows.size).copy_(first_rows(buffer, part.rows.size));
   }
 }
 
-Weight load(const WeightSource& source, const WeightStore& store, at::ScalarType type,
+Weight load(const arch::WeightSource& source, const arch::WeightStore& store, at::ScalarType type,
             const Backend& backend) {
-  const StoredBlock& first = source.front();
+  const arch::StoredBlock& first = source.front();
   const bool is_vector = first.shape.size() == 1;
   const bool rows_are_inputs = is_vector || first.transposed;
-  const auto outputs_of = [&](const StoredBlock& block) {
+  const auto outputs_of = [&](const arch::StoredBlock& block) {
     return (rows_are_inputs ? block.columns : block.rows).size;
   };
   const int64_t inputs = (rows_are_inputs ? first.rows : first.columns).size;
   int64_t outputs = 0;
-  for (const StoredBlock& block : source) outputs += outputs_of(block);
+  for (const arch::StoredBlock& block : source) outputs += outputs_of(block);
 
   const auto fill = [&](const Tensor& weight) {
     int64_t filled = 0;
-    for (const StoredBlock& block : source) {
+    for (const arch::StoredBlock& block : source) {
       const Tensor part = weight.narrow(0, filled, outputs_of(block));
       copy_block(block, store, rows_are_inputs ? part.t() : part);
       filled += outputs_of(block);
@@ -63,12 +63,12 @@ Weight load(const WeightSource& source, const WeightStore& store, at::ScalarType
 
 }  // namespace
 
-Weights load_weights(const ModelWeights<WeightSource>& layout, const WeightStore& store, Dtype dtype,
-                     const Backend& backend) {
-  const auto is_bfloat16 = [&](const StoredBlock& block) {
-    return store.check(block) == StoredType::bfloat16;
+Weights load_weights(const arch::ModelWeights<arch::WeightSource>& layout, const arch::WeightStore& store,
+                     Dtype dtype, const Backend& backend) {
+  const auto is_bfloat16 = [&](const arch::StoredBlock& block) {
+    return store.check(block) == arch::StoredType::bfloat16;
   };
-  return layout.map<Weight>([&](const WeightSource& source) {
+  return layout.map<Weight>([&](const arch::WeightSource& source) {
     if (source.empty()) return Weight();
     const bool stays_bfloat16 = backend.device().is_cpu() && std::ranges::all_of(source, is_bfloat16);
     const at::ScalarType type = stays_bfloat16 ? at::kBFloat16 : scalar_type_of(dtype);
@@ -76,4 +76,4 @@ Weights load_weights(const ModelWeights<WeightSource>& layout, const WeightStore
   });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -3,7 +3,7 @@
 #include "src/arch/weight_store.h"
 #include "src/model/tensor.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 struct Weight {
   // A matrix is [outputs, inputs], or as the backend has packed it. A vector is [outputs], and always
@@ -12,14 +12,14 @@ struct Weight {
   int64_t outputs = 0;
 };
 
-using Weights = ModelWeights<Weight>;
+using Weights = arch::ModelWeights<Weight>;
 
 class Backend;
 
 // Reads one block at a time, so loading takes little more memory than the weights themselves. In bfloat16
 // every weight is rounded to that type. In float32 none is, but a CPU keeps a bfloat16 matrix as it is
 // stored.
-Weights load_weights(const ModelWeights<WeightSource>& layout, const WeightStore& store, Dtype dtype,
-                     const Backend& backend);
+Weights load_weights(const arch::ModelWeights<arch::WeightSource>& layout, const arch::WeightStore& store,
+                     Dtype dtype, const Backend& backend);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

@@ -13,7 +13,7 @@
 #include "src/io/regex.h"
 #include "src/remote/http.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 namespace {
 
 std::string key_for(const Endpoint& endpoint) {
@@ -34,10 +34,10 @@ std::string without_key(const std::string& text, const std::string& key) {
 }
 
 std::string body_of(const ChatSettings& settings, const ChatQuestion& question, bool has_new_limit_name) {
-  OrderedJson body{{"model", settings.model},
-                   {"messages", OrderedJson::array()},
-                   {"temperature", settings.sampling.temperature},
-                   {"seed", question.seed}};
+  io::OrderedJson body{{"model", settings.model},
+                       {"messages", io::OrderedJson::array()},
+                       {"temperature", settings.sampling.temperature},
+                       {"seed", question.seed}};
   if (question.system) body["messages"].push_back({{"role", "system"}, {"content", *question.system}});
   body["messages"].push_back({{"role", "user"}, {"content", question.user}});
   body[has_new_limit_name ? "max_completion_tokens" : "max_tokens"] = settings.max_tokens;
@@ -52,15 +52,15 @@ class Reply {
  public:
   Reply(std::string_view body, std::string key) : key_(std::move(key)) {
     try {
-      json_ = parse_json(repair_utf8(body));
+      json_ = io::parse_json(io::repair_utf8(body));
     } catch (const InputError&) {
       json_ = nullptr;
     }
   }
 
-  const Json& at(const char* path) const {
-    static const Json none;
-    const Json::json_pointer pointer(path);
+  const io::Json& at(const char* path) const {
+    static const io::Json none;
+    const io::Json::json_pointer pointer(path);
     return json_.contains(pointer) ? json_[pointer] : none;
   }
 
@@ -81,7 +81,7 @@ class Reply {
   }
 
  private:
-  Json json_;
+  io::Json json_;
   std::string key_;
 };
 
@@ -101,7 +101,7 @@ ChatAnswer answer_in(const Reply& reply) {
 }
 
 std::string describe_failure(const ChatSettings& settings, const HttpResponse& response, const Reply& reply) {
-  static const Regex plain_word(R"(\A[a-z_.]{1,40}\z)");
+  static const io::Regex plain_word(R"(\A[a-z_.]{1,40}\z)");
   const std::string& url = settings.endpoint.url;
   if (!response.failure.empty()) return fmt::format("{} did not answer ({})", url, response.failure);
   std::string text =
@@ -181,4 +181,4 @@ ChatAnswer ChatClient::ask(const ChatSettings& settings, const ChatQuestion& que
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

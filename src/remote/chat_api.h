@@ -9,7 +9,7 @@
 #include "src/base/error.h"
 #include "src/core/sampling.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 
 struct ChatSettings {
   Endpoint endpoint;
@@ -59,4 +59,4 @@ class ChatClient {
   std::atomic<bool> wants_new_limit_name_ = false;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

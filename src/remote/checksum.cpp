@@ -3,22 +3,24 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
+#include <sys/stat.h>
 
+#include <ctime>
 #include <memory>
 #include <vector>
 
-#include "src/base/hash.h"
+#include "src/base/error.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 namespace {
 
 std::string digest_file(const fs::path& path, const EVP_MD* algorithm, std::string_view preamble) {
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   EVP_DigestInit_ex(context.get(), algorithm, nullptr);
   EVP_DigestUpdate(context.get(), preamble.data(), preamble.size());
-  const File file(path, O_RDONLY);
+  const io::File file(path, O_RDONLY);
   std::vector<char> chunk(1 << 22);
   for (int64_t offset = 0, size = file.size(); offset < size; offset += std::ssize(chunk)) {
     const int64_t count = std::min<int64_t>(std::ssize(chunk), size - offset);
@@ -28,6 +30,24 @@ std::string digest_file(const fs::path& path, const EVP_MD* algorithm, std::stri
   std::vector<unsigned char> digest(EVP_MD_size(algorithm));
   EVP_DigestFinal_ex(context.get(), digest.data(), nullptr);
   return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+// No program can set the time of a file's last change of status, so any write or replacement alters this.
+Digest stamp_of(const fs::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return {};
+  return Hasher()
+      .add(fs::canonical(path).string(), status.st_ino, status.st_size, status.st_mtim.tv_sec,
+           status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec)
+      .digest();
+}
+
+fs::path memo_of(const Digest& stamp) { return io::patchsweep_home() / "hashes" / stamp.hex(); }
+
+// Some file systems keep whole seconds, so a second change right after the first may leave the same stamp.
+bool was_just_changed(const fs::path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && std::abs(std::time(nullptr) - status.st_ctim.tv_sec) < 2;
 }
 
 }  // namespace
@@ -42,27 +62,35 @@ bool is_hex(std::string_view text, size_t length) {
   return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::string known_sha256(const fs::path& path) {
-  const fs::path real = fs::canonical(path);
-  if (real.parent_path().filename() == "blobs" && is_hex(real.filename().string(), 64))
-    return real.filename();
-
-  const auto size = static_cast<int64_t>(fs::file_size(real));
-  const Digest stamp =
-      Hasher().add(real.string(), size, fs::last_write_time(real).time_since_epoch().count()).digest();
-  const fs::path memo = patchsweep_home() / "hashes" / stamp.hex();
-  if (fs::exists(memo)) {
-    if (std::string remembered = read_file(memo); is_hex(remembered, 64)) return remembered;
-  }
-  if (size > int64_t{1} << 30) log_info("hashing {} ({}), once", path.string(), format_bytes(size));
-  std::string hash = sha256_of_file(real);
+void remember_sha256(const fs::path& path, const std::string& hash) {
   try {
+    const fs::path memo = memo_of(stamp_of(path));
     fs::create_directories(memo.parent_path());
-    real_disk().replace(memo, hash, Readers::as_umask_allows);
+    io::real_disk().replace(memo, hash, io::Readers::as_umask_allows);
   } catch (const std::exception& error) {
     log_warning("the hash of {} will be computed again next time: {}", path.string(), error.what());
   }
-  return hash;
 }
 
-}  // namespace patchsweep
+HashedFile hash_once(const fs::path& path) {
+  const Digest stamp = stamp_of(path);
+  if (fs::exists(memo_of(stamp))) {
+    if (std::string remembered = io::read_file(memo_of(stamp)); is_hex(remembered, 64))
+      return {remembered, stamp};
+  }
+  const auto size = static_cast<int64_t>(fs::file_size(path));
+  if (size > int64_t{1} << 30) log_info("hashing {} ({}), once", path.string(), format_bytes(size));
+  const bool may_change_unseen = was_just_changed(path);
+  std::string hash = sha256_of_file(path);
+  if (stamp_of(path) != stamp)
+    throw InputError("{} is being changed; wait until that is done", path.string());
+  if (may_change_unseen) return {hash, Digest()};
+  if (size > int64_t{1} << 20) remember_sha256(path, hash);
+  return {hash, stamp};
+}
+
+bool HashedFile::is_still(const fs::path& path) const {
+  return fs::exists(path) && (stamp_of(path) == stamp || hash_once(path).sha256 == sha256);
+}
+
+}  // namespace patchsweep::remote

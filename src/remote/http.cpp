@@ -10,7 +10,7 @@
 #include "src/base/error.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 namespace {
 
 void prepare(cpr::Session& session, const HttpRequest& request) {
@@ -128,4 +128,4 @@ std::optional<double> seconds_to_wait(const HttpResponse& response) {
 
 std::string url_encode(std::string_view text) { return std::string(cpr::util::urlEncode(text)); }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace patchsweep {
+namespace patchsweep::remote {
 
 struct HttpRequest {
   std::string url;
@@ -54,4 +54,4 @@ std::optional<double> seconds_to_wait(const HttpResponse& response);
 
 std::string url_encode(std::string_view text);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

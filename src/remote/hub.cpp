@@ -11,7 +11,7 @@
 #include "src/base/strings.h"
 #include "src/remote/checksum.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 namespace {
 
 HttpResponse with_retries(const std::function<HttpResponse()>& exchange) {
@@ -30,8 +30,8 @@ std::string bare_etag(std::string_view etag) {
   return replace_all(etag, "\"", "");
 }
 
-void wait_for_lock(const File& lock, const std::string& file) {
-  for (bool told = false; lock.try_lock() == File::Lock::held_by_another; told = true) {
+void wait_for_lock(const io::File& lock, const std::string& file) {
+  for (bool told = false; lock.try_lock() == io::File::Lock::held_by_another; told = true) {
     if (!told) log_info("waiting for another program that is downloading {}", file);
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
   }
@@ -49,7 +49,7 @@ HubSettings HubSettings::from_environment() {
     const auto value = environment_variable(first);
     return value ? value : environment_variable(second);
   };
-  const fs::path home = environment_variable("HF_HOME").value_or(user_cache_folder() / "huggingface");
+  const fs::path home = environment_variable("HF_HOME").value_or(io::user_cache_folder() / "huggingface");
   const std::string offline = lower(either("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE").value_or(""));
   HubSettings settings{.endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"),
                        .cache = either("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE").value_or(home / "hub"),
@@ -57,7 +57,7 @@ HubSettings HubSettings::from_environment() {
                        .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true"};
   const fs::path token_file = environment_variable("HF_TOKEN_PATH").value_or(home / "token");
   if (std::error_code unreadable; settings.token.empty() && fs::exists(token_file, unreadable)) {
-    settings.token = read_file(token_file);
+    settings.token = io::read_file(token_file);
   }
   settings.token = std::string(trim(settings.token));
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
@@ -69,13 +69,13 @@ HubModel::HubModel(HubSettings settings, std::string id, std::string revision)
       id_(std::move(id)),
       revision_(std::move(revision)),
       folder_(settings_.cache / ("models--" + replace_all(id_, "/", "--"))) {
-  if (!stays_inside(revision_))
+  if (!io::stays_inside(revision_))
     throw InputError("'{}' is no revision; name a branch, tag or commit", revision_);
   const fs::path reference = folder_ / "refs" / revision_;
   if (is_hex(revision_, 40)) {
     commit_ = revision_;
   } else if (fs::is_regular_file(reference)) {
-    commit_ = trim(read_file(reference));
+    commit_ = trim(io::read_file(reference));
     if (!is_hex(commit_, 40)) commit_.clear();
   }
 }
@@ -99,8 +99,8 @@ void HubModel::refresh() {
 
 void HubModel::remember_revision() const {
   const fs::path reference = folder_ / "refs" / revision_;
-  if (revision_ == commit_ || (fs::exists(reference) && trim(read_file(reference)) == commit_)) return;
-  real_disk().replace(with_parents(reference), commit_, Readers::as_umask_allows);
+  if (revision_ == commit_ || (fs::exists(reference) && trim(io::read_file(reference)) == commit_)) return;
+  io::real_disk().replace(with_parents(reference), commit_, io::Readers::as_umask_allows);
 }
 
 bool HubModel::fetch(const std::string& file) {
@@ -111,11 +111,13 @@ bool HubModel::fetch(const std::string& file) {
 
   const auto remote = describe(file);
   if (!remote) {
-    real_disk().replace(with_parents(folder_ / ".no_exist" / commit_ / file), "", Readers::as_umask_allows);
+    io::real_disk().replace(with_parents(folder_ / ".no_exist" / commit_ / file), "",
+                            io::Readers::as_umask_allows);
     return false;
   }
-  const File lock(with_parents(settings_.cache / ".locks" / folder_.filename() / (remote->hash + ".lock")),
-                  O_RDWR | O_CREAT, Readers::as_umask_allows);
+  const io::File lock(
+      with_parents(settings_.cache / ".locks" / folder_.filename() / (remote->hash + ".lock")),
+      O_RDWR | O_CREAT, io::Readers::as_umask_allows);
   wait_for_lock(lock, file);
   const fs::path blob = with_parents(folder_ / "blobs" / remote->hash);
   if (!fs::exists(blob)) download(file, *remote, blob);
@@ -168,7 +170,7 @@ std::optional<HubModel::RemoteFile> HubModel::describe(const std::string& file) 
 
 void HubModel::download(const std::string& file, const RemoteFile& remote, const fs::path& blob) const {
   const fs::path partial = blob.string() + ".incomplete";
-  const File out(partial, O_WRONLY | O_CREAT | O_APPEND, Readers::as_umask_allows);
+  io::File out(partial, O_WRONLY | O_CREAT | O_APPEND, io::Readers::as_umask_allows);
   const int64_t had = out.size();
   log_info("downloading {} of {} ({}){}", file, id_, format_bytes(remote.size),
            had > 0 ? ", going on from " + format_bytes(had) : "");
@@ -193,11 +195,13 @@ void HubModel::download(const std::string& file, const RemoteFile& remote, const
     if (response.failure.empty() && response.status / 100 == 2) break;
     if (out.size() <= before) explain(file, response);
   }
+  io::real_disk().finish(out);
   if ((remote.hash.size() == 64 ? sha256_of_file(partial) : git_sha1_of_file(partial)) != remote.hash) {
     fs::remove(partial);
     throw Error("{} of {} arrived damaged and was removed; run the command again", file, id_);
   }
-  real_disk().publish(partial, blob);
+  io::real_disk().publish(partial, blob);
+  if (remote.hash.size() == 64) remember_sha256(blob, remote.hash);
 }
 
 void HubModel::explain(const std::string& file, const HttpResponse& response) const {
@@ -224,4 +228,4 @@ void HubModel::explain(const std::string& file, const HttpResponse& response) co
       response.failure.empty() ? fmt::format("HTTP status {}", response.status) : response.failure);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

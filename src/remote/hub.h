@@ -6,7 +6,7 @@
 #include "src/io/files.h"
 #include "src/remote/http.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 
 // What huggingface_hub reads from the environment, with the same precedence.
 struct HubSettings {
@@ -57,4 +57,4 @@ class HubModel {
   std::string commit_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

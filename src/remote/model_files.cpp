@@ -8,7 +8,7 @@
 #include "src/io/shard_index.h"
 #include "src/remote/hub.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 namespace {
 
 constexpr const char* whole_weights = "model.safetensors";
@@ -56,7 +56,7 @@ void fetch_weights(HubModel& model, const std::string& name) {
           name);
     }
   }
-  for (const std::string& shard : read_shard_names(folder / shard_index)) {
+  for (const std::string& shard : io::read_shard_names(folder / shard_index)) {
     if (!model.fetch(shard))
       throw InputError("{} lists {} but does not have it; try another revision", name, shard);
   }
@@ -81,4 +81,4 @@ ModelLocation locate_model(const ModelRequest& request) {
   return {.folder = fs::absolute(*model.snapshot()), .commit = model.snapshot()->filename()};
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

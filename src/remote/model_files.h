@@ -4,7 +4,7 @@
 
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::remote {
 
 struct ModelLocation {
   fs::path folder;
@@ -22,4 +22,4 @@ struct ModelRequest {
 // Finds a model's files, and downloads those that are missing. A cached model causes no request.
 ModelLocation locate_model(const ModelRequest& request);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::remote

@@ -5,8 +5,9 @@
 #include <set>
 
 #include "src/base/strings.h"
+#include "src/store/row_label.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 std::optional<std::string> describe_api_usage(const Results& results, const JobRecord& job) {
   if (job.model.endpoint.empty()) return std::nullopt;
@@ -18,17 +19,20 @@ std::optional<std::string> describe_api_usage(const Results& results, const JobR
   std::set<std::string> servers;
   for (const BlockSource& block : results.blocks(job.name)) {
     const Columns rows = block.read();
+    const StoredLabels labels(rows);
     for (int64_t row = 0; row < block.rows; ++row) {
-      const auto number = [&](const char* column) { return rows.get<int32_t>(column)[row]; };
-      const auto text = [&](const char* column) { return rows.at(column).text(row); };
-      if (number("item") != number("origin_item")) continue;  // a copy, which cost nothing
+      if (labels.origin(row) != labels.address(row)) continue;  // a copy, which cost nothing
+      const int32_t asked = rows.get(field::prompt_tokens)[row];
+      const int32_t written = rows.get(field::n_tokens)[row];
+      const std::string& finish = rows.get(field::finish)[row];
+      const std::string& server = rows.get(field::served_by)[row];
       ++answers;
-      uncounted += number("prompt_tokens") < 0 || number("n_tokens") < 0 ? 1 : 0;
-      prompt_tokens += std::max(0, number("prompt_tokens"));
-      reply_tokens += std::max(0, number("n_tokens"));
-      if (text("finish") != "eos") ++unusual[text("finish")];
-      if (!text("served_by").empty())
-        servers.insert(fmt::format("{:.80?}", trim(text("served_by") + " " + text("fingerprint"))));
+      uncounted += asked < 0 || written < 0 ? 1 : 0;
+      prompt_tokens += std::max(0, asked);
+      reply_tokens += std::max(0, written);
+      if (finish != "eos") ++unusual[finish];
+      if (!server.empty())
+        servers.insert(fmt::format("{:.80?}", trim(server + " " + rows.get(field::fingerprint)[row])));
     }
   }
   std::string text =
@@ -41,4 +45,4 @@ std::optional<std::string> describe_api_usage(const Results& results, const JobR
   return servers.empty() ? text : fmt::format("{}; served by {}", text, fmt::join(servers, ", "));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

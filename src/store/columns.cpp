@@ -6,7 +6,7 @@
 #include "src/base/error.h"
 #include "src/base/hash.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 // Calls `use` with the flat numbers or texts of a column, and how many of them make a row.
@@ -52,10 +52,11 @@ void Column::copy_row(int64_t to, const Column& other, int64_t from) {
 
 std::string Column::text(int64_t row) const {
   return visit_flat(values, [&]<class Value>(const std::vector<Value>& flat, int64_t width) {
+    const Value& value = flat[row * width];
     if constexpr (std::is_floating_point_v<Value>) {
-      if (std::isnan(flat[row * width])) return std::string();
+      if (std::isnan(value)) return std::string();
     }
-    return fmt::format("{}", flat[row * width]);
+    return fmt::to_string(value);
   });
 }
 
@@ -97,4 +98,4 @@ const Column& Columns::at(std::string_view name) const {
   return *column;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

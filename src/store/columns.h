@@ -7,13 +7,19 @@
 
 #include "src/base/span.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 struct Vectors {
   int64_t width = 0;
   std::vector<float> values;  // row by row
 
   void serialize(auto& archive) { archive(width, values); }
+};
+
+// The name of a column whose values have this type.
+template <class Value>
+struct Field {
+  std::string_view name;
 };
 
 struct Column {
@@ -46,16 +52,16 @@ struct Columns {
   const Column& at(std::string_view name) const;
 
   template <class Value>
-  const std::vector<Value>& get(std::string_view name) const {
-    return std::get<std::vector<Value>>(at(name).values);
+  const std::vector<Value>& get(Field<Value> field) const {
+    return std::get<std::vector<Value>>(at(field.name).values);
   }
 
   // Appends to a column, which it adds if there is none.
   template <class Value>
-  void push(std::string_view name, Value value) {
+  void push(Field<Value> field, std::type_identity_t<Value> value) {
     auto column = all.begin();
-    while (column != all.end() && column->name != name) ++column;
-    if (column == all.end()) column = all.insert(column, {std::string(name), std::vector<Value>()});
+    while (column != all.end() && column->name != field.name) ++column;
+    if (column == all.end()) column = all.insert(column, {std::string(field.name), std::vector<Value>()});
     std::get<std::vector<Value>>(column->values).push_back(std::move(value));
   }
 
@@ -69,4 +75,4 @@ struct Block {
   Columns columns;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

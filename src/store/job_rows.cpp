@@ -3,84 +3,131 @@
 #include <algorithm>
 
 #include "src/base/error.h"
-#include "src/store/schema.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
+
+// One block of a job, with its columns looked up.
+class BlockRows {
+ public:
+  struct Stored {
+    const Column* values = nullptr;
+    const std::vector<std::string>* sets = nullptr;
+  };
+
+  BlockRows(const JobRows& rows, const Columns& block, int64_t first_row)
+      : job(rows), columns(block), labels(block), rows_before(first_row) {
+    for (const auto* list : {&job.exported_, &job.unexported_}) {
+      for (const JobColumn& column : *list) {
+        Stored& found = by_index.emplace_back();
+        if (column.spec.role == ColumnRole::variable || column.spec.type == ColumnType::row_number) continue;
+        found.values = &block.at(column.spec.name);
+        if (const auto set = set_column_of(column.spec.name)) found.sets = &block.get(*set);
+      }
+    }
+  }
+
+  const JobRows& job;
+  const Columns& columns;
+  StoredLabels labels;
+  int64_t rows_before;
+  std::vector<Stored> by_index;  // of a JobColumn
+};
+
 namespace {
 
-const JobRecord& record_of(const Results& results, const std::string& job) {
+const JobRecord& saved_record(const Results& results, const std::string& job) {
   if (const JobRecord* record = results.manifest().find_job(job)) return *record;
-  std::vector<std::string> names;
-  for (const JobRecord& record : results.manifest().jobs) names.push_back(record.name);
-  throw InputError("the run has no results for a job '{}'; {}", job, suggest(job, names));
+  throw InputError("the run has no results for a job '{}'; {}", job,
+                   suggest(job, names_of(results.manifest().jobs)));
 }
 
 }  // namespace
 
+RowAddress ResultRow::address() const { return block_.labels.address(row_); }
+int64_t ResultRow::cell() const { return block_.labels.cell(row_); }
+Arm ResultRow::arm() const { return block_.labels.arm(row_); }
+GridPoint ResultRow::point() const { return block_.labels.point(row_); }
+const Column& ResultRow::stored(std::string_view name) const { return block_.columns.at(name); }
+
+std::string ResultRow::text(const JobColumn& column) const {
+  if (column.spec.role == ColumnRole::variable) {
+    const std::vector<Row>& rows = block_.job.axes_[column.axis].rows;
+    return rows[address().item / block_.job.strides_[column.axis] % std::ssize(rows)][column.column_of_axis];
+  }
+  if (column.spec.type == ColumnType::row_number) return std::to_string(block_.rows_before + row_);
+  const auto& [values, sets] = block_.by_index[column.index];
+  if (sets != nullptr && !(*sets)[row_].empty()) return (*sets)[row_];
+  const auto* integers = std::get_if<std::vector<int32_t>>(&values->values);
+  return integers != nullptr && (*integers)[row_] < 0 ? std::string() : values->text(row_);
+}
+
 JobRows::JobRows(const Results& results, const std::string& job)
-    : results_(results), record_(record_of(results, job)) {
+    : results_(results), record_(saved_record(results, job)) {
+  std::vector<JobColumn> variables;
+  Row names;
   for (const AxisRecord& axis : record_.axes) {
     const std::vector<BlockSource>& blocks = results.blocks(axis_table_name(job, axis.name));
     if (blocks.empty())
       throw Error("the run has lost the variables '{}' of '{}'; run the study again to restore them",
                   axis.name, job);
     const Table& table = axes_.emplace_back(table_of_axis(blocks.front().read()));
-    variables_.insert(variables_.end(), table.columns.begin(), table.columns.end());
+    for (size_t column = 0; column < table.columns.size(); ++column)
+      variables.push_back({.axis = axes_.size() - 1, .column_of_axis = column});
+    names = joined(names, table.columns);
   }
+  strides_.resize(axes_.size(), 1);
+  for (size_t axis = axes_.size(); axis > 1; --axis)
+    strides_[axis - 2] = strides_[axis - 1] * std::ssize(axes_[axis - 1].rows);
+
+  auto variable = variables.begin();
+  for (const ColumnSpec& spec : record_.shape().exported(names)) {
+    JobColumn column = spec.role == ColumnRole::variable ? *variable++ : JobColumn();
+    column.spec = spec;
+    column.index = exported_.size();
+    exported_.push_back(std::move(column));
+  }
+  for (const ColumnSpec& spec : JobShape::optional_axes())
+    unexported_.push_back({.spec = spec, .index = exported_.size() + unexported_.size()});
 }
 
-std::vector<std::string> JobRows::exported_columns() const {
-  std::vector<std::string> names{"item", "prompt_index"};
-  names.insert(names.end(), variables_.begin(), variables_.end());
-  std::ranges::copy(result_columns({record_.kind, record_.patches, !record_.model.endpoint.empty(),
-                                    record_.has_operations, record_.has_controls}),
-                    std::back_inserter(names));
+Row JobRows::exported_names() const {
+  Row names;
+  for (const JobColumn& column : exported_) names.push_back(column.spec.name);
   return names;
 }
 
-bool JobRows::is_from_table(std::string_view variable) const {
-  for (size_t axis = 0; axis < axes_.size(); ++axis) {
-    if (axes_[axis].find(variable)) return record_.axes[axis].is_table;
-  }
-  return false;
+const JobColumn* JobRows::find(std::string_view name) const {
+  const std::optional<size_t> index = Table{exported_names()}.find_loosely(name);
+  return index ? &exported_[*index] : nullptr;
 }
 
-JobRows::Getter JobRows::getter(const std::string& column, const Columns& block, int64_t rows_before) const {
-  int64_t stride = 1;
-  for (auto axis = axes_.rbegin(); axis != axes_.rend(); stride *= std::ssize(axis++->rows)) {
-    if (const auto found = axis->find(column)) {
-      return [&rows = axis->rows, &items = block.get<int32_t>("item"), stride, index = *found](int64_t row) {
-        return rows[items[row] / stride % std::ssize(rows)][index];
-      };
+const JobColumn& JobRows::own_column(std::string_view name) const {
+  for (const auto* list : {&exported_, &unexported_}) {
+    for (const JobColumn& column : *list) {
+      if (column.spec.name == name && column.spec.role != ColumnRole::variable) return column;
     }
   }
-  if (column == "row") return [rows_before](int64_t row) { return std::to_string(rows_before + row); };
-  const Column& stored = block.at(column.starts_with(':') ? column.substr(1) : column);
-  const Column* set = block.find(column + "_set");
-  const auto* integers = std::get_if<std::vector<int32_t>>(&stored.values);
-  return [&stored, set, integers](int64_t row) {
-    if (integers != nullptr && (*integers)[row] < 0) return std::string();
-    std::string members = set == nullptr ? "" : set->text(row);
-    return members.empty() ? stored.text(row) : members;
-  };
+  throw Error("the job '{}' has no column '{}'", record_.name, name);
 }
 
-void JobRows::scan(const std::vector<std::string>& columns,
-                   const std::function<void(const Row&)>& use) const {
+void JobRows::scan(const std::function<void(const ResultRow&)>& use) const {
   int64_t rows_before = 0;
-  Row values(columns.size());
   for (const BlockSource& block : results_.blocks(record_.name)) {
     const Results::Filled filled = results_.read(record_.name, block);
-    std::vector<Getter> getters;
-    getters.reserve(columns.size());
-    for (const std::string& column : columns) getters.push_back(getter(column, filled.columns, rows_before));
+    const BlockRows rows(*this, filled.columns, rows_before);
     for (int64_t row = 0; row < block.rows; ++row) {
-      if (filled.missing[row]) continue;
-      for (size_t i = 0; i < getters.size(); ++i) values[i] = getters[i](row);
-      use(values);
+      if (!filled.missing[row]) use({rows, row});
     }
     rows_before += block.rows;
   }
 }
 
-}  // namespace patchsweep
+void JobRows::scan_exported(const std::function<void(const Row&)>& use) const {
+  Row values(exported_.size());
+  scan([&](const ResultRow& row) {
+    for (const JobColumn& column : exported_) values[column.index] = row.text(column);
+    use(values);
+  });
+}
+
+}  // namespace patchsweep::store

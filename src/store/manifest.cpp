@@ -8,22 +8,100 @@ namespace patchsweep {
 
 // Some runs of format 1 have no `per_unit`. Their units are one batch each, which is its default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BatchBudget, samples, tokens, bytes, per_unit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StudyRecord, file, text, overrides, presets, vocabulary_text)
+
+}  // namespace patchsweep
+
+namespace patchsweep::store {
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256, endpoint)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceRecord, patch, selector, key, by, from, at, rule, layers, scale,
-                                   window, score)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic, columns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, name, kind, model, prompts, answers, axes, items, patches,
-                                   fingerprint, choices, has_operations, has_controls, is_paired,
-                                   source_tables, revision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget,
                                    versions, notes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, sequence, study_file, study_text, overrides, presets,
-                                   vocabulary_text, seed, planned_jobs, jobs, launches)
+
+namespace {
+
+constexpr Names<ColumnType, 6> column_types{
+    "type of column", {"integer", "identity", "number", "text", "vector", "row_number"}};
+constexpr Names<ColumnRole, 7> column_roles{
+    "role of a column",
+    {"bookkeeping", "variable", "grid_axis", "grid_place", "row_label", "row_note", "outcome"}};
+
+// Each of these lists a record's keys once, for both writing and reading.
+void each_key(auto& choice, const auto& use, std::type_identity<ChoiceRecord>) {
+  use("patch", choice.patch);
+  use("selector", choice.selector);
+  use("key", choice.key);
+  use("by", choice.by);
+  use("from", choice.from);
+  use("at", choice.at);
+  use("rule", choice.rule);
+  use("layers", choice.point.layers);
+  use("scale", choice.point.scale);
+  use("window", choice.point.window);
+  use("score", choice.score);
+}
+
+void each_key(auto& manifest, const auto& use, std::type_identity<Manifest>) {
+  use("sequence", manifest.sequence);
+  use("run_id", manifest.run_id);
+  use("study_file", manifest.study.file);
+  use("study_text", manifest.study.text);
+  use("overrides", manifest.study.overrides);
+  use("presets", manifest.study.presets);
+  use("vocabulary_text", manifest.study.vocabulary_text);
+  use("earlier_studies", manifest.earlier_studies);
+  use("seed", manifest.seed);
+  use("planned_jobs", manifest.planned_jobs);
+  use("jobs", manifest.jobs);
+  use("launches", manifest.launches);
+  use("first_revisions", manifest.first_revisions);
+  use("jobs_being_redone", manifest.jobs_being_redone);
+}
+
+template <class Record>
+io::Json json_of(const Record& record) {
+  io::Json json;
+  each_key(
+      record, [&](const char* key, const auto& value) { json[key] = value; }, std::type_identity<Record>());
+  return json;
+}
+
+// A key that the first release did not write keeps its default.
+template <class Record>
+Record record_in(const io::Json& json) {
+  Record record;
+  const auto read = [&](const char* key, auto& value) {
+    if (json.contains(key)) json[key].get_to(value);
+  };
+  each_key(record, read, std::type_identity<Record>());
+  return record;
+}
+
+}  // namespace
+
+void to_json(io::Json& json, const ChoiceRecord& choice) { json = json_of(choice); }
+void from_json(const io::Json& json, ChoiceRecord& choice) { choice = record_in<ChoiceRecord>(json); }
+
+void to_json(io::Json& json, const ColumnSpec& column) {
+  json = {
+      {"name", column.name}, {"type", column_types.of(column.type)}, {"role", column_roles.of(column.role)}};
+}
+
+void from_json(const io::Json& json, ColumnSpec& column) {
+  column.name = json.at("name");
+  column.type = column_types.parse(json.at("type").get<std::string>());
+  column.role = column_roles.parse(json.at("role").get<std::string>());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, name, kind, model, prompts, answers, axes, items,
+                                                patches, fingerprint, choices, has_operations, has_controls,
+                                                is_paired, source_tables, revision, columns)
 
 std::string ChoiceRecord::describe() const {
-  const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(layers, "+"))
-                            : key == "scales" ? fmt::format("scale {}", scale)
-                                              : fmt::format("window {}", window);
+  const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(point.layers, "+"))
+                            : key == "scales" ? fmt::format("scale {}", point.scale)
+                                              : fmt::format("window {}", point.window);
   return fmt::format("{} is the best of '{}' at {}, with a mean of {:.3g}", value, from, at, score);
 }
 
@@ -32,11 +110,23 @@ const JobRecord* Manifest::find_job(std::string_view name) const {
   return found == jobs.end() ? nullptr : &*found;
 }
 
-// A file's name need not be UTF-8.
-std::string Manifest::to_json() const {
-  return Json(*this).dump(1, ' ', false, Json::error_handler_t::replace);
+int Manifest::revision_of(std::string_view job) const {
+  if (const JobRecord* record = find_job(job)) return record->revision;
+  const auto first = first_revisions.find(job);
+  return first == first_revisions.end() ? 0 : first->second;
 }
 
-Manifest Manifest::from_json(std::string_view text) { return parse_json(text); }
+// A file's name need not be UTF-8.
+std::string Manifest::to_json() const {
+  return json_of(*this).dump(1, ' ', false, io::Json::error_handler_t::replace);
+}
 
-}  // namespace patchsweep
+Manifest Manifest::from_json(std::string_view text) {
+  auto manifest = record_in<Manifest>(io::parse_json(text));
+  for (JobRecord& job : manifest.jobs) {
+    if (job.columns.empty()) job.columns = undeclared_columns(job.kind, !job.model.endpoint.empty());
+  }
+  return manifest;
+}
+
+}  // namespace patchsweep::store

@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "src/core/batch_budget.h"
+#include "src/core/grid_point.h"
+#include "src/core/study_record.h"
+#include "src/store/schema.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 inline constexpr int run_format_version = 1;
 
@@ -30,9 +33,7 @@ struct ChoiceRecord {
   std::string from;  // the job
   std::string at;    // the token, as the study names it
   std::string rule;  // a hash of how it was to be chosen
-  std::vector<int> layers;
-  double scale = 1;
-  int window = 0;
+  GridPoint point;   // its layers, scale and window
   double score = 0;
 
   std::string describe() const;
@@ -62,7 +63,10 @@ struct JobRecord {
   bool has_controls = false;
   bool is_paired = false;
   std::vector<std::string> source_tables;  // the origin of each table that a mean is taken over
-  int revision = 0;                        // how often it has grown, which moves its rows
+  int revision = 0;                        // how often it has grown or been redone, which moves its rows
+  Schema columns;                          // those that its kind declares
+
+  JobShape shape() const { return {columns, patches, has_operations, has_controls}; }
 };
 
 struct LaunchRecord {
@@ -81,20 +85,21 @@ struct LaunchRecord {
 // truth.
 struct Manifest {
   int64_t sequence = 0;
-  std::string study_file;
-  std::string study_text;
-  std::vector<std::string> overrides;
-  std::vector<std::string> presets;
-  std::string vocabulary_text;
+  std::string run_id;  // random; empty in the files of the first release
+  StudyRecord study;
+  std::vector<StudyRecord> earlier_studies;  // others that were run into this folder, whose jobs have results
   int64_t seed = 0;
   std::vector<std::string> planned_jobs;
   std::vector<JobRecord> jobs;
   std::vector<LaunchRecord> launches;
+  std::map<std::string, int, std::less<>> first_revisions;  // where the jobs that were redone start again
+  std::vector<std::string> jobs_being_redone;               // until the study has finished once more
 
   const JobRecord* find_job(std::string_view name) const;
+  int revision_of(std::string_view job) const;
 
   std::string to_json() const;
   static Manifest from_json(std::string_view text);
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -4,78 +4,9 @@
 #include <ranges>
 
 #include "src/base/error.h"
-#include "src/store/schema.h"
+#include "src/store/row_label.h"
 
-namespace patchsweep {
-namespace {
-
-// A live run may merge files between our listing and our opening them. A listing that holds still misses
-// nothing.
-ResultFile open_steady(const fs::path& run_folder) {
-  constexpr int attempts = 20;
-  for (int attempt = 1;; ++attempt) {
-    const std::vector<fs::path> files = result_files_of(run_folder);
-    if (files.empty())
-      throw InputError("{} holds no results; name the folder that 'patchsweep run --out' wrote",
-                       run_folder.string());
-    const auto has_changed = [&] { return attempt < attempts && result_files_of(run_folder) != files; };
-    try {
-      ResultFile together = open_together(files);
-      if (!has_changed()) return together;
-    } catch (const Error&) {
-      if (!has_changed()) throw;
-    }
-  }
-}
-
-int revision_of(const Manifest& manifest, std::string_view table) {
-  const JobRecord* job = manifest.find_job(table.substr(0, table.find('/')));
-  return job == nullptr ? 0 : job->revision;
-}
-
-int64_t index_of(const Columns& columns, const RowAddress& address) {
-  const auto& items = columns.get<int32_t>("item");
-  const int64_t first = std::ranges::lower_bound(items, address.item) - items.begin();
-  return first + address.row - columns.get<int32_t>("item_row").at(first);
-}
-
-}  // namespace
-
-fs::path merged_file_of(const fs::path& run_folder) { return run_folder / "results.h5"; }
-fs::path segment_folder_of(const fs::path& run_folder) { return run_folder / "segments"; }
-
-std::vector<fs::path> result_files_of(const fs::path& run_folder) {
-  std::vector<fs::path> files;
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(segment_folder_of(run_folder), absent)) {
-    if (entry.path().extension() == ".h5" && !entry.path().filename().string().starts_with('.'))
-      files.push_back(entry.path());
-  }
-  // Looked for last, since it appears before the segments go.
-  if (fs::exists(merged_file_of(run_folder))) files.push_back(merged_file_of(run_folder));
-  std::ranges::sort(files);
-  return files;
-}
-
-ResultFile open_together(const std::vector<fs::path>& files) {
-  ResultFile together;
-  std::vector<ResultFile> opened;
-  for (const fs::path& path : files) {
-    const Manifest& manifest = opened.emplace_back(ResultFile::open(path)).manifest;
-    if (manifest.sequence >= together.manifest.sequence) together.manifest = manifest;
-  }
-  for (ResultFile& file : opened) {
-    for (auto& [table, blocks] : file.contents) {
-      // A job that grows saves all its rows again at their new places.
-      if (revision_of(file.manifest, table) == revision_of(together.manifest, table))
-        std::ranges::move(blocks, std::back_inserter(together.contents[table]));
-    }
-  }
-  put_in_order(together.contents);
-  return together;
-}
-
-Results::Results(const fs::path& run_folder) : saved_(open_steady(run_folder)) {}
+namespace patchsweep::store {
 
 const std::vector<BlockSource>& Results::blocks(const std::string& table) const {
   static const std::vector<BlockSource> none;
@@ -118,26 +49,43 @@ const Columns& Results::recent(const BlockSource& block) const {
   return recent_.emplace_back(&block, block.read()).second;
 }
 
+ResultFile Results::take_out(const std::vector<std::string>& jobs) {
+  const auto is_taken = [&](std::string_view job) { return std::ranges::count(jobs, job) > 0; };
+  Manifest& manifest = saved_.manifest;
+  ResultFile taken{.manifest = manifest};
+  taken.manifest.planned_jobs = jobs;
+  std::erase_if(taken.manifest.jobs, [&](const JobRecord& job) { return !is_taken(job.name); });
+  std::erase_if(manifest.jobs, [&](const JobRecord& job) { return is_taken(job.name); });
+  for (const JobRecord& job : taken.manifest.jobs) manifest.first_revisions[job.name] = job.revision + 1;
+  manifest.jobs_being_redone = jobs;
+  recent_.clear();
+  for (auto& [table, blocks] : saved_.contents) {
+    if (is_taken(job_of_table(table))) taken.contents[table].swap(blocks);
+  }
+  return taken;
+}
+
 Results::Filled Results::read(const std::string& table, const BlockSource& block) const {
   Filled filled{.columns = block.read(), .missing = std::vector<bool>(block.rows)};
   Columns& columns = filled.columns;
-  if (block.is_filled || manifest().find_job(table) == nullptr) return filled;
-  const auto& items = columns.get<int32_t>("item");
-  const auto& item_rows = columns.get<int32_t>("item_row");
-  const auto& origin_items = columns.get<int32_t>("origin_item");
-  const auto& origin_rows = columns.get<int32_t>("origin_row");
+  const JobRecord* job = manifest().find_job(table);
+  if (block.is_filled || job == nullptr) return filled;
+  std::vector<Column*> outcomes;
+  for (Column& column : columns.all) {
+    const auto spec = std::ranges::find(job->columns, column.name, &ColumnSpec::name);
+    if (spec != job->columns.end() && spec->role == ColumnRole::outcome) outcomes.push_back(&column);
+  }
+  const StoredLabels labels(columns);
   for (int64_t row = 0; row < block.rows; ++row) {
-    const RowAddress origin{origin_items[row], origin_rows[row]};
-    if (origin == RowAddress{items[row], item_rows[row]}) continue;
+    const RowAddress origin = labels.origin(row);
+    if (origin == labels.address(row)) continue;
     const Columns* holder = block.span.contains(origin) ? &columns : block_holding(table, origin);
     filled.missing[row] = holder == nullptr;
     if (holder == nullptr) continue;
-    const int64_t from = index_of(*holder, origin);
-    for (Column& column : columns.all) {
-      if (is_outcome(column.name)) column.copy_row(row, holder->at(column.name), from);
-    }
+    const int64_t from = holder == &columns ? labels.row_at(origin) : StoredLabels(*holder).row_at(origin);
+    for (Column* column : outcomes) column->copy_row(row, holder->at(column->name), from);
   }
   return filled;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

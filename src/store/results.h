@@ -3,24 +3,17 @@
 #include <list>
 #include <optional>
 
-#include "src/store/hdf5/result_file.h"
+#include "src/store/axis_tables.h"
+#include "src/store/run_files.h"
 
-namespace patchsweep {
-
-fs::path merged_file_of(const fs::path& run_folder);
-fs::path segment_folder_of(const fs::path& run_folder);
-
-// results.h5 and the segments, as far as they exist, in the order of their names.
-std::vector<fs::path> result_files_of(const fs::path& run_folder);
-
-// Several files as one.
-ResultFile open_together(const std::vector<fs::path>& files);
+namespace patchsweep::store {
 
 // All that a run has saved up to now. Safe to open while the run is live.
 class Results {
  public:
   // Throws if the folder holds no results.
-  explicit Results(const fs::path& run_folder);
+  explicit Results(const fs::path& run_folder) : saved_(open_run(run_folder)) {}
+  explicit Results(ResultFile saved) : saved_(std::move(saved)) {}
 
   const Manifest& manifest() const { return saved_.manifest; }
   const Contents& contents() const { return saved_.contents; }
@@ -29,6 +22,10 @@ class Results {
   SpanSet saved_spans(const std::string& job) const;
   int64_t saved_rows(const std::string& job) const;
   bool is_complete(const JobRecord& job) const;
+
+  // Forgets these jobs, which then start afresh, and returns their rows as a run of their own. The folder is
+  // not touched.
+  ResultFile take_out(const std::vector<std::string>& jobs);
 
   struct Filled {
     Columns columns;
@@ -48,4 +45,4 @@ class Results {
   mutable std::list<std::pair<const BlockSource*, Columns>> recent_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

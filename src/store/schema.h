@@ -1,71 +1,114 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "src/io/table.h"
+#include "src/core/table.h"
 #include "src/store/columns.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
-// Where a patch acts or an activation is read, as the study names it.
-struct PlaceLabel {
-  std::string site;
-  std::vector<int> layers;
-  std::vector<int> tokens;
-  std::string token_text;
-  std::string token_role;
-  std::string token_variable;  // the column of a table that a token came from, if any did
+enum class ColumnType {
+  integer,   // -1 stands for none
+  identity,  // 64 bits of a hash
+  number,    // NaN stands for none
+  text,
+  vector,     // not exported
+  row_number  // exported, but not stored
 };
 
-// What every row of a job says about itself. A baseline has an empty place and no patch.
-struct RowLabel {
-  RowAddress address;
-  // The first row with the same outcome. Only that one is computed; in a segment, the others' outcomes are
-  // blank.
-  RowAddress origin;
-  int64_t prompt_index = 0;
-  int64_t cell = 0;      // from the cell's identity
-  int64_t baseline = 0;  // likewise, of the item's baseline
-  std::optional<int> patch;
-  PlaceLabel place;
-  double scale = 0;
-  int window = 0;
-  std::string operation;
-  std::string control;
-  std::optional<int> draw;  // which of the random control's vectors
+enum class ColumnRole {
+  bookkeeping,  // where the row stands
+  variable,     // one of its item's values
+  grid_axis,    // what its cell's patch does; a baseline has none
+  grid_place,   // a grid axis whose values differ between models: the layer and the token
+  row_label,    // tells a cell's rows apart
+  row_note,     // describes a row, but does not tell it from another
+  outcome       // what a worker computes; rows of identical cells share it
 };
 
-void push_label(Columns& columns, const RowLabel& label);
+struct ColumnSpec {
+  std::string name;
+  ColumnType type = ColumnType::text;
+  ColumnRole role = ColumnRole::variable;
 
-// HDF5 ends a string at a zero byte, so one that a model writes becomes U+FFFD.
-std::string storable(std::string_view text);
+  ColumnSpec() = default;
+  explicit ColumnSpec(std::string own_name, ColumnType own_type, ColumnRole own_role)
+      : name(std::move(own_name)), type(own_type), role(own_role) {}
 
-// The columns that workers compute.
-bool is_outcome(std::string_view column);
+  template <class Value>
+  ColumnSpec(Field<Value> field, ColumnRole own_role) : name(field.name), role(own_role) {
+    if constexpr (std::is_same_v<Value, int32_t>) type = ColumnType::integer;
+    if constexpr (std::is_same_v<Value, int64_t>) type = ColumnType::identity;
+    if constexpr (std::is_same_v<Value, double>) type = ColumnType::number;
+    if constexpr (std::is_same_v<Value, Vectors>) type = ColumnType::vector;
+  }
+
+  bool describes_patch() const { return role == ColumnRole::grid_axis || role == ColumnRole::grid_place; }
+  bool operator==(const ColumnSpec&) const = default;
+};
+
+using Schema = std::vector<ColumnSpec>;
+
+// The columns that more than one part of the program knows. A kind of job may have others of its own.
+namespace field {
+
+// Every job has these.
+inline constexpr Field<int32_t> item{"item"};
+inline constexpr Field<int32_t> item_row{"item_row"};
+inline constexpr Field<int32_t> origin_item{"origin_item"};
+inline constexpr Field<int32_t> origin_row{"origin_row"};
+inline constexpr Field<int32_t> prompt_index{"prompt_index"};
+inline constexpr Field<int64_t> cell{"cell"};
+inline constexpr Field<int64_t> baseline{"baseline"};
+inline constexpr Field<int32_t> patch{"patch"};
+inline constexpr Field<std::string> site{"site"};
+inline constexpr Field<int32_t> layer{"layer"};
+inline constexpr Field<std::string> layer_set{"layer_set"};
+inline constexpr Field<int32_t> token{"token"};
+inline constexpr Field<std::string> token_set{"token_set"};
+inline constexpr Field<std::string> token_text{"token_text"};
+inline constexpr Field<std::string> token_role{"token_role"};
+inline constexpr Field<std::string> token_variable{"token_variable"};
+inline constexpr Field<double> scale{"scale"};
+inline constexpr Field<int32_t> window{"window"};
+inline constexpr Field<std::string> operation{"operation"};
+inline constexpr Field<std::string> control{"control"};
+inline constexpr Field<int32_t> draw{"draw"};
+
+// Some kinds have these.
+inline constexpr Field<std::string> answer{"answer"};
+inline constexpr Field<double> logprob{"logprob"};
+inline constexpr Field<double> rewrite_score{"rewrite_score"};
+inline constexpr Field<int32_t> sample{"sample"};
+inline constexpr Field<std::string> text{"text"};
+inline constexpr Field<int32_t> n_tokens{"n_tokens"};
+inline constexpr Field<std::string> finish{"finish"};
+inline constexpr Field<int32_t> prompt_tokens{"prompt_tokens"};
+inline constexpr Field<std::string> served_by{"served_by"};
+inline constexpr Field<std::string> fingerprint{"fingerprint"};
+inline constexpr Field<double> perplexity{"perplexity"};
+
+}  // namespace field
 
 // What decides a job's columns.
 struct JobShape {
-  std::string kind;
+  Schema own;  // those that its kind declares
   int patches = 0;
-  bool is_remote = false;
   bool has_operations = false;  // other than replacing
   bool has_controls = false;
+
+  // The exported columns, with those of these variables among them.
+  Schema exported(const Row& variables = {}) const;
+
+  // Stored for every job, but exported only where they vary: operation, control, draw and patch.
+  static const Schema& optional_axes();
+
+  // The outcome columns, with no rows. Vectors have this width.
+  Columns empty_outcomes(int64_t width) const;
 };
 
-// The exported columns that follow the variables.
-std::vector<std::string> result_columns(const JobShape& job);
+// The columns of a job whose manifest declares none, as in the runs of the first release.
+Schema undeclared_columns(const std::string& kind, bool is_remote);
 
-// The names that a job's variables cannot have.
-std::vector<std::string> reserved_names(const JobShape& job);
-
-std::string axis_table_name(const std::string& job, const std::string& axis);
-Block block_of_axis(const std::string& job, const std::string& axis, const Table& table);
-Table table_of_axis(const Columns& columns);
-
-// "0+4+8"
-std::string format_set(const std::vector<int>& numbers);
-std::vector<int> parse_set(std::string_view text);
-
-}  // namespace patchsweep
+}  // namespace patchsweep::store

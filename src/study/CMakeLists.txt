@@ -1,1 +1,1 @@
-add_part(study USES measure HIDES data tomlplusplus::tomlplusplus)
+add_part(study USES measure HIDES tomlplusplus::tomlplusplus)

@@ -4,15 +4,15 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 std::string ReadyStudy::question() const {
-  const std::string text = replace_all(read_file(file), "\n# ", " ");
+  const std::string text = replace_all(io::read_file(file), "\n# ", " ");
   return text.substr(2, text.find_first_of("?\n") - 1);
 }
 
 std::vector<fs::path> ReadyStudy::files() const {
-  const std::string text = read_file(file);
+  const std::string text = io::read_file(file);
   const fs::path folder = file.parent_path();
   std::vector<fs::path> all{file.filename()};
   for (const auto& entry : fs::recursive_directory_iterator(folder / "data")) {
@@ -28,7 +28,7 @@ std::vector<fs::path> ReadyStudy::files() const {
 
 std::vector<ReadyStudy> ready_studies() {
   std::error_code absent;
-  const fs::path prefix = fs::read_symlink("/proc/self/exe", absent).parent_path().parent_path();
+  const fs::path prefix = io::program_folder().parent_path();
   std::vector<ReadyStudy> all;
   for (const auto& entry : fs::directory_iterator(prefix / "share/patchsweep/studies", absent)) {
     if (entry.path().extension() == ".toml") all.push_back({entry.path().stem(), entry.path()});
@@ -45,4 +45,4 @@ std::string find_study(const std::string& name) {
   return found == all.end() ? name : found->file.string();
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

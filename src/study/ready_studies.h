@@ -5,7 +5,7 @@
 
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 // A study that is installed with the programs, in ../share/patchsweep/studies.
 struct ReadyStudy {
@@ -23,4 +23,4 @@ std::vector<ReadyStudy> ready_studies();
 // The file of that name if there is one, and otherwise the ready study's.
 std::string find_study(const std::string& name);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

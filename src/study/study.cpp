@@ -8,7 +8,7 @@
 #include "src/study/spec/vocabulary_file.h"
 #include "src/study/toml/composition.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 namespace {
 
 ModelSpec model_of(const Setting& study, const StudyOptions& options) {
@@ -18,14 +18,14 @@ ModelSpec model_of(const Setting& study, const StudyOptions& options) {
 }
 
 // The model's presets come first, so that those which the user asks for have the last word.
-StudySource read_source(const StudyOptions& options) {
-  StudySource source{options.file, read_text(options.file, largest_study), options.overrides,
+StudyRecord read_source(const StudyOptions& options) {
+  StudyRecord source{options.file, io::read_text(options.file, largest_study), options.overrides,
                      options.presets};
   std::vector<std::string> own =
-      presets_for_model(parse_toml(source.text, source.file), model_of(source.settings(), options).name);
+      presets_for_model(parse_toml(source.text, source.file), model_of(settings_of(source), options).name);
   std::erase_if(own, [&](const std::string& name) { return std::ranges::count(options.presets, name) > 0; });
   source.presets.insert(source.presets.begin(), own.begin(), own.end());
-  source.read_vocabulary_file();
+  read_vocabulary_file(source);
   return source;
 }
 
@@ -44,25 +44,25 @@ BatchSpec parse_batch(const Setting& setting) {
 
 }  // namespace
 
-Setting StudySource::settings() const {
-  Setting root = compose(parse_toml(text, file), presets, overrides);
+Setting settings_of(const StudyRecord& source) {
+  Setting root = compose(parse_toml(source.text, source.file), source.presets, source.overrides);
   root.allow_only({"seed", "model", "batch", "jobs", "analysis", "vocabulary", "shared", "presets"});
   return root;
 }
 
-void StudySource::read_vocabulary_file() {
-  const Setting root = settings();
+void read_vocabulary_file(StudyRecord& source) {
+  const Setting root = settings_of(source);
   const Setting* name = root.find("vocabulary");
   if (name == nullptr || !name->is<std::string>()) return;
-  vocabulary_text =
-      at_place(name->place(), [&] { return read_text(name->as_path(fs::path(file).parent_path())); });
+  source.vocabulary_text = at_place(
+      name->place(), [&] { return io::read_text(name->as_path(fs::path(source.file).parent_path())); });
 }
 
-Vocabulary StudySource::vocabulary() const {
-  const Setting root = settings();
-  Vocabulary added;
+measure::Vocabulary vocabulary_of(const StudyRecord& source) {
+  const Setting root = settings_of(source);
+  measure::Vocabulary added;
   if (const Setting* words = root.find("vocabulary"))
-    add_words(added, words->is<std::string>() ? parse_toml(vocabulary_text, words->text()) : *words);
+    add_words(added, words->is<std::string>() ? parse_toml(source.vocabulary_text, words->text()) : *words);
   return added;
 }
 
@@ -71,22 +71,22 @@ const JobSpec* Study::find_job(std::string_view name) const {
   return found == jobs.end() ? nullptr : &*found;
 }
 
-Study read_study(const StudyOptions& options) {
+Study read_study(const StudyOptions& options, std::span<const KindSyntax> job_kinds) {
   Study study{.source = read_source(options)};
-  const Setting root = study.source.settings();
+  const Setting root = settings_of(study.source);
   study.model = model_of(root, options);
-  study.vocabulary = study.source.vocabulary();
-  study.analyses = parse_analyses(root, study.vocabulary);
+  study.vocabulary = vocabulary_of(study.source);
   if (const Setting* seed = root.find("seed"))
     study.seed = seed->integer(0, std::numeric_limits<int64_t>::max());
   if (const Setting* batch = root.find("batch")) study.batch = parse_batch(*batch);
   if (const Setting* jobs = root.find("jobs")) {
     for (const Setting& job : jobs->entries())
-      study.jobs.push_back(parse_job(job, fs::path(options.file).parent_path()));
+      study.jobs.push_back(parse_job(job, fs::path(options.file).parent_path(), job_kinds));
   }
+  for (const JobSpec& job : study.jobs) study.kinds_of_jobs[job.name] = job.kind;
   link_jobs(study);
   if (study.jobs.empty()) root.fail("the study has no jobs; add one under [jobs.NAME]");
   return study;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

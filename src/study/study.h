@@ -1,9 +1,9 @@
 #pragma once
 
-#include "src/study/spec/analysis_spec.h"
+#include "src/core/study_record.h"
 #include "src/study/spec/job_spec.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 inline constexpr int64_t largest_study = int64_t{64} << 20;
 
@@ -15,28 +15,20 @@ struct BatchSpec {
   std::optional<int64_t> per_unit;
 };
 
-// A study as it was given: enough to parse it again.
-struct StudySource {
-  std::string file;
-  std::string text;
-  std::vector<std::string> overrides;  // KEY=VALUE
-  std::vector<std::string> presets;
-  std::string vocabulary_text;  // of the file that the study names, once it is read
+// With its presets and overrides laid over it.
+Setting settings_of(const StudyRecord& source);
 
-  Setting settings() const;
-
-  void read_vocabulary_file();
-  Vocabulary vocabulary() const;
-};
+void read_vocabulary_file(StudyRecord& source);
+measure::Vocabulary vocabulary_of(const StudyRecord& source);
 
 struct Study {
-  StudySource source;
+  StudyRecord source;
   int64_t seed = 0;
   ModelSpec model;
   BatchSpec batch;
-  Vocabulary vocabulary;
-  std::vector<JobSpec> jobs;  // each after those it depends on
-  std::vector<AnalysisSpec> analyses;
+  measure::Vocabulary vocabulary;
+  std::vector<JobSpec> jobs;                         // each after those it depends on
+  std::map<std::string, std::string> kinds_of_jobs;  // also of those that are on demand and not needed
 
   const JobSpec* find_job(std::string_view name) const;
 };
@@ -49,6 +41,7 @@ struct StudyOptions {
   std::vector<std::string> presets;  // beside those that the model brings
 };
 
-Study read_study(const StudyOptions& options);
+// The [analysis] sections are left to the analysis.
+Study read_study(const StudyOptions& options, std::span<const KindSyntax> job_kinds);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -12,23 +12,15 @@ from tests.fuzz.seeds import SEEDS
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "build-fuzz"
-PARTS = [
-    "src/base",
-    "src/io",
-    "src/text/tokenizer",
-    "src/text/chat",
-    "src/text/jinja",
-    "src/measure",
-    "tests/fuzz",
-]
+PARTS = ["src/base", "src/core", "src/io", "src/io/tables", "src/measure", "src/study/toml", "tests/fuzz"]
+PARTS += ["src/text/tokenizer", "src/text/chat", "src/text/jinja"]
 SINGLE_FILES = [
     "arch/checkpoint",
-    "study/items/cell_values",
-    "study/items/dates",
-    "study/items/table_rules",
-    "study/toml/setting",
+    "study/items/condition",
+    "study/spec/axis_spec",
+    "study/spec/table_options",
 ]
-LIBRARIES = ["fmt", "spdlog", "xxhash", "z", "iconv", "pcre2-8", "utf8proc"]
+LIBRARIES = ["fmt", "spdlog", "xxhash", "z", "icuuc", "zip", "pugixml", "pcre2-8", "utf8proc"]
 
 
 def build() -> Path:

@@ -43,10 +43,50 @@ def templates() -> Iterator[bytes]:
 def tables() -> Iterator[bytes]:
     text = "Title\n\n,id,Seen on,note,value\n"
     text += '0,1,3/14/2021 9:05 PM,"a ""b""\nc",98.0\n1,2,2021-03-15,NA,"1,200"\n'
-    yield text.encode()
-    yield text.replace(",", ";").replace("98.0", "98,6").encode("utf-16")
-    yield b"sep=\t\r\na\tb\r\n14.03.2021\t\xe9\r\n15 Mar 2021\t1e3\r\n"
-    yield b'{"a": 1, "b": "x"}\n{"b": null, "c": [1]}\n'
+    files = [
+        text.encode(),
+        text.replace(",", ";").replace("98.0", "98,6").encode("utf-16"),
+        b"sep=\t\r\na\tb\r\n14.03.2021\t\xe9\r\n15 Mar 2021\t1.2E-02\r\n",
+        b"note\na; b; c\n1.200,5; TRUE; #N/A\n",
+        b'{"a": 1, "b": "x"}\n{"b": null, "c": [1]}\n',
+    ]
+    # The first byte chooses the reader's options.
+    yield from (options + file for options in [b"\x00", b"\xa6"] for file in files)
+
+
+def workbooks() -> Iterator[bytes]:
+    sheet = """<worksheet><sheetData><row r="2"><c r="B2" t="s"><v>0</v></c>
+<c t="inlineStr"><is><t>b_x000A_</t></is></c></row>
+<row hidden="1"><c r="B3" s="1"><v>44269.5</v></c><c r="C3" t="b"><f>x</f><v>1</v></c></row>
+<row><c r="B4" s="2"><v>0.25</v></c><c t="e"><v>#N/A</v></c></row></sheetData>
+<mergeCells><mergeCell/></mergeCells></worksheet>"""
+    strings = "<sst><si><r><t>a</t></r><r><t> b</t></r></si></sst>"
+    styles = """<styleSheet><numFmts><numFmt numFmtId="164" formatCode="00.0"/></numFmts>
+<cellXfs><xf/><xf numFmtId="22"/><xf numFmtId="164"/></cellXfs></styleSheet>"""
+    book = '<workbook><workbookPr date1904="1"/><sheets><sheet name="a" r:id="1"/></sheets></workbook>'
+    links = """<R><L Id="1" Type="/worksheet" Target="worksheets/sheet1.xml"/>
+<L Type="/styles" Target="styles.xml"/>
+<L Type="/sharedStrings" Target="/xl/sharedStrings.xml"/></R>"""
+    yield "\0".join([sheet, strings, styles, book, links]).encode()
+
+
+def studies() -> Iterator[bytes]:
+    yield b"""shared.rule = { min = 1, max = 2.5, not = ["NA", true, 3] }
+vars.a = [1, "b"]
+tables.rows = { job = "j", where.x.use = "rule" }
+[tables.t]
+path = "t.jsonl.gz"
+format = "visits"
+prepare = { pain = false }
+encoding = "latin1"
+separator = "tab"
+decimal = ","
+sheet = 1
+dates = "day-first"
+verbatim = ["a"]
+codes.sex = { 1 = "male" }
+where = { x = ["2.0", "3/14/2021", 2021-03-14] }
+"""
 
 
 def answers() -> Iterator[bytes]:
@@ -62,4 +102,6 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "template": templates,
     "answers": answers,
     "tables": tables,
+    "workbook": workbooks,
+    "study": studies,
 }

@@ -17,7 +17,7 @@ inline constexpr std::array all_faults{Fault::crash, Fault::full_disk, Fault::po
 
 // A disk that fails at a chosen step. It remembers what is not synced, over any number of runs, so that a
 // power cut can lose just that.
-class FaultyDisk final : public Disk {
+class FaultyDisk final : public io::Disk {
  public:
   // Counts only one in `write_stride` writes as a step.
   explicit FaultyDisk(int write_stride = 1) : write_stride_(write_stride) {}
@@ -39,22 +39,29 @@ class FaultyDisk final : public Disk {
     const std::scoped_lock lock(mutex_);
     if (fails(true)) throw Error("cannot make a folder");
     if (!fs::exists(path)) changes_.push_back({.to = path});
-    Disk::make_folder(path);
+    io::Disk::make_folder(path);
   }
 
-  void write(const File& file, int64_t offset, std::string_view bytes) override {
+  void write(const io::File& file, int64_t offset, std::string_view bytes) override {
     const std::scoped_lock lock(mutex_);
     const bool is_first = !has_failed();
     const bool is_failing = fails(true, ++writes_ % write_stride_ == 0);
-    if (is_first) Disk::write(file, offset, bytes.substr(0, is_failing ? bytes.size() / 2 : bytes.size()));
+    if (is_first)
+      io::Disk::write(file, offset, bytes.substr(0, is_failing ? bytes.size() / 2 : bytes.size()));
     unsynced_.insert(file.path());
     if (is_failing) throw Error("cannot write {}", file.path().string());
+  }
+
+  void finish(io::File& file) override {
+    const std::scoped_lock lock(mutex_);
+    if (fails(false)) throw Error("cannot save {}", file.path().string());
+    unsynced_.erase(file.path());
+    file.close();
   }
 
   void sync(const fs::path& path) override {
     const std::scoped_lock lock(mutex_);
     if (fails(false)) throw Error("cannot sync");
-    unsynced_.erase(path);
     std::erase_if(changes_, [&](const Change& change) { return change.to.parent_path() == path; });
   }
 
@@ -63,14 +70,14 @@ class FaultyDisk final : public Disk {
     if (fails(false)) throw Error("cannot rename");
     changes_.push_back({from, to, contents_if_any(to)});
     if (unsynced_.erase(from) > 0) unsynced_.insert(to);
-    Disk::rename(from, to);
+    io::Disk::rename(from, to);
   }
 
   void remove(const fs::path& path) override {
     const std::scoped_lock lock(mutex_);
     if (fails(false)) throw Error("cannot remove");
     if (fs::exists(path)) changes_.push_back({.to = path, .before = contents_if_any(path)});
-    Disk::remove(path);
+    io::Disk::remove(path);
   }
 
  private:
@@ -82,7 +89,7 @@ class FaultyDisk final : public Disk {
   };
 
   static std::optional<std::string> contents_if_any(const fs::path& path) {
-    return fs::exists(path) ? std::optional(read_file(path)) : std::nullopt;
+    return fs::exists(path) ? std::optional(io::read_file(path)) : std::nullopt;
   }
 
   // A dead process does nothing more, while a full disk refuses only what takes room.
@@ -99,7 +106,7 @@ class FaultyDisk final : public Disk {
       if (!from.empty()) fs::rename(to, from, gone);
       if (from.empty() && !before) fs::remove_all(to);
       if (before && (!from.empty() || !keeps_removals_) && fs::exists(to.parent_path()))
-        real_disk().replace(to, *before);
+        io::real_disk().replace(to, *before);
     }
     unsynced_.clear();
     changes_.clear();

@@ -9,7 +9,7 @@
 namespace patchsweep {
 
 // Ranks as the threads of one process, which sum numbers in host memory.
-class ThreadGroup : public Group {
+class ThreadGroup : public cluster::Group {
  public:
   struct Meeting {
     explicit Meeting(int ranks) : parts(ranks), barrier(ranks) {}
@@ -19,7 +19,7 @@ class ThreadGroup : public Group {
   };
 
   ThreadGroup(Meeting& meeting, int rank)
-      : Group(rank, static_cast<int>(meeting.parts.size())), meeting_(meeting) {}
+      : cluster::Group(rank, static_cast<int>(meeting.parts.size())), meeting_(meeting) {}
 
   void sum(float* numbers, int64_t count, DeviceStream) override {
     meeting_.parts[rank()].assign(numbers, numbers + count);

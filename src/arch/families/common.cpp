@@ -3,24 +3,24 @@
 
 #include "src/arch/families/families.h"
 
-namespace patchsweep::families {
+namespace patchsweep::arch::families {
 
-int size_of(const Json& config, const char* key, std::optional<int> fallback) {
+int size_of(const io::Json& config, const char* key, std::optional<int> fallback) {
   constexpr int largest = 1 << 24;
-  if (!has(config, key) && fallback) return *fallback;
-  if (!has(config, key) || !config[key].is_number_integer() || config[key] < 1 || config[key] > largest) {
+  if (!io::has(config, key) && fallback) return *fallback;
+  if (!io::has(config, key) || !config[key].is_number_integer() || config[key] < 1 || config[key] > largest) {
     throw InputError("'{}' must be a whole number from 1 to {}; get a whole copy of the model", key, largest);
   }
   return config[key];
 }
 
-std::optional<double> switchable(const Json& config, const char* key, std::optional<double> fallback) {
+std::optional<double> switchable(const io::Json& config, const char* key, std::optional<double> fallback) {
   if (!config.contains(key)) return fallback;
-  return has(config, key) ? std::optional<double>(config[key]) : std::nullopt;
+  return io::has(config, key) ? std::optional<double>(config[key]) : std::nullopt;
 }
 
-void require(const Json& config, const char* key, const Json& expected) {
-  if (has(config, key) && config[key] != expected) {
+void require(const io::Json& config, const char* key, const io::Json& expected) {
+  if (io::has(config, key) && config[key] != expected) {
     throw InputError("{} = {} is not supported, only {}; choose another model", key, config[key].dump(),
                      expected.dump());
   }
@@ -34,12 +34,13 @@ Activation parse_activation(const std::string& name) {
   throw InputError("the activation '{}' is not supported; choose another model", name);
 }
 
-Rope parse_rope(const Json& config) {
-  const Json given = value_or(config, "rope_scaling", value_or(config, "rope_parameters", Json::object()));
+Rope parse_rope(const io::Json& config) {
+  const io::Json given =
+      io::value_or(config, "rope_scaling", io::value_or(config, "rope_parameters", io::Json::object()));
   require(config, "partial_rotary_factor", 1);
   require(given, "partial_rotary_factor", 1);
-  Rope rope{.theta = value_or(given, "rope_theta", value_or(config, "rope_theta", 10000.0))};
-  const auto type = value_or(given, "rope_type", value_or<std::string>(given, "type", "default"));
+  Rope rope{.theta = io::value_or(given, "rope_theta", io::value_or(config, "rope_theta", 10000.0))};
+  const auto type = io::value_or(given, "rope_type", io::value_or<std::string>(given, "type", "default"));
   if (type == "default") return rope;
   if (type != "linear" && type != "llama3") {
     throw InputError("rope scaling of type '{}' is not supported; use the model's config without it", type);
@@ -52,12 +53,13 @@ Rope parse_rope(const Json& config) {
   return rope;
 }
 
-void slide(Architecture& model, const Json& config, const std::function<bool(int)>& by_default) {
+void slide(Architecture& model, const io::Json& config, const std::function<bool(int)>& by_default) {
   model.window =
       static_cast<int>(std::clamp(switchable(config, "sliding_window", 4096).value_or(0), 0.0, 0x1p30));
   for (int layer = 0; layer < model.layers && model.window > 0; ++layer) {
-    model.slides[layer] = has(config, "layer_types") ? config["layer_types"].at(layer) == "sliding_attention"
-                                                     : by_default(layer);
+    model.slides[layer] = io::has(config, "layer_types")
+                              ? config["layer_types"].at(layer) == "sliding_attention"
+                              : by_default(layer);
   }
 }
 
@@ -72,24 +74,24 @@ void finish_shape(Architecture& model) {
   model.slides.assign(model.layers, false);
 }
 
-Architecture llama_like(const Json& config, const Defaults& defaults) {
+Architecture llama_like(const io::Json& config, const Defaults& defaults) {
   Architecture model{.layers = size_of(config, "num_hidden_layers"),
                      .hidden = size_of(config, "hidden_size"),
                      .heads = size_of(config, "num_attention_heads"),
                      .mlp_width = size_of(config, "intermediate_size"),
                      .vocabulary = size_of(config, "vocab_size"),
                      .context = size_of(config, "max_position_embeddings", defaults.context),
-                     .norm_epsilon = value_or(config, "rms_norm_eps", defaults.norm_epsilon),
+                     .norm_epsilon = io::value_or(config, "rms_norm_eps", defaults.norm_epsilon),
                      .rope = parse_rope(config),
-                     .activation = parse_activation(value_or<std::string>(config, "hidden_act", "silu")),
-                     .tied_head = value_or(config, "tie_word_embeddings", defaults.tied_head)};
+                     .activation = parse_activation(io::value_or<std::string>(config, "hidden_act", "silu")),
+                     .tied_head = io::value_or(config, "tie_word_embeddings", defaults.tied_head)};
   const char* kv_key = "num_key_value_heads";
   model.kv_heads = size_of(config, kv_key,
                            config.contains(kv_key) ? model.heads : defaults.kv_heads.value_or(model.heads));
   model.head_dim = size_of(config, "head_dim", defaults.head_dim.value_or(model.hidden / model.heads));
-  model.qkv_bias = model.attention_output_bias = value_or(config, "attention_bias", false);
+  model.qkv_bias = model.attention_output_bias = io::value_or(config, "attention_bias", false);
   finish_shape(model);
   return model;
 }
 
-}  // namespace patchsweep::families
+}  // namespace patchsweep::arch::families

@@ -7,17 +7,17 @@
 
 // A family is a function from a config.json to an architecture. Each has a file in this folder.
 
-namespace patchsweep::families {
+namespace patchsweep::arch::families {
 
-Architecture gemma2(const Json& config);
-Architecture gpt2(const Json& config);
-Architecture llama(const Json& config);
-Architecture mistral(const Json& config);
-Architecture old_olmo(const Json& config);
-Architecture olmo(const Json& config);
-Architecture olmo2(const Json& config);
-Architecture qwen2(const Json& config);
-Architecture qwen3(const Json& config);
+Architecture gemma2(const io::Json& config);
+Architecture gpt2(const io::Json& config);
+Architecture llama(const io::Json& config);
+Architecture mistral(const io::Json& config);
+Architecture old_olmo(const io::Json& config);
+Architecture olmo(const io::Json& config);
+Architecture olmo2(const io::Json& config);
+Architecture qwen2(const io::Json& config);
+Architecture qwen3(const io::Json& config);
 
 // The rest is what they are written with.
 
@@ -30,23 +30,23 @@ struct Defaults {
   bool tied_head = false;
 };
 
-Architecture llama_like(const Json& config, const Defaults& defaults);
+Architecture llama_like(const io::Json& config, const Defaults& defaults);
 
-int size_of(const Json& config, const char* key, std::optional<int> fallback = std::nullopt);
+int size_of(const io::Json& config, const char* key, std::optional<int> fallback = std::nullopt);
 
 // For keys where null means off, and only a missing key means the family's default.
-std::optional<double> switchable(const Json& config, const char* key, std::optional<double> fallback);
+std::optional<double> switchable(const io::Json& config, const char* key, std::optional<double> fallback);
 
 // Throws if the config has the key with another value.
-void require(const Json& config, const char* key, const Json& expected);
+void require(const io::Json& config, const char* key, const io::Json& expected);
 
 Activation parse_activation(const std::string& name);
-Rope parse_rope(const Json& config);
+Rope parse_rope(const io::Json& config);
 
 // Reads the window, and which layers slide. `by_default` decides that where the config does not.
-void slide(Architecture& model, const Json& config, const std::function<bool(int)>& by_default);
+void slide(Architecture& model, const io::Json& config, const std::function<bool(int)>& by_default);
 
 // Checks the sizes, and fills in what follows from them.
 void finish_shape(Architecture& model);
 
-}  // namespace patchsweep::families
+}  // namespace patchsweep::arch::families

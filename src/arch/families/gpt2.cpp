@@ -1,8 +1,8 @@
 #include "src/arch/families/families.h"
 
-namespace patchsweep::families {
+namespace patchsweep::arch::families {
 
-Architecture gpt2(const Json& config) {
+Architecture gpt2(const io::Json& config) {
   require(config, "scale_attn_weights", true);
   require(config, "scale_attn_by_inverse_layer_idx", false);
   Architecture model{
@@ -13,13 +13,13 @@ Architecture gpt2(const Json& config) {
       .vocabulary = size_of(config, "vocab_size"),
       .context = size_of(config, "n_positions", 1024),
       .norm = NormKind::layer,
-      .norm_epsilon = value_or(config, "layer_norm_epsilon", 1e-5),
+      .norm_epsilon = io::value_or(config, "layer_norm_epsilon", 1e-5),
       .gated_mlp = false,
-      .activation = parse_activation(value_or<std::string>(config, "activation_function", "gelu_new")),
+      .activation = parse_activation(io::value_or<std::string>(config, "activation_function", "gelu_new")),
       .qkv_bias = true,
       .attention_output_bias = true,
       .mlp_bias = true,
-      .tied_head = value_or(config, "tie_word_embeddings", true)};
+      .tied_head = io::value_or(config, "tie_word_embeddings", true)};
   model.kv_heads = model.heads;
   model.head_dim = model.hidden / model.heads;
   model.mlp_width = size_of(config, "n_inner", 4 * model.hidden);
@@ -27,4 +27,4 @@ Architecture gpt2(const Json& config) {
   return model;
 }
 
-}  // namespace patchsweep::families
+}  // namespace patchsweep::arch::families

@@ -1,11 +1,11 @@
 #include "src/arch/families/families.h"
 
-namespace patchsweep::families {
+namespace patchsweep::arch::families {
 
-Architecture llama(const Json& config) {
+Architecture llama(const io::Json& config) {
   Architecture model = llama_like(config, {});
-  model.mlp_bias = value_or(config, "mlp_bias", false);
+  model.mlp_bias = io::value_or(config, "mlp_bias", false);
   return model;
 }
 
-}  // namespace patchsweep::families
+}  // namespace patchsweep::arch::families

@@ -1,9 +1,9 @@
 #include "src/arch/families/families.h"
 
-namespace patchsweep::families {
+namespace patchsweep::arch::families {
 
 // The layout of the `hf_olmo` package, from before transformers knew the family.
-Architecture old_olmo(const Json& config) {
+Architecture old_olmo(const io::Json& config) {
   for (const char* key : {"alibi", "attention_layer_norm", "include_bias", "layer_norm_with_affine",
                           "scale_logits", "norm_after", "embedding_layer_norm", "scale_emb_init"}) {
     require(config, key, false);
@@ -18,15 +18,15 @@ Architecture old_olmo(const Json& config) {
       .layers = size_of(config, "n_layers"),
       .hidden = size_of(config, "d_model"),
       .heads = size_of(config, "n_heads"),
-      .vocabulary = size_of(config, has(config, "embedding_size") ? "embedding_size" : "vocab_size"),
+      .vocabulary = size_of(config, io::has(config, "embedding_size") ? "embedding_size" : "vocab_size"),
       .context = size_of(config, "max_sequence_length", 1024),
       .norm = NormKind::layer_unweighted,
-      .norm_epsilon = value_or(config, "layer_norm_eps", 1e-5),
+      .norm_epsilon = io::value_or(config, "layer_norm_eps", 1e-5),
       .rope = parse_rope(config),
       .qkv_clip = switchable(config, "clip_qkv", std::nullopt),
-      .tied_head = value_or(config, "weight_tying", true)};
+      .tied_head = io::value_or(config, "weight_tying", true)};
   model.kv_heads =
-      size_of(config, "n_kv_heads", value_or(config, "multi_query_attention", false) ? 1 : model.heads);
+      size_of(config, "n_kv_heads", io::value_or(config, "multi_query_attention", false) ? 1 : model.heads);
   model.head_dim = model.hidden / model.heads;
   // This width counts the gate and the up projection together.
   model.mlp_width =
@@ -35,8 +35,8 @@ Architecture old_olmo(const Json& config) {
   return model;
 }
 
-Architecture olmo(const Json& config) {
-  if (has(config, "d_model")) return old_olmo(config);
+Architecture olmo(const io::Json& config) {
+  if (io::has(config, "d_model")) return old_olmo(config);
   Architecture model = llama_like(config, {});
   model.norm = NormKind::layer_unweighted;
   model.norm_epsilon = 1e-5;  // whatever rms_norm_eps says
@@ -44,4 +44,4 @@ Architecture olmo(const Json& config) {
   return model;
 }
 
-}  // namespace patchsweep::families
+}  // namespace patchsweep::arch::families

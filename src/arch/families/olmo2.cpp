@@ -1,8 +1,8 @@
 #include "src/arch/families/families.h"
 
-namespace patchsweep::families {
+namespace patchsweep::arch::families {
 
-Architecture olmo2(const Json& config) {
+Architecture olmo2(const io::Json& config) {
   Architecture model = llama_like(config, {.norm_epsilon = 1e-5});
   model.norm_before = false;
   model.norm_after = true;
@@ -10,4 +10,4 @@ Architecture olmo2(const Json& config) {
   return model;
 }
 
-}  // namespace patchsweep::families
+}  // namespace patchsweep::arch::families

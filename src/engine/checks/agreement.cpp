@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -17,7 +17,7 @@ std::string Agreement::describe() const {
                      tolerance);
 }
 
-Trial::Trial(const Architecture& model, int length) {
+Trial::Trial(const arch::Architecture& model, int length) {
   const auto token = [&](int seed) { return seed * 37 % model.vocabulary; };
   Prompt prompt{.cuts = {16}};
   for (int position = 0; position < length; ++position) prompt.tokens.push_back(token(position));
@@ -29,7 +29,8 @@ Trial::Trial(const Architecture& model, int length) {
       Source{.added = {{{token(11), token(12), token(13)}}, {{token(14), token(15)}}},
              .subtracted = {{{token(16), token(17)}}}});
   const int top = model.layers - 1;
-  for (const Site site : {Site::attn, Site::attn_added, Site::mlp, Site::mlp_added, Site::resid}) {
+  for (const SiteFacts& facts : site_facts) {
+    const Site site = facts.site;
     const int count = static_cast<int>(scoring_.patches.size());
     // Only the first patch stands early, since a trial runs at every start.
     const int position = count == 0 ? 5 : length - count;
@@ -122,4 +123,4 @@ double relative_distance(std::span<const float> ours, std::span<const float> exa
          distance(wide, std::vector<double>(wide.size()));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -2,7 +2,7 @@
 
 #include "src/engine/engine.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // How far one result is from what it should be.
 struct Agreement {
@@ -18,7 +18,7 @@ struct Agreement {
 class Trial {
  public:
   // The prompt has `length` tokens, which must be at least 32.
-  Trial(const Architecture& model, int length);
+  Trial(const arch::Architecture& model, int length);
 
   // Of the answers, with no patch and under each one.
   std::vector<double> log_probabilities(Engine& engine) const;
@@ -46,4 +46,4 @@ double distance(std::span<const double> first, std::span<const double> second);
 // The length of the difference, over the length of `exact`.
 double relative_distance(std::span<const float> ours, std::span<const float> exact);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

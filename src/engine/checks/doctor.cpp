@@ -5,60 +5,60 @@
 #include "src/arch/random_weights.h"
 #include "src/model/device.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
 // Longer than a tile of flash attention, and than a block of the CPU's.
-constexpr int prompt_length = 200;
+constexpr int trial_length = 200;
 
 // Their heads have the sizes that real models' have, since each size is a kernel of its own.
-std::vector<Architecture> small_models(int ranks) {
-  const Architecture llama{.family = "llama",
-                           .layers = 3,
-                           .hidden = 64,
-                           .heads = 2 * std::max(3, ranks),
-                           .kv_heads = 2,
-                           .head_dim = 128,
-                           .mlp_width = 131,
-                           .vocabulary = 521,
-                           .context = 256,
-                           .rope = Rope(),
-                           .attention_scale = 0.09,
-                           .slides = {false, false, false}};
-  std::vector<Architecture> models(5, llama);
-  Architecture& qwen = models[1];
+std::vector<arch::Architecture> small_models(int ranks) {
+  const arch::Architecture llama{.family = "llama",
+                                 .layers = 3,
+                                 .hidden = 64,
+                                 .heads = 2 * std::max(3, ranks),
+                                 .kv_heads = 2,
+                                 .head_dim = 128,
+                                 .mlp_width = 131,
+                                 .vocabulary = 521,
+                                 .context = 256,
+                                 .rope = arch::Rope(),
+                                 .attention_scale = 0.09,
+                                 .slides = {false, false, false}};
+  std::vector<arch::Architecture> models(5, llama);
+  arch::Architecture& qwen = models[1];
   qwen.family = "qwen3";
-  qwen.query_key_norm = QueryKeyNorm::per_head;
+  qwen.query_key_norm = arch::QueryKeyNorm::per_head;
   qwen.window = 70;
   qwen.slides = {true, false, true};
   qwen.is_stored_in_bfloat16 = true;
 
-  Architecture& gemma = models[2];
+  arch::Architecture& gemma = models[2];
   gemma.family = "gemma2";
   gemma.head_dim = 256;
-  gemma.norm = NormKind::rms_one_plus_weight;
+  gemma.norm = arch::NormKind::rms_one_plus_weight;
   gemma.norm_after = true;
   gemma.scaled_embedding = true;
-  gemma.activation = Activation::gelu_tanh;
+  gemma.activation = arch::Activation::gelu_tanh;
   gemma.score_cap = 3;
   gemma.logit_cap = 6;
   gemma.window = qwen.window;
   gemma.slides = qwen.slides;
 
-  Architecture& olmo = models[3];
+  arch::Architecture& olmo = models[3];
   olmo.family = "olmo2";
   olmo.norm_before = false;
   olmo.norm_after = true;
-  olmo.query_key_norm = QueryKeyNorm::across_heads;
+  olmo.query_key_norm = arch::QueryKeyNorm::across_heads;
   olmo.qkv_clip = 2;
 
-  Architecture& gpt = models[4];
+  arch::Architecture& gpt = models[4];
   gpt.family = "gpt2";
-  gpt.naming = Naming::gpt2;
+  gpt.naming = arch::Naming::gpt2;
   gpt.head_dim = 64;
   gpt.kv_heads = gpt.heads;
-  gpt.norm = NormKind::layer;
+  gpt.norm = arch::NormKind::layer;
   gpt.rope.reset();
   gpt.gated_mlp = false;
   gpt.qkv_bias = true;
@@ -87,12 +87,12 @@ double share_of_replies_that_differ(const Trial& trial, Engine& ours, Engine& ex
 std::vector<Agreement> check_against_cpu(std::optional<int> gpu, Collective& group) {
   std::vector<Agreement> found;
   SingleRank alone;
-  for (const Architecture& model : small_models(group.size())) {
+  for (const arch::Architecture& model : small_models(group.size())) {
     const auto add = [&](const char* subject, double error, double tolerance) {
       found.push_back({fmt::format("{} {}", model.family, subject), error, tolerance});
     };
-    const Trial trial(model, prompt_length);
-    const RandomWeights weights(model);
+    const Trial trial(model, trial_length);
+    const arch::RandomWeights weights(model);
     Engine exact(model, weights, {.uses_reference = true}, alone);
     Engine ours(model, weights, {.gpu = gpu}, group);
     const std::vector<double> expected = trial.log_probabilities(exact);
@@ -100,7 +100,7 @@ std::vector<Agreement> check_against_cpu(std::optional<int> gpu, Collective& gro
     add("float32 activations", relative_distance(trial.activations(ours), trial.activations(exact)), 1e-4);
     // Rounding may carry a rare draw over to the next token.
     add("float32 share of replies", share_of_replies_that_differ(trial, ours, exact), 0.05);
-    if (gpu && !gpu_has_bfloat16(*gpu)) continue;
+    if (gpu && !model::gpu_has_bfloat16(*gpu)) continue;
 
     // bfloat16 has no fixed tolerance, so the measure is what the same rounding costs the reference.
     Engine rounded(model, weights,
@@ -122,20 +122,20 @@ std::vector<Agreement> check_against_cpu(std::optional<int> gpu, Collective& gro
 }
 
 Agreement check_graph_memory(int gpu, Collective& group, int captures) {
-  Architecture model = small_models(group.size())[0];
+  arch::Architecture model = small_models(group.size())[0];
   model.layers = 1;
-  Engine engine(model, RandomWeights(model), {.gpu = gpu}, group);
+  Engine engine(model, arch::RandomWeights(model), {.gpu = gpu}, group);
   const std::vector<GenerateTask> tasks{{.prompt = {{1, 2, 3}}}};
   int64_t early = 0;
   for (int capture = 0; capture < captures; ++capture) {
     // The second of the two decode steps is captured.
     engine.generate(tasks, {.max_tokens = 3}, {.samples = 1, .tokens = 16, .bytes = int64_t{1} << 30});
-    if (capture == captures / 10) early = gpu_bytes_reserved();
+    if (capture == captures / 10) early = model::gpu_bytes_reserved();
     if (capture + 1 < captures) engine.forget();
   }
   // Each pool that was not given back would add at least 2 MiB.
   return {fmt::format("MiB gained over {} graph captures", captures),
-          static_cast<double>(gpu_bytes_reserved() - early) / 0x1p20, 32};
+          static_cast<double>(model::gpu_bytes_reserved() - early) / 0x1p20, 32};
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

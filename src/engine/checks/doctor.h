@@ -2,7 +2,7 @@
 
 #include "src/engine/checks/agreement.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // Runs small random models on this device's fast backend, split over the group, and whole on the CPU's
 // reference backend in float32. Between them the models reach every kernel of every family. All ranks of the
@@ -13,4 +13,4 @@ std::vector<Agreement> check_against_cpu(std::optional<int> gpu, Collective& gro
 // since the first tenth of them. All ranks of the group call this together.
 Agreement check_graph_memory(int gpu, Collective& group, int captures);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -9,12 +9,12 @@
 #include "src/base/strings.h"
 #include "src/engine/checks/agreement.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
 // The widths stay. A window is shortened so that the trial reaches past it, in one layer of the two.
-Architecture two_layers_of(Architecture model, int prompt_length) {
+arch::Architecture two_layers_of(arch::Architecture model, int prompt_length) {
   constexpr int largest_vocabulary = 2053;
   model.layers = 2;
   model.slides = {model.window > 0, false};
@@ -25,15 +25,15 @@ Architecture two_layers_of(Architecture model, int prompt_length) {
 }
 
 // Why the fast backend cannot be trusted, if it cannot.
-std::optional<std::string> find_mismatch(const Architecture& whole, const ModelOptions& options,
+std::optional<std::string> find_mismatch(const arch::Architecture& whole, const model::ModelOptions& options,
                                          const Collective& group) {
   // On a GPU the prompt is longer than a tile of flash attention.
   const int length = options.gpu ? 160 : 32;
-  const Architecture model = two_layers_of(whole, length);
+  const arch::Architecture model = two_layers_of(whole, length);
   const Trial trial(model, length);
-  const RandomWeights weights(model);
+  const arch::RandomWeights weights(model);
   SingleRank own_part(group.rank(), group.size());
-  ModelOptions plain = options;
+  model::ModelOptions plain = options;
   plain.uses_reference = true;
   Engine reference(model, weights, plain, own_part);
   Engine fast(model, weights, options, own_part);
@@ -75,7 +75,8 @@ bool asks_for_reference() {
 
 }  // namespace
 
-ModelOptions choose_backend(const Architecture& model, ModelOptions options, Collective& group) {
+model::ModelOptions choose_backend(const arch::Architecture& model, model::ModelOptions options,
+                                   Collective& group) {
   const Clock::time_point start = Clock::now();
   const bool is_asked = asks_for_reference();
   std::optional<std::string> mismatch;
@@ -98,10 +99,10 @@ ModelOptions choose_backend(const Architecture& model, ModelOptions options, Col
         "groups'",
         *mismatch);
   }
-  options.uses_reference = holds_on_any_rank(is_asked || mismatch, options.gpu, group);
+  options.uses_reference = model::holds_on_any_rank(is_asked || mismatch, options.gpu, group);
   log_debug("chose the {} backend in {:.2f} s", options.uses_reference ? "reference" : "fast",
             seconds_since(start));
   return options;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -2,11 +2,12 @@
 
 #include "src/engine/engine.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 // Checks the device's fast backend against the reference, on two random layers of this rank's own shapes.
 // Returns the options to load the model with, which name the reference if the check failed on any rank of the
 // group or if PATCHSWEEP_BACKEND is "reference". All ranks of the group call this together.
-ModelOptions choose_backend(const Architecture& model, ModelOptions options, Collective& group);
+model::ModelOptions choose_backend(const arch::Architecture& model, model::ModelOptions options,
+                                   Collective& group);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

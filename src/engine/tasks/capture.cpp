@@ -2,7 +2,7 @@
 
 #include "src/engine/tasks/kinds.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -38,4 +38,4 @@ MemoryNeed memory_to_capture(std::span<const CaptureTask> tasks, const MemoryQue
   return need;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -6,7 +6,7 @@
 #include "src/base/random.h"
 #include "src/engine/tasks/kinds.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -19,7 +19,7 @@ int64_t written_samples(const GenerateTask& task, const GenerateOptions& options
 }
 
 std::vector<Prefill> prefills_of(std::span<const GenerateTask> tasks, const GenerateOptions& options,
-                                 const Architecture& model) {
+                                 const arch::Architecture& model) {
   std::vector<Prefill> prefills;
   for (const GenerateTask& task : tasks) {
     prefills.push_back({.prompt = &task.prompt,
@@ -44,7 +44,7 @@ struct Reply {
   std::vector<int64_t> samples;  // counted from the task's first
   Tokens tokens;
   KvSegment keys;  // null until the first token has been drawn
-  VectorId state = 0;
+  model::VectorId state = 0;
 };
 
 // Continuous batching. A step starts as many waiting samples as there is room for, draws a token for every
@@ -61,7 +61,7 @@ class Generation {
         options_(options),
         limits_(limits),
         prefills_(prefills_of(tasks, options, workspace.model.architecture())),
-        runner_(workspace, prefills_, limits) {
+        runner_(workspace, prefills_, limits, Runner::Scope::part_of_unit) {
     for (const GenerateTask& task : tasks) {
       first_results_.push_back(std::ssize(results_));
       results_.resize(results_.size() + task.samples);
@@ -74,6 +74,7 @@ class Generation {
       advance(draw());
       started_.clear();
       read_last_tokens();
+      report_progress();
     }
     return std::move(results_);
   }
@@ -90,6 +91,14 @@ class Generation {
     const int64_t with_slots =
         std::ranges::count_if(replies_, [](const Reply& reply) { return reply.keys != nullptr; });
     return {.rows = samples_at_work_, .slots = (samples_at_work_ - with_slots) * slots_per_reply(options_)};
+  }
+
+  // A sample that is being written counts by how much of `max_tokens` it has.
+  void report_progress() const {
+    auto samples = static_cast<double>(samples_done_);
+    for (const Reply& reply : replies_)
+      samples += static_cast<double>(reply.samples.size() * reply.tokens.size()) / options_.max_tokens;
+    workspace_.report_progress(samples / static_cast<double>(results_.size()));
   }
 
   void refill() {
@@ -132,7 +141,7 @@ class Generation {
 
   // A token for each sample of each reply, in order.
   std::vector<TokenId> draw() const {
-    std::vector<Draw> draws;
+    std::vector<model::Draw> draws;
     for (const Reply& reply : replies_) {
       const GenerateTask& task = tasks_[reply.opening->task];
       for (const int64_t sample : reply.samples)
@@ -187,19 +196,21 @@ class Generation {
       std::fill_n(first, tasks_[task].samples, Sample{reply.tokens, finish});
     for (const int64_t sample : reply.samples) first[sample] = {reply.tokens, finish};
     samples_at_work_ -= std::ssize(reply.samples);
+    samples_done_ += options_.sampling.temperature == 0 ? tasks_[task].samples : std::ssize(reply.samples);
   }
 
   void read_last_tokens() {
     states_.reset();
     if (replies_.empty()) return;
     states_ = workspace_.vectors.allocate(std::ssize(replies_));
-    const HookPoint top = hook_point_of(Site::resid, workspace_.model.architecture().layers - 1);
-    std::vector<Sequence> sequences;
+    const model::HookPoint top =
+        model::hook_point_of(Site::resid, workspace_.model.architecture().layers - 1);
+    std::vector<model::Sequence> sequences;
     for (Reply& reply : replies_) {
       reply.state = (*states_)[sequences.size()];
-      Sequence sequence{.prefix = spans_of(reply.opening->keys),
-                        .own = {reply.keys->slot, static_cast<int32_t>(reply.tokens.size()) - 1},
-                        .tokens = {reply.tokens.back()}};
+      model::Sequence sequence{.prefix = spans_of(reply.opening->keys),
+                               .own = {reply.keys->slot, static_cast<int32_t>(reply.tokens.size()) - 1},
+                               .tokens = {reply.tokens.back()}};
       sequence.captures.push_back({top, sequence.first_position(), reply.state});
       reply.opening->patch.add_edits(sequence);
       sequences.push_back(std::move(sequence));
@@ -219,6 +230,7 @@ class Generation {
   std::vector<Reply> replies_;
   VectorBlock states_;  // of the replies
   int64_t samples_at_work_ = 0;
+  int64_t samples_done_ = 0;
   int64_t samples_after_prefill_ = 0;
 
   std::vector<Sample> results_;
@@ -240,4 +252,4 @@ MemoryNeed memory_to_generate(std::span<const GenerateTask> tasks, const Generat
                        std::min(samples, question.budget.samples), question);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -6,7 +6,7 @@
 // Each kind of task makes prefills, has a runner do them, and folds what they read. `Engine` says what each
 // returns.
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 std::vector<Scores> score_answers(Workspace& workspace, std::span<const ScoreTask> tasks,
                                   const Limits& limits);
@@ -26,4 +26,4 @@ inline MemoryNeed memory_needed(std::span<const Prefill> prefills, int64_t state
   return need;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

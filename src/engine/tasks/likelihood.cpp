@@ -2,7 +2,7 @@
 
 #include "src/engine/tasks/kinds.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -13,7 +13,7 @@ std::vector<Prompt> prompts_of(std::span<const Tokens> texts) {
   return prompts;
 }
 
-std::vector<Prefill> prefills_of(const std::vector<Prompt>& prompts, const Architecture& model) {
+std::vector<Prefill> prefills_of(const std::vector<Prompt>& prompts, const arch::Architecture& model) {
   std::vector<Prefill> prefills;
   for (const Prompt& prompt : prompts) {
     Prefill& prefill = prefills.emplace_back(Prefill{.prompt = &prompt});
@@ -33,7 +33,7 @@ std::vector<double> log_likelihoods_of(Workspace& workspace, std::span<const Tok
   Runner runner(workspace, prefills, limits);
   while (!runner.is_done()) {
     const std::vector<Prefilled> wave = runner.run_wave({});
-    std::vector<NextToken> wanted;
+    std::vector<model::NextToken> wanted;
     for (const Prefilled& text : wave) {
       for (size_t i = 0; i < text.reads.size(); ++i)
         wanted.push_back({text.reads[i], texts[text.index][i + 1]});
@@ -55,4 +55,4 @@ MemoryNeed memory_for_likelihoods(std::span<const Tokens> texts, const MemoryQue
   return memory_needed(prefills_of(prompts, question.model), states, question);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

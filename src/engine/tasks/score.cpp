@@ -3,7 +3,7 @@
 
 #include "src/engine/tasks/kinds.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -39,7 +39,7 @@ std::vector<AnswerGroup> group_answers(const ScoreTask& task) {
 // A prefill for each task's clean run and each of its patches, and for each group of its answers.
 class Scoring {
  public:
-  Scoring(std::span<const ScoreTask> tasks, const Architecture& model) : tasks_(tasks) {
+  Scoring(std::span<const ScoreTask> tasks, const arch::Architecture& model) : tasks_(tasks) {
     groups_.reserve(tasks.size());
     for (size_t index = 0; index < tasks.size(); ++index) {
       const ScoreTask& task = tasks[index];
@@ -80,11 +80,11 @@ class Scoring {
   };
 
   struct Wanted {
-    std::vector<NextToken> tokens;
+    std::vector<model::NextToken> tokens;
     std::vector<double*> sums;  // that each token's log-probability is added to
   };
 
-  void add_cell(size_t index, std::optional<size_t> patch, const Architecture& model) {
+  void add_cell(size_t index, std::optional<size_t> patch, const arch::Architecture& model) {
     const ScoreTask& task = tasks_[index];
     for (size_t group = 0; group < groups_[index].size(); ++group) {
       Prefill prefill{.prompt = &task.prompt,
@@ -102,7 +102,7 @@ class Scoring {
     const std::vector<Tokens>& answers = tasks_[part.task].answers;
     std::vector<double>& sums =
         part.patch ? scores_[part.task].patched[*part.patch] : scores_[part.task].clean;
-    const auto ask = [&](VectorId state, size_t answer, size_t token) {
+    const auto ask = [&](model::VectorId state, size_t answer, size_t token) {
       wanted.tokens.push_back({state, answers[answer][token]});
       wanted.sums.push_back(&sums[answer]);
     };
@@ -111,7 +111,7 @@ class Scoring {
     }
     const AnswerGroup& group = groups_[part.task][part.group];
     for (size_t continuation = 0; continuation < group.continuations.size(); ++continuation) {
-      const std::span<const VectorId> states = prefilled.continuation_states[continuation];
+      const std::span<const model::VectorId> states = prefilled.continuation_states[continuation];
       for (size_t token = 0; token < states.size(); ++token) {
         for (const size_t answer : group.answers[continuation]) ask(states[token], answer, token + 1);
       }
@@ -137,4 +137,4 @@ MemoryNeed memory_to_score(std::span<const ScoreTask> tasks, const MemoryQuestio
   return memory_needed(scoring.prefills(), scoring.states(), question);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 struct OpenFile : H5FD_t {
@@ -102,4 +102,4 @@ HighFive::File open_hdf5(const std::shared_ptr<SealedFile>& bytes, HighFive::Fil
   return HighFive::File(bytes->path().string(), mode, access);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -6,7 +6,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 using HighFive::DataSet;
@@ -129,4 +129,4 @@ Columns Hdf5Table::read(int64_t first, int64_t count) const {
   return columns;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

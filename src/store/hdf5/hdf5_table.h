@@ -4,7 +4,7 @@
 
 #include "src/store/columns.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 // Columns as the datasets of an HDF5 group, with a named coordinate on every axis, as xarray needs.
 class Hdf5Table {
@@ -23,4 +23,4 @@ class Hdf5Table {
   int64_t rows_ = 0;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -9,8 +9,18 @@
 #include "src/store/hdf5/hdf5_driver.h"
 #include "src/store/hdf5/hdf5_table.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
+
+// The columns of a table's index, which has a row for each block.
+namespace block_index {
+constexpr Field<int32_t> begin_item{"begin_item"};
+constexpr Field<int32_t> begin_row{"begin_row"};
+constexpr Field<int32_t> end_item{"end_item"};
+constexpr Field<int32_t> end_row{"end_row"};
+constexpr Field<int32_t> rows{"rows"};
+constexpr Field<int64_t> checksum{"checksum"};
+}  // namespace block_index
 
 template <class Body>
 auto reading(const fs::path& path, const Body& body) {
@@ -59,15 +69,18 @@ std::vector<BlockSource> read_index(const HighFive::File& file, const std::strin
       });
   const bool is_filled = file.getAttribute("merged").read<int>() != 0;
   std::vector<BlockSource> sources;
-  for (int64_t i = 0, first = 0; i < index.rows(); first += sources.back().rows, ++i) {
-    const auto number = [&](const char* column) { return index.get<int32_t>(column)[i]; };
+  int64_t first = 0;
+  for (int64_t block = 0; block < index.rows(); ++block) {
+    const auto value = [&](auto column) { return index.get(column)[block]; };
+    const int64_t rows = value(block_index::rows);
     sources.push_back(
-        {.span = {{number("begin_item"), number("begin_row")}, {number("end_item"), number("end_row")}},
-         .rows = number("rows"),
-         .read = [read_rows, first, rows = number("rows"),
-                  checksum =
-                      index.get<int64_t>("checksum")[i]] { return (*read_rows)(first, rows, checksum); },
+        {.span = {{value(block_index::begin_item), value(block_index::begin_row)},
+                  {value(block_index::end_item), value(block_index::end_row)}},
+         .rows = rows,
+         .read = [read_rows, first, rows,
+                  checksum = value(block_index::checksum)] { return (*read_rows)(first, rows, checksum); },
          .is_filled = is_filled});
+    first += rows;
   }
   return sources;
 }
@@ -125,12 +138,12 @@ void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks, 
   read_joined(blocks, kind == ResultFile::Kind::merged ? bytes_at_once : 0,
               [&](const Span& span, Columns columns) {
                 if (!table) table = Hdf5Table::create(group, columns, total);
-                index.push<int32_t>("begin_item", span.begin.item);
-                index.push<int32_t>("begin_row", span.begin.row);
-                index.push<int32_t>("end_item", span.end.item);
-                index.push<int32_t>("end_row", span.end.row);
-                index.push<int32_t>("rows", columns.rows());
-                index.push<int64_t>("checksum", columns.checksum());
+                index.push(block_index::begin_item, span.begin.item);
+                index.push(block_index::begin_row, span.begin.row);
+                index.push(block_index::end_item, span.end.item);
+                index.push(block_index::end_row, span.end.row);
+                index.push(block_index::rows, columns.rows());
+                index.push(block_index::checksum, columns.checksum());
                 pending_bytes += columns.bytes();
                 append_rows(pending, std::move(columns));
                 if (pending_bytes < bytes_at_once && span.end != blocks.back().span.end) return;
@@ -145,7 +158,7 @@ void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks, 
 }
 
 std::vector<std::string> tables_in(const HighFive::File& file) {
-  return parse_json(file.getAttribute("tables").read<std::string>());
+  return io::parse_json(file.getAttribute("tables").read<std::string>());
 }
 
 // True unless `body` meets damage.
@@ -165,7 +178,6 @@ ResultFile ResultFile::open(const fs::path& path) {
   return reading(path, [&] {
     const HighFive::File file = open_hdf5(bytes, HighFive::File::ReadOnly);
     ResultFile result{.manifest = read_manifest(file, path)};
-    if (!bytes->has_seal()) throw Error("it was cut short, or changed by another program");
     for (const std::string& name : tables_in(file)) result.contents[name] = read_index(file, name, path);
     return result;
   });
@@ -185,7 +197,7 @@ std::optional<ResultFile> ResultFile::salvage(const fs::path& path) {
   return saved;
 }
 
-void ResultFile::write(const fs::path& path, Disk& disk, Kind kind) const {
+void ResultFile::write(const fs::path& path, io::Disk& disk, Kind kind) const {
   const HighFive::SilenceHDF5 quiet;
   const auto bytes = std::make_shared<SealedFile>(path, disk);
   try {
@@ -195,7 +207,7 @@ void ResultFile::write(const fs::path& path, Disk& disk, Kind kind) const {
     file.createAttribute("manifest", text);
     file.createAttribute("manifest_checksum", hash_bytes(text).hex());
     file.createAttribute("merged", kind == Kind::merged ? 1 : 0);
-    Json tables = Json::array();
+    io::Json tables = io::Json::array();
     for (const auto& [name, blocks] : contents) {
       if (blocks.empty()) continue;
       write_table(file.createGroup(name), blocks, kind, *bytes);
@@ -225,8 +237,8 @@ std::string hdf5_version() { return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VE
 void put_in_order(Contents& contents) {
   for (auto& [name, blocks] : contents) {
     std::ranges::stable_sort(blocks, [](const BlockSource& first, const BlockSource& second) {
-      return std::tie(first.span.begin, second.span.end) <
-             std::tie(second.span.begin, first.span.end);  // longest first
+      if (first.span.begin != second.span.begin) return first.span.begin < second.span.begin;
+      return first.span.end > second.span.end;  // the longest comes first
     });
     RowAddress reached;
     std::erase_if(blocks, [&](const BlockSource& block) {
@@ -237,4 +249,4 @@ void put_in_order(Contents& contents) {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

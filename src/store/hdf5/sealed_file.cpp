@@ -9,7 +9,7 @@
 #include "src/base/error.h"
 #include "src/base/hash.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 constexpr int64_t page_bytes = 4096;
@@ -36,7 +36,7 @@ std::string sums_of(std::string_view pages) {
   return sums;
 }
 
-std::string bytes_at(const File& file, int64_t offset, int64_t count) {
+std::string bytes_at(const io::File& file, int64_t offset, int64_t count) {
   std::string bytes(count, '\0');
   file.read_at(offset, bytes.data(), count);
   return bytes;
@@ -59,7 +59,7 @@ SealedFile::SealedFile(const fs::path& path) : file_(path, O_RDONLY), size_(file
   sealed_at_ = footer.sealed_at;
 }
 
-SealedFile::SealedFile(const fs::path& path, Disk& disk)
+SealedFile::SealedFile(const fs::path& path, io::Disk& disk)
     : file_(path, O_RDWR | O_CREAT | O_TRUNC), disk_(&disk) {}
 
 void SealedFile::read(int64_t offset, char* into, int64_t count) const {
@@ -109,6 +109,7 @@ void SealedFile::seal() {
   Footer footer{.size = size_, .sealed_at = now.time_since_epoch().count()};
   footer.checksum = footer.expected_checksum();
   disk_->write(file_, size_, seal.append(reinterpret_cast<const char*>(&footer), sizeof footer));
+  disk_->finish(file_);
   std::error_code only_slower;
   fs::last_write_time(file_.path(), file_time_of(footer.sealed_at), only_slower);
 }
@@ -122,4 +123,4 @@ void SealedFile::verify() const {
   for (int64_t first = 0; first < size_; first += bytes_at_once) read(first, bytes.data(), bytes_at_once);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -6,7 +6,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 constexpr const char* slots_name = ".at-work";
@@ -14,7 +14,7 @@ constexpr const char* counts_name = ".crashes";
 
 }  // namespace
 
-CrashLog::CrashLog(fs::path run_folder, Disk& disk) : folder_(std::move(run_folder)), disk_(disk) {
+CrashLog::CrashLog(fs::path run_folder, io::Disk& disk) : folder_(std::move(run_folder)), disk_(disk) {
   std::ifstream counts(folder_ / counts_name);
   int count = 0;
   for (std::string unit; counts >> unit >> count;) crashes_[unit] = count;
@@ -68,4 +68,4 @@ void CrashLog::save() const {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -6,13 +6,13 @@
 #include "src/base/hash.h"
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 // Counts, for each unit, the launches that died while it was at work. A crash leaves no error to record, so a
 // file always names the units at work, and the next launch blames those that it finds there.
 class CrashLog {
  public:
-  CrashLog(fs::path run_folder, Disk& disk);
+  CrashLog(fs::path run_folder, io::Disk& disk);
 
   int crashes(const Digest& unit) const;
   void forgive_all();
@@ -28,10 +28,10 @@ class CrashLog {
   void save() const;
 
   fs::path folder_;
-  Disk& disk_;
+  io::Disk& disk_;
   std::map<std::string, int> crashes_;
   std::map<int, Digest> at_work_;
-  std::optional<File> slots_;
+  std::optional<io::File> slots_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -11,7 +11,7 @@
 #include "src/base/error.h"
 #include "src/base/log.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 constexpr auto poll_interval = std::chrono::milliseconds(50);
@@ -21,7 +21,7 @@ struct Beat {
   std::string count;
 
   bool operator==(const Beat&) const = default;
-  bool is_local() const { return holder.ends_with(" on " + host_name()); }
+  bool is_local() const { return holder.ends_with(" on " + io::host_name()); }
 };
 
 Beat read_beat(const fs::path& folder) {
@@ -42,14 +42,14 @@ InputError taken(const fs::path& folder) {
 Lease::Lease(const fs::path& run_folder, const Timing& timing)
     : folder_(run_folder),
       lock_(run_folder / ".lock", O_RDWR | O_CREAT),
-      holder_(fmt::format("process {} on {}", ::getpid(), host_name())) {
+      holder_(fmt::format("process {} on {}", ::getpid(), io::host_name())) {
   const Clock::time_point start = Clock::now();
-  File::Lock state = lock_.try_lock();
-  for (; state == File::Lock::held_by_another; state = lock_.try_lock()) {
+  io::File::Lock state = lock_.try_lock();
+  for (; state == io::File::Lock::held_by_another; state = lock_.try_lock()) {
     if (seconds_since(start) > timing.lock_seconds) throw taken(folder_);
     std::this_thread::sleep_for(poll_interval);
   }
-  if (state != File::Lock::taken || !read_beat(folder_).is_local()) wait_for_silence(timing);
+  if (state != io::File::Lock::taken || !read_beat(folder_).is_local()) wait_for_silence(timing);
   beat(0);
   heart_ = std::jthread(
       [this, interval = std::chrono::duration<double>(timing.beat_seconds)](const std::stop_token& stop) {
@@ -90,7 +90,7 @@ void Lease::wait_for_silence(const Timing& timing) const {
 void Lease::beat(int64_t count) {
   const std::string holder = read_beat(folder_).holder;
   if (count > 0 && !holder.empty() && holder != holder_) lost_ = true;
-  if (!lost_) real_disk().replace(folder_ / "lease", fmt::format("{}\n{}\n", holder_, count));
+  if (!lost_) io::real_disk().replace(folder_ / "lease", fmt::format("{}\n{}\n", holder_, count));
 }
 
 void Lease::check() const {
@@ -101,7 +101,7 @@ std::optional<std::string> Lease::holder_of(const fs::path& run_folder) {
   const Beat beat = read_beat(run_folder);
   if (beat.holder.empty()) return std::nullopt;
   if (beat.is_local() && fs::exists(run_folder / ".lock") &&
-      File(run_folder / ".lock", O_RDONLY).try_lock() == File::Lock::taken)
+      io::File(run_folder / ".lock", O_RDONLY).try_lock() == io::File::Lock::taken)
     return std::nullopt;
   std::error_code gone;
   const auto age = fs::file_time_type::clock::now() - fs::last_write_time(run_folder / "lease", gone);
@@ -109,4 +109,4 @@ std::optional<std::string> Lease::holder_of(const fs::path& run_folder) {
   return beat.holder;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

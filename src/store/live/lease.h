@@ -7,7 +7,7 @@
 
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 // The right to write to a run folder. A file lock keeps out a second run on this host, and dies with its
 // process. Locks may not reach other hosts, so the holder also rewrites a file every few seconds, which
@@ -37,10 +37,10 @@ class Lease {
   void beat(int64_t count);
 
   fs::path folder_;
-  File lock_;
+  io::File lock_;
   std::string holder_;
   std::atomic<bool> lost_ = false;
   std::jthread heart_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

@@ -3,10 +3,10 @@
 #include "src/base/strings.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, noun, done, failed, total, total_is_exact, per_second,
-                                   seconds_left)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobStatus, name, noun, done, failed, total, total_is_exact,
+                                                per_second, seconds_left, share_of_next_unit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus, state, jobs, errors)
 
 std::string JobStatus::describe() const {
@@ -18,21 +18,24 @@ std::string JobStatus::describe() const {
   if (failed > 0) line += fmt::format(", {} failed", format_count(failed));
   if (per_second > 0) line += fmt::format(", {:.{}f} {}s/s", per_second, per_second < 1 ? 3 : 1, noun);
   if (left > 0 && seconds_left > 0) line += fmt::format(", {} to go", format_duration(seconds_left));
+  if (share_of_next_unit >= 0)
+    line += fmt::format("; the unit at work is {:.0f}% done", 100 * share_of_next_unit);
   return line;
 }
 
-void RunStatus::write(const fs::path& run_folder, Disk& disk) const {
-  disk.replace(run_folder / "status.json", Json(*this).dump(1, ' ', false, Json::error_handler_t::replace));
+void RunStatus::write(const fs::path& run_folder, io::Disk& disk) const {
+  disk.replace(run_folder / "status.json",
+               io::Json(*this).dump(1, ' ', false, io::Json::error_handler_t::replace));
 }
 
 std::optional<RunStatus> RunStatus::read(const fs::path& run_folder) {
   const fs::path file = run_folder / "status.json";
   try {
-    const Json json = read_json(file);
-    return reading_json(file.string(), [&] { return json.get<RunStatus>(); });
+    const io::Json json = io::read_json(file);
+    return io::reading_json(file.string(), [&] { return json.get<RunStatus>(); });
   } catch (const InputError&) {
     return std::nullopt;
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

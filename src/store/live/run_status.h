@@ -6,7 +6,7 @@
 
 #include "src/io/files.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 struct JobStatus {
   std::string name;
@@ -17,6 +17,7 @@ struct JobStatus {
   bool total_is_exact = true;
   double per_second = 0;  // 0 if not known
   double seconds_left = 0;
+  double share_of_next_unit = -1;  // of the unit at work that has come furthest; below 0 if there is none
 
   std::string describe() const;
 };
@@ -27,10 +28,10 @@ struct RunStatus {
   std::vector<JobStatus> jobs;
   std::vector<std::string> errors;
 
-  void write(const fs::path& run_folder, Disk& disk) const;
+  void write(const fs::path& run_folder, io::Disk& disk) const;
 
   // Unset if it is missing or damaged.
   static std::optional<RunStatus> read(const fs::path& run_folder);
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

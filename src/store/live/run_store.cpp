@@ -9,11 +9,11 @@
 #include "src/base/strings.h"
 #include "src/store/hdf5/sealed_file.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 // A run may hold patient text, so a folder that we make, or find empty, is its owner's alone.
-fs::path made_private(fs::path folder, Disk& disk) {
+fs::path made_private(fs::path folder, io::Disk& disk) {
   std::error_code error;
   const bool is_new = fs::create_directories(folder, error);
   if (error)
@@ -34,7 +34,7 @@ bool is_leftover(const fs::path& path) {
           name.starts_with(".crashes.") || is_others_lease);
 }
 
-void remove_quietly(Disk& disk, const fs::path& path) {
+void remove_quietly(io::Disk& disk, const fs::path& path) {
   try {
     disk.remove(path);
   } catch (const std::exception& error) {
@@ -43,19 +43,35 @@ void remove_quietly(Disk& disk, const fs::path& path) {
 }
 
 // A segment is named NUMBER-TIER.h5.
-std::optional<std::pair<int64_t, size_t>> parse_segment_name(const fs::path& path) {
+struct SegmentName {
+  int64_t number;
+  size_t tier;
+};
+
+std::optional<SegmentName> parse_segment_name(const fs::path& path) {
   const std::string stem = path.stem().string();
   const auto parts = split(stem, '-');
   if (parts.size() != 2) return std::nullopt;
-  return std::pair(parse_integer(parts[0]).value_or(0), parse_integer(parts[1]).value_or(0));
+  return SegmentName{parse_integer(parts[0]).value_or(0),
+                     static_cast<size_t>(parse_integer(parts[1]).value_or(0))};
 }
 
 // Reading a large file would slow every resume. Its pages are still checked whenever they are used.
 bool is_damaged(const fs::path& path, bool verifies_all) {
   constexpr int64_t large = int64_t{1} << 30;
   try {
-    ResultFile::open(path);
+    const ResultFile file = ResultFile::open(path);
     const SealedFile bytes(path);
+    if (!bytes.has_seal()) {
+      for (const auto& [table, blocks] : file.contents) {
+        for (const BlockSource& block : blocks) block.read();
+      }
+      log_warning(
+          "another program has written to {}. Its rows are unchanged, but anything that was added to "
+          "it is not carried over when the run saves more",
+          path.string());
+      return false;
+    }
     if (verifies_all || bytes.size() < large || !bytes.is_as_sealed()) bytes.verify();
     return false;
   } catch (const Damaged&) {
@@ -91,8 +107,8 @@ RunStore::RunStore(fs::path folder, const StoreOptions& options)
   for (const fs::path& path : result_files_of(folder_)) {
     const auto name = parse_segment_name(path);
     if (!name) continue;
-    segments_made_ = std::max(segments_made_, name->first);
-    tiers_[name->second].push_back(path);
+    segments_made_ = std::max(segments_made_, name->number);
+    tiers_[name->tier].push_back(path);
   }
   for (const fs::path& path : result_files_of(folder_)) set_aside_if_damaged(path);
   manifest_ = open_together(result_files_of(folder_)).manifest;
@@ -179,6 +195,17 @@ void RunStore::add(ResultFile file) {
   file.manifest.sequence = manifest_.sequence + 1;
   publish(file, 0);
   manifest_ = std::move(file.manifest);
+}
+
+void RunStore::keep_aside(const ResultFile& file, const fs::path& folder) {
+  wait_until_idle();
+  fs::path made = folder_;
+  for (const fs::path& part : folder) {
+    disk().make_folder(made / part);
+    disk().sync(made);
+    made /= part;
+  }
+  write_file(file, merged_file_of(made), ResultFile::Kind::segment);
 }
 
 std::optional<Results> RunStore::read() {
@@ -292,9 +319,9 @@ void RunStore::write_file(const ResultFile& file, const fs::path& path, ResultFi
     throw;
   } catch (const std::exception& error) {
     remove_quietly(disk(), partial);  // it may be what fills the disk
-    throw Error("{}. What was saved before is whole; mend the cause, and run the same command again",
+    throw Error("{}. What was saved before is whole; fix the cause, and run the same command again",
                 error.what());
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

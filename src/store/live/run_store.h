@@ -8,10 +8,10 @@
 #include "src/store/live/lease.h"
 #include "src/store/results.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 
 struct StoreOptions {
-  Disk* disk = &real_disk();
+  io::Disk* disk = &io::real_disk();
   double publish_seconds = 2;  // the longest that a finished block waits in memory
   int64_t queue_bytes = int64_t{128} << 20;
   size_t files_per_tier = 16;
@@ -31,7 +31,7 @@ class RunStore {
   ~RunStore();
 
   const fs::path& folder() const { return folder_; }
-  Disk& disk() const { return *options_.disk; }
+  io::Disk& disk() const { return *options_.disk; }
 
   // The blocks and a new manifest become durable together. Waits while the queue is full, and throws what the
   // writer has met.
@@ -39,6 +39,9 @@ class RunStore {
 
   // Saves a file of any size, on this thread, whose blocks may be read from what `read` returned.
   void add(ResultFile file);
+
+  // Saves a file as a run of its own, in a folder below this run's.
+  void keep_aside(const ResultFile& file, const fs::path& folder);
 
   void check() const;
   void flush();
@@ -83,4 +86,4 @@ class RunStore {
   std::jthread writer_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::store

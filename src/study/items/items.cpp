@@ -7,7 +7,21 @@
 #include "src/base/hash.h"
 #include "src/base/strings.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
+
+void Axis::check_settled(size_t column) const {
+  const auto doubt = doubts.find(table.columns[column]);
+  if (doubt != doubts.end()) throw InputError("{}: {}", place, doubt->second);
+}
+
+void Axis::rename(size_t column, const std::string& new_name) {
+  const std::string old_name = table.columns[column];
+  table.columns[column] = new_name;
+  if (hidden.erase(old_name) > 0) hidden.insert(new_name);
+  for (auto* by_column : {&missing, &doubts}) {
+    if (const auto entry = by_column->extract(old_name)) (*by_column)[new_name] = entry.mapped();
+  }
+}
 
 Items::Items(int64_t prompts, std::vector<Axis> axes) : axes_(std::move(axes)), strides_(axes_.size() + 1) {
   constexpr int64_t most_items = std::numeric_limits<int32_t>::max();
@@ -38,7 +52,11 @@ int64_t Items::item_at(int64_t prompt, const std::vector<int64_t>& rows) const {
 }
 
 Variable Items::variable(const std::string& name) const {
-  if (const auto found = names_.find_loosely(name)) return variables_[*found];
+  if (const auto found = names_.find_loosely(name)) {
+    const Variable variable = variables_[*found];
+    axes_[variable.axis].check_settled(variable.column);
+    return variable;
+  }
   throw InputError("{{{0}}} is not filled: the job has no variable '{0}'; {1}", name,
                    names_.columns.empty()
                        ? "add it under vars or tables, or write braces as {{ and }}"
@@ -119,4 +137,4 @@ int64_t FirstAlike::operator()(int64_t item) const {
   return items_.item_at(prompt, rows);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "src/io/table.h"
+#include "src/core/table.h"
 #include "src/study/items/text_template.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 // One factor of a job's items: a `vars` list or a table. Each column is a variable.
 struct Axis {
@@ -22,6 +22,14 @@ struct Axis {
   std::string origin;                          // a table's file or job, and how many rows each rule dropped
   bool is_synthetic = false;
   bool is_shareable = false;  // its values may be sent to another machine
+  std::map<std::string, std::string>
+      doubts;                   // by column, why it cannot be used until the study says how to read it
+  bool is_upper_bound = false;  // its rows are foreseen, and some of them may yet be left out
+
+  // Throws if the column's values can be read in two ways.
+  void check_settled(size_t column) const;
+
+  void rename(size_t column, const std::string& new_name);
 };
 
 struct Variable {
@@ -47,7 +55,7 @@ class Items {
   }
   int64_t item_at(int64_t prompt, const std::vector<int64_t>& rows) const;
 
-  // Throws, with the mend, unless there is such a variable.
+  // Throws, with the fix, unless there is such a variable and its values are not in doubt.
   Variable variable(const std::string& name) const;
   const std::string& name_of(Variable variable) const {
     return axes_[variable.axis].table.columns[variable.column];
@@ -90,4 +98,4 @@ class FirstAlike {
   std::map<std::set<Variable>, FirstRows> first_rows_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

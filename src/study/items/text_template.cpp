@@ -1,7 +1,8 @@
 #include "src/study/items/text_template.h"
+
 #include "src/io/encoding.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 TextTemplate TextTemplate::parse(std::string source, std::string place) {
   TextTemplate result{.source = std::move(source), .place = std::move(place)};
@@ -28,9 +29,12 @@ TextTemplate TextTemplate::parse(std::string source, std::string place) {
 
 TextTemplate TextTemplate::load(const Setting& setting, const fs::path& folder) {
   if (!setting.is<Setting::Table>()) return parse(setting);
-  setting.allow_only({"file"});
+  setting.allow_only({"file", "encoding"});
   const fs::path file = setting.require("file", "\"prompt.txt\"").as_path(folder);
-  std::string text = at_place(setting.place(), [&] { return read_text(file); });
+  io::Encoding encoding{.other_fix = R"(name its encoding beside `file`, such as encoding = "windows-1252")"};
+  if (const Setting* name = setting.find("encoding")) encoding.name = name->text();
+  std::string text =
+      at_place(setting.place(), [&] { return io::read_text(file, io::largest_file, encoding); });
   // Editors differ on how they end a file.
   while (text.ends_with('\n')) text.pop_back();
   return parse(std::move(text), file.string());
@@ -44,4 +48,4 @@ std::vector<std::string> TextTemplate::variables() const {
   return names;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -5,7 +5,7 @@
 
 #include "src/study/toml/setting.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 // A text with {name} for each variable, and {{ and }} for braces.
 struct TextTemplate {
@@ -28,4 +28,4 @@ struct TextTemplate {
   bool is_one_variable() const { return parts.size() == 1 && parts[0].is_variable; }
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

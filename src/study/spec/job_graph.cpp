@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <ranges>
 
-namespace patchsweep {
+namespace patchsweep::study {
 namespace {
 
 const JobSpec& job_named(const Study& study, const std::string& name, const std::string& place) {
   if (const JobSpec* job = study.find_job(name)) return *job;
-  std::vector<std::string> names(study.jobs.size());
-  std::ranges::transform(study.jobs, names.begin(), &JobSpec::name);
-  throw InputError("{}: there is no job '{}'; {}", place, name, suggest(name, names));
+  throw InputError("{}: there is no job '{}'; {}", place, name, suggest(name, names_of(study.jobs)));
 }
 
 void check_best(const Study& study, const BestRule& rule) {
@@ -18,16 +16,18 @@ void check_best(const Study& study, const BestRule& rule) {
   const auto refuse = [&](std::string_view reason) {
     throw InputError("{}: '{}' {}", rule.place, rule.job, reason);
   };
-  if (other.patches.empty() || other.kind_name() > JobKindName::generate)
+  if (other.patches.empty() || other.ranked_by == RankedBy::nothing)
     refuse("has no cells to rank; name a score or generate job that has a patch");
-  if (other.kind_name() == JobKindName::score) {
+  if (other.ranked_by == RankedBy::first_answer) {
     if (rule.label || rule.target) refuse("is ranked by its first answer; remove label and target");
     return;
   }
   if (!rule.label || !rule.target)
-    refuse(R"(is a generate job, so say what to count, such as label = "gender", target = "male")");
+    refuse(fmt::format(R"(is a {} job, so say what to count, such as label = "gender", target = "male")",
+                       other.kind));
   if (rule.target->variables().empty())
-    at_place(rule.place, [&] { LabelReader(*rule.label, study.vocabulary).parse(rule.target->source); });
+    at_place(rule.place,
+             [&] { measure::LabelReader(*rule.label, study.vocabulary).parse(rule.target->source); });
 }
 
 void check_references(const Study& study) {
@@ -53,19 +53,18 @@ void order_jobs(std::vector<JobSpec>& jobs) {
   }
 }
 
-// A perplexity job has the items and cells of the job whose texts it reads.
+// A job that follows another, as a perplexity job does, has that job's items and cells.
 void inherit_cells(const Study& study, JobSpec& job) {
-  const auto* own = std::get_if<PerplexitySpec>(&job.kind);
-  if (own == nullptr) return;
-  PerplexitySpec perplexity = *own;
-  JobSpec heir = job_named(study, perplexity.of, perplexity.place);
-  const auto* generate = std::get_if<GenerateSpec>(&heir.kind);
-  if (generate == nullptr)
-    throw InputError("{}: '{}' has no texts to read; name a generate job", perplexity.place, perplexity.of);
-  perplexity.generated = *generate;
-  heir.kind = std::move(perplexity);
-  std::tie(heir.name, heir.place, heir.on_demand) = std::tie(job.name, job.place, job.on_demand);
-  job = std::move(heir);
+  if (!job.follows) return;
+  const JobSpec& followed = job_named(study, job.follows->job, job.follows->place);
+  at_place(job.follows->place, [&] { job.own->follow(followed); });
+  job.prompts = followed.prompts;
+  job.system = followed.system;
+  job.prefill = followed.prefill;
+  job.chat = followed.chat;
+  job.focus = followed.focus;
+  job.axes = followed.axes;
+  job.patches = followed.patches;
 }
 
 void drop_unneeded(Study& study) {
@@ -83,12 +82,8 @@ void drop_unneeded(Study& study) {
 void link_jobs(Study& study) {
   for (JobSpec& job : study.jobs) inherit_cells(study, job);
   check_references(study);
-  for (const AnalysisSpec& analysis : study.analyses) {
-    for (const std::string& name : analysis.all_jobs())
-      analysis.check_job_kind(name, job_kinds.of(job_named(study, name, analysis.place).kind_name()));
-  }
   order_jobs(study.jobs);
   drop_unneeded(study);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -1,66 +1,56 @@
 #pragma once
 
-#include <variant>
+#include <memory>
+#include <span>
 
-#include "src/base/hash.h"
-#include "src/core/sampling.h"
 #include "src/study/spec/axis_spec.h"
 #include "src/study/spec/model_spec.h"
 #include "src/study/spec/patch_spec.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
-struct ScoreSpec {
-  std::vector<TextTemplate> answers;
-  bool first_token = false;
+struct JobSpec;
+
+// What the keys of one kind of job say. Each kind's file derives its own.
+class KindSpec {
+ public:
+  virtual ~KindSpec() = default;
+
+  // Its texts that may hold variables.
+  virtual std::vector<const TextTemplate*> templates() const { return {}; }
+
+  // For a kind that takes over another job's items and cells. Throws if that job will not do.
+  virtual void follow(const JobSpec&) {}
 };
 
-struct GenerateSpec {
-  int64_t samples = 1;
-  Sampling sampling;
-  int max_tokens = 0;
-  std::vector<std::string> stop;
+// What { best = ... } ranks a job's cells by.
+enum class RankedBy { nothing, first_answer, label };
 
-  // Of all that decides a sample beside its cell and the seed.
-  void add_to(Hasher& hasher) const {
-    hasher.add(sampling.temperature, sampling.top_k, sampling.top_p, max_tokens, stop);
-    if (sampling.is_paired) hasher.add("paired");
-  }
+// How a kind of job is written in a study.
+struct KindSyntax {
+  std::string name;
+  Row keys;  // beside those that all jobs have
+  RankedBy ranked_by = RankedBy::nothing;
+  bool has_own_items = true;  // otherwise it has no prompts or patches, and `parse` sets `follows`
+  void (*parse)(const Setting& setting, const fs::path& folder, JobSpec& job) = nullptr;
 };
-
-struct CaptureSpec {
-  std::vector<Site> sites;
-  Sweep<LayerSet> layers;
-  std::vector<TokenSelector> tokens;
-};
-
-struct PerplexitySpec {
-  std::string of;
-  std::string place;
-  std::optional<int64_t> limit;    // of samples in a cell
-  std::optional<ModelSpec> model;  // unset: the study's
-  GenerateSpec generated;          // the settings of `of`
-};
-
-enum class JobKindName { score, generate, capture, perplexity };
-inline constexpr Names<JobKindName, 4> job_kinds{"job kind", {"score", "generate", "capture", "perplexity"}};
-
-// These ids are hashed into stored identities, so none may ever change.
-constexpr int32_t stored_id(JobKindName value) {
-  switch (value) {
-    case JobKindName::score: return 0;
-    case JobKindName::generate: return 1;
-    case JobKindName::capture: return 2;
-    case JobKindName::perplexity: return 3;
-  }
-  return -1;
-}
 
 struct JobSpec {
+  struct Dependency {
+    std::string job;
+    std::string place;
+  };
+
   std::string name;
   std::string place;
-  std::variant<ScoreSpec, GenerateSpec, CaptureSpec, PerplexitySpec> kind;  // in the order of JobKindName
+  std::string kind;
+  RankedBy ranked_by = RankedBy::nothing;
   bool on_demand = false;  // it runs only if another job needs it
+
+  // The kind's `parse` fills these in.
+  std::shared_ptr<KindSpec> own;
+  std::optional<Dependency> follows;   // the job whose items and cells this one has
+  std::optional<ModelSpec> own_model;  // unset: the study's
 
   std::vector<TextTemplate> prompts;
   std::optional<TextTemplate> system;
@@ -70,12 +60,9 @@ struct JobSpec {
   std::vector<AxisSpec> axes;
   std::vector<PatchSpec> patches;
 
-  JobKindName kind_name() const { return static_cast<JobKindName>(kind.index()); }
-
-  // Null if the job runs on the study's model.
-  const ModelSpec* own_model() const {
-    const auto* perplexity = std::get_if<PerplexitySpec>(&kind);
-    return perplexity != nullptr && perplexity->model ? &*perplexity->model : nullptr;
+  template <class Spec>
+  const Spec& own_as() const {
+    return dynamic_cast<const Spec&>(*own);
   }
 
   // Beside the prompt, the texts that decide a baseline; and, beside the sources' own prompts, those that
@@ -83,14 +70,11 @@ struct JobSpec {
   std::vector<const TextTemplate*> baseline_templates() const;
   std::vector<const TextTemplate*> patch_templates() const;
 
-  struct Dependency {
-    std::string job;
-    std::string place;
-  };
   std::vector<Dependency> dependencies() const;
+  bool takes_rows_of_a_job() const;
 };
 
 // Files are found from `folder`.
-JobSpec parse_job(const Setting& setting, const fs::path& folder);
+JobSpec parse_job(const Setting& setting, const fs::path& folder, std::span<const KindSyntax> kinds);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

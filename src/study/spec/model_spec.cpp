@@ -2,7 +2,7 @@
 
 #include "src/io/regex.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 namespace {
 
 ModelSpec model_named(const Setting& name, const fs::path& folder) {
@@ -17,7 +17,7 @@ Endpoint parse_endpoint(const Setting& model) {
   constexpr std::string_view route = "/chat/completions";
   if (endpoint.url.ends_with(route)) endpoint.url.resize(endpoint.url.size() - route.size());
   if (const Setting* name = model.find("api_key_env")) {
-    static const Regex variable(R"(\A[A-Z_][A-Z0-9_]*\z)");
+    static const io::Regex variable(R"(\A[A-Z_][A-Z0-9_]*\z)");
     if (!variable.finds(name->text()))
       name->fail("give the name of an environment variable, in capitals, and never the key itself");
     endpoint.key_variable = name->text();
@@ -59,4 +59,4 @@ ModelSpec parse_model(const Setting& setting, const fs::path& folder,
   return model;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -5,7 +5,7 @@
 #include "src/io/files.h"
 #include "src/study/toml/setting.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 struct ModelSpec {
   std::string name;
@@ -21,4 +21,4 @@ struct ModelSpec {
 ModelSpec parse_model(const Setting& setting, const fs::path& folder,
                       const std::optional<std::string>& replacement = std::nullopt);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

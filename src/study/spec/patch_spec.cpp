@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-namespace patchsweep {
+#include "src/core/grid_point.h"
+
+namespace patchsweep::study {
 namespace {
 
 constexpr int farthest = 1 << 24;
@@ -45,7 +47,7 @@ BestRule parse_best(const Setting& setting) {
   setting.allow_only({"best", "by", "label", "target", "where"});
   BestRule rule{.job = setting.require("best", "\"locate\"").text(), .place = setting.place()};
   if (const Setting* by = setting.find("by")) rule.by = by->texts();
-  if (const Setting* label = setting.find("label")) rule.label = label->one_of(label_kinds);
+  if (const Setting* label = setting.find("label")) rule.label = label->one_of(measure::label_kinds);
   if (const Setting* target = setting.find("target")) rule.target = TextTemplate::parse(*target);
   if (const Setting* where = setting.find("where")) rule.where = *where;
   return rule;
@@ -81,7 +83,7 @@ SourcePrompts parse_term(const Setting& setting, const fs::path& folder, SourceP
   if (const Setting* system = setting.find("system")) prompts.system = TextTemplate::load(*system, folder);
   if (const Setting* token = setting.find("token")) prompts.token = parse_selector(*token);
   for (const AxisSpec& axis : parse_axes(setting, folder)) {
-    if (axis.job())
+    if (axis.job)
       throw InputError("{}: a source cannot take a job's rows; export them to a file", axis.place());
     std::erase_if(prompts.axes, [&](const AxisSpec& other) { return other.name() == axis.name(); });
     prompts.axes.push_back(axis);
@@ -118,6 +120,9 @@ SourceSpec parse_source(const Setting& setting, const fs::path& folder) {
 }
 
 void parse_controls(const Setting& setting, PatchSpec& patch) {
+  enum class Control { self, random };
+  constexpr Names<Control, 2> control_names{
+      "control", {control_name(Arm::self_control), control_name(Arm::random_control)}};
   const Setting* controls = setting.find("controls");
   const bool has_none = controls == nullptr || (controls->is<Setting::List>() && controls->children.empty());
   for (const Setting& control : has_none ? std::vector<Setting>() : controls->elements()) {
@@ -163,7 +168,7 @@ Digest BestRule::identity() const {
     conditions.push_back(condition.key + condition.as_json());
   std::ranges::sort(conditions);
   return Hasher()
-      .add(job, by, label ? label_kinds.of(*label) : "", target ? target->source : "", conditions)
+      .add(job, by, label ? measure::label_kinds.of(*label) : "", target ? target->source : "", conditions)
       .digest();
 }
 
@@ -241,4 +246,4 @@ PatchSpec parse_patch(const Setting& setting, const fs::path& folder) {
   return patch;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -1,15 +1,15 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
-#include <map>
 #include "src/core/patch.h"
 #include "src/measure/label.h"
 #include "src/study/items/text_template.h"
 #include "src/study/spec/axis_spec.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 // One element of a `tokens` list: a way to find positions in a prompt.
 struct TokenSelector {
@@ -36,7 +36,7 @@ struct BestRule {
   std::string job;
   std::string place;
   std::vector<std::string> by;
-  std::optional<LabelKind> label;
+  std::optional<measure::LabelKind> label;
   std::optional<TextTemplate> target;
   std::optional<Setting> where;  // the items to choose on
 
@@ -76,9 +76,6 @@ struct SourceSpec {
   std::string place;
 };
 
-enum class Control { self, random };
-inline constexpr Names<Control, 2> control_names{"control", {"self", "random"}};
-
 struct PatchSpec {
   Site site = Site::mlp;
   Operation operation = Operation::replace;
@@ -102,4 +99,4 @@ PatchSpec parse_patch(const Setting& setting, const fs::path& folder);
 Sweep<LayerSet> parse_layers(const Setting& setting);
 std::vector<TokenSelector> parse_tokens(const Setting& setting);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -5,7 +5,7 @@
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 namespace {
 
 std::vector<std::string> keys_of(const Setting* table) {
@@ -55,7 +55,10 @@ class Expander {
     if (!setting.children.empty() && !used.is<Setting::Table>())
       use.fail("shared.{} is no table, so no other key can stand beside `use`", use.text());
     for (Setting& own : setting.children) put(used, std::move(own));
-    if (used.is<Setting::Table>()) std::tie(used.path, used.source) = std::tie(setting.path, setting.source);
+    if (used.is<Setting::Table>()) {
+      used.path = setting.path;
+      used.source = setting.source;
+    }
     used.key = setting.key;
     setting = std::move(used);
   }
@@ -122,7 +125,8 @@ Setting compose(Setting study, const std::vector<std::string>& presets,
     return trim(assignment).starts_with("shared.");
   };
   for (const std::string& assignment : overrides) {
-    if (!is_utf8(assignment)) throw InputError("--set: a value is not UTF-8; check the terminal's encoding");
+    if (!io::is_utf8(assignment))
+      throw InputError("--set: a value is not UTF-8; check the terminal's encoding");
     if (is_shared(assignment)) apply_override(study, assignment);
   }
   const Setting shared = take(study, "shared");
@@ -136,4 +140,4 @@ Setting compose(Setting study, const std::vector<std::string>& presets,
   return study;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

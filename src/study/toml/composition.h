@@ -2,7 +2,7 @@
 
 #include "src/study/toml/setting.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 // The [presets] whose `models` name this Hub id, or a folder that is called like it.
 std::vector<std::string> presets_for_model(const Setting& study, const std::string& model);
@@ -14,4 +14,4 @@ bool has_preset(const Setting& study, const std::string& name);
 Setting compose(Setting study, const std::vector<std::string>& presets,
                 const std::vector<std::string>& overrides);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

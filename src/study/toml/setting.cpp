@@ -8,7 +8,7 @@
 #include "src/base/strings.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 namespace {
 
 constexpr const char* command_line = "--set";
@@ -57,12 +57,12 @@ void fill(Setting& setting, const toml::node& node, const Locate& locate) {
   }
 }
 
-Json to_json(const Setting& setting) {
+io::Json to_json(const Setting& setting) {
   if (setting.is<std::string>()) return setting.text();
   if (setting.is<bool>()) return setting.boolean();
   if (setting.is<int64_t>()) return std::get<int64_t>(setting.value);
   if (setting.is<double>()) return std::get<double>(setting.value);
-  Json json = setting.is<Setting::List>() ? Json::array() : Json::object();
+  io::Json json = setting.is<Setting::List>() ? io::Json::array() : io::Json::object();
   for (const Setting& child : setting.children)
     (json.is_array() ? json.emplace_back() : json[child.key]) = to_json(child);
   return json;
@@ -72,7 +72,7 @@ std::string advice_for(std::string_view problem) {
   if (problem.find("escape sequence") != std::string_view::npos)
     return "; write a path in 'single quotes', or with /";
   if (problem.find("\\u201") != std::string_view::npos) return "; replace curly quotes by straight ones";
-  return "; mend the TOML there";
+  return "; fix the TOML there";
 }
 
 // The TOML library limits how deep values nest, but a long dotted key would overflow its stack.
@@ -203,4 +203,4 @@ void apply_override(Setting& root, const std::string& assignment) {
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -8,7 +8,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::study {
 
 // A value in a study file, which knows where it was written. Each accessor throws an InputError that names
 // that place.
@@ -53,6 +53,15 @@ struct Setting {
   const Setting& require(std::string_view name, std::string_view example) const;
   void allow_only(const std::vector<std::string>& names) const;
 
+  // The one of some things that has this `name`.
+  template <class Things>
+  const auto& one_named(const Things& things, std::string_view noun) const {
+    for (const auto& thing : things) {
+      if (thing.name == text()) return thing;
+    }
+    fail("'{}' is not a {}; {}", text(), noun, suggest(text(), names_of(things)));
+  }
+
   template <class Names>
   auto one_of(const Names& names) const {
     const std::string& name = text();
@@ -65,4 +74,4 @@ Setting parse_toml(std::string_view text, const std::string& file);
 // Applies KEY=VALUE. The key is a dotted path; the value is TOML, or else plain text.
 void apply_override(Setting& root, const std::string& assignment);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::study

@@ -6,12 +6,12 @@
 #include "src/io/encoding.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 using jinja::Value;
 
-Value from_json(const Json& json) {
+Value from_json(const io::Json& json) {
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_integer()) return json.get<int64_t>();
   if (json.is_number()) return json.get<double>();
@@ -43,12 +43,14 @@ Value raise_exception(const jinja::Arguments& arguments) {
   throw InputError("it refuses these messages: {}", arguments.get(0, "message").str().text());
 }
 
-Json read_if_present(const fs::path& file) { return fs::exists(file) ? read_json(file) : Json::object(); }
+io::Json read_if_present(const fs::path& file) {
+  return fs::exists(file) ? io::read_json(file) : io::Json::object();
+}
 
-std::optional<std::string> default_template(const Json& config) {
-  if (!has(config, "chat_template")) return std::nullopt;
+std::optional<std::string> default_template(const io::Json& config) {
+  if (!io::has(config, "chat_template")) return std::nullopt;
   if (!config["chat_template"].is_array()) return config["chat_template"];
-  for (const Json& entry : config["chat_template"]) {
+  for (const io::Json& entry : config["chat_template"]) {
     if (entry.at("name") == "default") return entry.at("template");
   }
   throw InputError(
@@ -62,13 +64,13 @@ Value message(const char* role, const TracedText& content) {
 }  // namespace
 
 std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::path& folder) {
-  Json named = read_if_present(folder / "special_tokens_map.json");
-  return reading_json((folder / "tokenizer_config.json").string(), [&] {
+  io::Json named = read_if_present(folder / "special_tokens_map.json");
+  return io::reading_json((folder / "tokenizer_config.json").string(), [&] {
     named.update(read_if_present(folder / "tokenizer_config.json"));
     std::vector<std::pair<std::string, std::string>> tokens;
     for (const char* name :
          {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
-      if (has(named, name))
+      if (io::has(named, name))
         tokens.emplace_back(name, named[name].is_object() ? named[name].at("content") : named[name]);
     }
     return tokens;
@@ -79,11 +81,11 @@ std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder, const std
   fs::path file = folder / "chat_template.jinja";
   std::optional<std::string> source;
   if (fs::exists(file)) {
-    source = read_text(file);
+    source = io::read_text(file);
   } else {
     file = folder / "tokenizer_config.json";
-    const Json config = read_if_present(file);
-    source = reading_json(file.string(), [&] { return default_template(config); });
+    const io::Json config = read_if_present(file);
+    source = io::reading_json(file.string(), [&] { return default_template(config); });
   }
   if (!source) return std::nullopt;
 
@@ -93,7 +95,7 @@ std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder, const std
                         {"raise_exception", jinja::Function(raise_exception)},
                         {"strftime_now", jinja::Function(format_pinned_date)}};
   for (const auto& [name, text] : read_named_tokens(folder)) variables.emplace_back(name, text);
-  const Json given = parse_json(arguments);
+  const io::Json given = io::parse_json(arguments);
   for (const auto& [name, value] : given.items()) jinja::assign(variables, name, from_json(value));
   return ChatTemplate(fmt::format("the chat template in {}", file.string()), *source, std::move(variables));
 }
@@ -125,4 +127,4 @@ TracedText ChatTemplate::render_messages(jinja::List messages) const {
   return at_place(place_, [&] { return template_.render(std::move(variables)); });
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

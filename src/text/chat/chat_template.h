@@ -6,7 +6,7 @@
 #include "src/io/files.h"
 #include "src/text/jinja/template.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 // A model's chat template, rendered as transformers' apply_chat_template does.
 class ChatTemplate {
@@ -33,4 +33,4 @@ class ChatTemplate {
 // The named tokens of a model's tokenizer, such as bos_token, and their texts.
 std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::path& folder);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -2,7 +2,7 @@
 
 #include "src/io/encoding.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 using Part = EncodedPrompt::Part;
@@ -107,6 +107,6 @@ Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& a
   return ids_of({rest, whole.end()});
 }
 
-std::string PromptEncoder::text_of(TokenId id) const { return repair_utf8(tokenizer_.bytes_of(id)); }
+std::string PromptEncoder::text_of(TokenId id) const { return io::repair_utf8(tokenizer_.bytes_of(id)); }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -7,7 +7,7 @@
 #include "src/text/chat/chat_template.h"
 #include "src/text/tokenizer/tokenizer.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 // A stretch of a prompt: the study's own words, or the value of a variable, which is only ever text.
 struct TextPiece {
@@ -74,4 +74,4 @@ class PromptEncoder {
   std::optional<ChatTemplate> chat_template_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -7,7 +7,7 @@
 #include "src/text/jinja/methods.h"
 #include "src/text/jinja/operators.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 // As transformers' own tojson: json.dumps with ensure_ascii off, and no escaping for HTML.
@@ -146,4 +146,4 @@ Dict global_functions() {
   return {{"range", Function(range)}, {"namespace", from_keywords}, {"dict", from_keywords}};
 }
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

@@ -4,7 +4,7 @@
 
 #include "src/text/jinja/value.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 // input | name(arguments)
 Value apply_filter(std::string_view name, const Value& input, const Arguments& arguments);
@@ -15,4 +15,4 @@ bool apply_test(std::string_view name, const Value& input, const Arguments& argu
 // range, namespace and dict.
 Dict global_functions();
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

@@ -5,7 +5,7 @@
 #include "src/text/jinja/methods.h"
 #include "src/text/jinja/operators.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 using Kind = Lexeme::Kind;
@@ -28,9 +28,9 @@ Expression negation(Expression operand) {
 }
 
 // Recursive descent, one method for each level of Jinja's precedence, loosest first.
-class Parser {
+class ExpressionParser {
  public:
-  explicit Parser(Lexemes& lexemes) : in_(lexemes) {}
+  explicit ExpressionParser(Lexemes& lexemes) : in_(lexemes) {}
 
   Expression conditional() {
     const Nesting nesting(depth_);
@@ -41,10 +41,10 @@ class Parser {
     return [=](const Scope& scope) { return condition(scope).truthy() ? chosen(scope) : otherwise(scope); };
   }
 
-  Expression disjunction() { return chain({"or"}, &Parser::conjunction); }
+  Expression disjunction() { return chain({"or"}, &ExpressionParser::conjunction); }
 
  private:
-  Expression conjunction() { return chain({"and"}, &Parser::inversion); }
+  Expression conjunction() { return chain({"and"}, &ExpressionParser::inversion); }
 
   Expression inversion() {
     if (!in_.accept("not")) return comparison();
@@ -66,10 +66,10 @@ class Parser {
     }
   }
 
-  Expression sum() { return chain({"+", "-"}, &Parser::concatenation); }
-  Expression concatenation() { return chain({"~"}, &Parser::product); }
-  Expression product() { return chain({"*", "/", "//", "%"}, &Parser::power); }
-  Expression power() { return chain({"**"}, &Parser::filtered); }
+  Expression sum() { return chain({"+", "-"}, &ExpressionParser::concatenation); }
+  Expression concatenation() { return chain({"~"}, &ExpressionParser::product); }
+  Expression product() { return chain({"*", "/", "//", "%"}, &ExpressionParser::power); }
+  Expression power() { return chain({"**"}, &ExpressionParser::filtered); }
 
   Expression filtered() {
     Expression input = signed_operand();
@@ -239,7 +239,8 @@ class Parser {
     in_.expect(closing);
   }
 
-  Expression chain(std::initializer_list<std::string_view> symbols, Expression (Parser::*operand)()) {
+  Expression chain(std::initializer_list<std::string_view> symbols,
+                   Expression (ExpressionParser::*operand)()) {
     Expression left = (this->*operand)();
     while (sees_any(symbols)) {
       std::string symbol = take_operator();
@@ -271,8 +272,10 @@ class Parser {
 
 }  // namespace
 
-Expression parse_expression(Lexemes& lexemes) { return Parser(lexemes).conditional(); }
+Expression parse_expression(Lexemes& lexemes) { return ExpressionParser(lexemes).conditional(); }
 
-Expression parse_unconditional_expression(Lexemes& lexemes) { return Parser(lexemes).disjunction(); }
+Expression parse_unconditional_expression(Lexemes& lexemes) {
+  return ExpressionParser(lexemes).disjunction();
+}
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

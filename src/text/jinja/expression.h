@@ -5,7 +5,7 @@
 #include "src/text/jinja/lexer.h"
 #include "src/text/jinja/scope.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 using Expression = std::function<Value(const Scope&)>;
 
@@ -14,4 +14,4 @@ Expression parse_expression(Lexemes& lexemes);
 // Stops before a trailing "if", which in a loop's head is the loop's filter.
 Expression parse_unconditional_expression(Lexemes& lexemes);
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

@@ -8,7 +8,7 @@
 #include "src/base/strings.h"
 #include "src/text/tokenizer/unicode.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 using Kind = Lexeme::Kind;
@@ -173,4 +173,4 @@ void Lexemes::fail(std::string_view expected) const {
   throw InputError("line {}: expected {}, found '{}'", peek().line, expected, peek().text);
 }
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 struct Lexeme {
   enum class Kind { text, symbol, name, string, number, end };  // the marks around tags are symbols
@@ -34,4 +34,4 @@ class Lexemes {
   size_t next_ = 0;
 };
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

@@ -2,7 +2,7 @@
 
 #include "src/text/tokenizer/unicode.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 TracedText strip(const TracedText& text, const Value& set, bool from_left, bool from_right) {
@@ -114,4 +114,4 @@ std::optional<Value> call_method(const Value& object, std::string_view name, con
   return std::nullopt;
 }
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

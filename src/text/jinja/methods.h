@@ -5,9 +5,9 @@
 
 #include "src/text/jinja/value.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 // Calls one of Python's string or dictionary methods. Unset if `object` has none of that name.
 std::optional<Value> call_method(const Value& object, std::string_view name, const Arguments& arguments);
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

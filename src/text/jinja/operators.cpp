@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 InputError mismatch(std::string_view symbol, const Value& left, const Value& right) {
@@ -95,4 +95,4 @@ Value slice(const Value& sequence, const Value& start, const Value& stop, const 
   return text;
 }
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

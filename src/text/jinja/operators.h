@@ -4,7 +4,7 @@
 
 #include "src/text/jinja/value.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 // Arithmetic, comparisons, "~" and "in", by Python's rules.
 Value apply_operator(std::string_view symbol, const Value& left, const Value& right);
@@ -12,4 +12,4 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
 // sequence[start:stop:step]; a bound that is none is left out.
 Value slice(const Value& sequence, const Value& start, const Value& stop, const Value& step);
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

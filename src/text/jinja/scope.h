@@ -2,7 +2,7 @@
 
 #include "src/text/jinja/value.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 // Counts how deep a recursion has gone, for as long as it lives.
 class Nesting {
@@ -44,4 +44,4 @@ struct Scope {
   }
 };
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

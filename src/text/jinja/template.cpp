@@ -3,7 +3,7 @@
 #include "src/text/jinja/builtins.h"
 #include "src/text/jinja/expression.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -44,9 +44,9 @@ Statement printing(Expression value) {
   };
 }
 
-class Parser {
+class TemplateParser {
  public:
-  explicit Parser(std::string_view source) : in_(source) {}
+  explicit TemplateParser(std::string_view source) : in_(source) {}
 
   // Statements up to a tag that starts with one of `enders`, whose name is left unread; with none, up to the
   // end.
@@ -206,7 +206,7 @@ class Parser {
 
 }  // namespace
 
-Template::Template(std::string_view source) : body_(Parser(source).block({})) {}
+Template::Template(std::string_view source) : body_(TemplateParser(source).block({})) {}
 
 TracedText Template::render(Dict variables) const {
   for (auto& entry : global_functions()) variables.push_back(std::move(entry));
@@ -217,4 +217,4 @@ TracedText Template::render(Dict variables) const {
   return output;
 }
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

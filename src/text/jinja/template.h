@@ -5,7 +5,7 @@
 
 #include "src/text/jinja/scope.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 // How a statement ends: by going on to the next, or by leaving its loop's turn.
 enum class Flow { onward, next_turn, out_of_loop };
@@ -23,4 +23,4 @@ class Template {
   Statement body_;
 };
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

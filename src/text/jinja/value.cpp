@@ -2,7 +2,7 @@
 
 #include "src/text/tokenizer/unicode.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 namespace {
 
 std::string escape(char32_t code, char delimiter, bool as_json) {
@@ -185,4 +185,4 @@ TracedText quote(const TracedText& text, bool as_json) {
   return quoted += mark;
 }
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

@@ -10,7 +10,7 @@
 #include "src/base/error.h"
 #include "src/text/tokenizer/traced_text.h"
 
-namespace patchsweep::jinja {
+namespace patchsweep::text::jinja {
 
 class Value;
 struct Arguments;
@@ -93,4 +93,4 @@ void assign(Dict& dict, const std::string& key, Value value);
 // `text` between quotes, with JSON's escapes or Python's.
 TracedText quote(const TracedText& text, bool as_json);
 
-}  // namespace patchsweep::jinja
+}  // namespace patchsweep::text::jinja

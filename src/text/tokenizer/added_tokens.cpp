@@ -2,10 +2,10 @@
 
 #include "src/io/regex.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
-size_t match_length(const Regex& pattern, std::string_view text) {
+size_t match_length(const io::Regex& pattern, std::string_view text) {
   const auto matches = pattern.find_all(text);
   return matches.empty() ? 0 : matches.front().size();
 }
@@ -21,8 +21,8 @@ void AddedTokens::add(AddedToken token) {
 }
 
 std::vector<Token> AddedTokens::find(const AlignedText& text, std::span<const ByteRange> data) const {
-  static const Regex leading_spaces(R"(\A\p{White_Space}+)");
-  static const Regex trailing_spaces(R"(\p{White_Space}+\z)");
+  static const io::Regex leading_spaces(R"(\A\p{White_Space}+)");
+  static const io::Regex trailing_spaces(R"(\p{White_Space}+\z)");
   const std::string_view bytes = text.text;
   std::vector<Token> found;
   for (size_t at = 0; at < bytes.size();) {
@@ -49,4 +49,4 @@ std::vector<Token> AddedTokens::find(const AlignedText& text, std::span<const By
   return found;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

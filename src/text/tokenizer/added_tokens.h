@@ -8,7 +8,7 @@
 #include "src/text/tokenizer/bpe.h"
 #include "src/text/tokenizer/normalizer.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 struct AddedToken {
   TokenId id;
@@ -30,4 +30,4 @@ class AddedTokens {
   std::array<std::vector<AddedToken>, 256> by_first_byte_;  // each longest first
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -6,7 +6,7 @@
 #include "src/io/json.h"
 #include "src/text/tokenizer/unicode.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 // A byte-level vocabulary spells a printable byte as itself, and the others as U+0100 onward.
@@ -34,7 +34,7 @@ uint64_t pair_key(TokenId left, TokenId right) {
   return (static_cast<uint64_t>(left) << 32U) | static_cast<uint32_t>(right);
 }
 
-std::pair<std::string, std::string> merge_sides(const Json& merge) {
+std::pair<std::string, std::string> merge_sides(const io::Json& merge) {
   if (merge.is_array()) return {merge.at(0), merge.at(1)};
   const std::string line = merge;
   const size_t space = line.find(' ');
@@ -43,19 +43,19 @@ std::pair<std::string, std::string> merge_sides(const Json& merge) {
 
 }  // namespace
 
-TokenId checked_token_id(const Json& id) {
+TokenId checked_token_id(const io::Json& id) {
   if (!id.is_number_unsigned() || id > largest_token_id)
     throw InputError("{} cannot be a token id; get a whole copy", id.dump());
   return id;
 }
 
-Bpe::Bpe(const Json& description, bool byte_level)
+Bpe::Bpe(const io::Json& description, bool byte_level)
     : byte_level_(byte_level),
-      byte_fallback_(value_or(description, "byte_fallback", false)),
-      fuse_unknown_(value_or(description, "fuse_unk", false)),
-      whole_words_first_(value_or(description, "ignore_merges", false)) {
-  const auto affix = [&](const char* key) { return value_or<std::string>(description, key, ""); };
-  if (value_or<std::string>(description, "type", "BPE") != "BPE" ||
+      byte_fallback_(io::value_or(description, "byte_fallback", false)),
+      fuse_unknown_(io::value_or(description, "fuse_unk", false)),
+      whole_words_first_(io::value_or(description, "ignore_merges", false)) {
+  const auto affix = [&](const char* key) { return io::value_or<std::string>(description, key, ""); };
+  if (io::value_or<std::string>(description, "type", "BPE") != "BPE" ||
       !affix("continuing_subword_prefix").empty() || !affix("end_of_word_suffix").empty()) {
     throw InputError("only plain BPE tokenizers are supported; docs/models.md lists the supported models");
   }
@@ -74,7 +74,7 @@ Bpe::Bpe(const Json& description, bool byte_level)
     return found->second;
   };
   int32_t rank = 0;
-  for (const Json& merge : description.at("merges")) {
+  for (const io::Json& merge : description.at("merges")) {
     const auto [left, right] = merge_sides(merge);
     merges_[pair_key(id_of(left), id_of(right))] = {rank++, id_of(left + right)};
   }
@@ -174,4 +174,4 @@ std::vector<Token> Bpe::encode(std::string_view word) const {
   return tokens;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -10,7 +10,7 @@
 #include "src/core/tokens.h"
 #include "src/text/tokenizer/traced_text.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 struct Token {
   TokenId id;
@@ -56,4 +56,4 @@ inline constexpr TokenId largest_token_id = 1 << 22;
 
 TokenId checked_token_id(const nlohmann::json& id);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -3,7 +3,7 @@
 #include "src/io/json.h"
 #include "src/text/tokenizer/unicode.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 void compose(AlignedText& aligned) {
@@ -53,7 +53,7 @@ void AlignedText::replace(std::string_view from, std::string_view to) {
   *this = std::move(replaced);
 }
 
-Normalizer make_normalizer(const Json& description) {
+Normalizer make_normalizer(const io::Json& description) {
   if (description.is_null()) return [](AlignedText&) {};
   const std::string type = description.at("type");
   if (type == "NFC") return compose;
@@ -66,7 +66,7 @@ Normalizer make_normalizer(const Json& description) {
   }
   if (type == "Sequence") {
     std::vector<Normalizer> steps;
-    for (const Json& step : description.at("normalizers")) steps.push_back(make_normalizer(step));
+    for (const io::Json& step : description.at("normalizers")) steps.push_back(make_normalizer(step));
     return [steps](AlignedText& text) {
       for (const Normalizer& step : steps) step(text);
     };
@@ -74,4 +74,4 @@ Normalizer make_normalizer(const Json& description) {
   throw InputError("the normalizer '{}' is not supported; docs/models.md lists the supported models", type);
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -7,7 +7,7 @@
 
 #include "src/text/tokenizer/traced_text.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 // Text on its way through a tokenizer, with the bytes of the input that each of its bytes stands for.
 struct AlignedText {
@@ -30,4 +30,4 @@ using Normalizer = std::function<void(AlignedText&)>;
 // From the "normalizer" of tokenizer.json, which may be null.
 Normalizer make_normalizer(const nlohmann::json& description);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -3,52 +3,53 @@
 #include "src/base/strings.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 constexpr std::string_view gpt2_words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 // The patterns are written for Oniguruma, whose \s, unlike PCRE2's, leaves out U+180E.
-Regex from_oniguruma(std::string_view pattern) {
-  return Regex(replace_all(replace_all(pattern, "\\s", "\\p{White_Space}"), "\\S", "\\P{White_Space}"));
+io::Regex from_oniguruma(std::string_view pattern) {
+  return io::Regex(replace_all(replace_all(pattern, "\\s", "\\p{White_Space}"), "\\S", "\\P{White_Space}"));
 }
 
-Regex literal(std::string_view text) { return Regex(fmt::format("\\Q{}\\E", text)); }
+io::Regex literal(std::string_view text) { return io::Regex(fmt::format("\\Q{}\\E", text)); }
 
-InputError unsupported(const Json& description) {
+InputError unsupported(const io::Json& description) {
   return InputError("the pre-tokenizer {} is not supported; docs/models.md lists the supported models",
                     description.dump());
 }
 
 }  // namespace
 
-PreTokenizer::PreTokenizer(const Json& description) {
+PreTokenizer::PreTokenizer(const io::Json& description) {
   if (!description.is_null()) add(description);
 }
 
-void PreTokenizer::add(const Json& description) {
+void PreTokenizer::add(const io::Json& description) {
   const std::string type = description.at("type");
   if (byte_level_) throw unsupported(description);  // it would have to cut the respelled bytes
   if (type == "Sequence") {
-    for (const Json& step : description.at("pretokenizers")) add(step);
+    for (const io::Json& step : description.at("pretokenizers")) add(step);
   } else if (type == "ByteLevel") {
     byte_level_ = true;
-    if (value_or(description, "add_prefix_space", true)) {
+    if (io::value_or(description, "add_prefix_space", true)) {
       if (!cuts_.empty()) throw unsupported(description);
       leading_space_ = LeadingSpace::always;
     }
-    if (value_or(description, "use_regex", true))
+    if (io::value_or(description, "use_regex", true))
       cuts_.push_back({from_oniguruma(gpt2_words), Matches::isolated});
   } else if (type == "Metaspace" && cuts_.empty()) {
     space_ = description.at("replacement");
-    const auto scheme = value_or<std::string>(
-        description, "prepend_scheme", value_or(description, "add_prefix_space", true) ? "always" : "never");
+    const auto scheme =
+        io::value_or<std::string>(description, "prepend_scheme",
+                                  io::value_or(description, "add_prefix_space", true) ? "always" : "never");
     if (scheme != "never") leading_space_ = scheme == "first" ? LeadingSpace::first : LeadingSpace::always;
-    if (value_or(description, "split", true)) cuts_.push_back({literal(space_), Matches::joined_to_next});
+    if (io::value_or(description, "split", true)) cuts_.push_back({literal(space_), Matches::joined_to_next});
   } else if (type == "Digits") {
-    cuts_.push_back(
-        {Regex(value_or(description, "individual_digits", false) ? "\\p{N}" : "\\p{N}+"), Matches::isolated});
+    cuts_.push_back({io::Regex(io::value_or(description, "individual_digits", false) ? "\\p{N}" : "\\p{N}+"),
+                     Matches::isolated});
   } else if (type == "Split") {
     add_split(description);
   } else {
@@ -56,13 +57,13 @@ void PreTokenizer::add(const Json& description) {
   }
 }
 
-void PreTokenizer::add_split(const Json& description) {
-  const Json& pattern = description.at("pattern");
+void PreTokenizer::add_split(const io::Json& description) {
+  const io::Json& pattern = description.at("pattern");
   Cut cut{pattern.contains("Regex") ? from_oniguruma(pattern["Regex"].get<std::string>())
                                     : literal(pattern.at("String").get<std::string>()),
           Matches::isolated};
   const std::string behavior = description.at("behavior");
-  const bool inverted = value_or(description, "invert", false);
+  const bool inverted = io::value_or(description, "invert", false);
   if (behavior == "Removed") {
     cut.matches = inverted ? Matches::only_kept : Matches::removed;
   } else if (behavior == "MergedWithPrevious" && !inverted) {
@@ -108,4 +109,4 @@ std::vector<ByteRange> PreTokenizer::split(AlignedText& text) const {
   return words;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -7,7 +7,7 @@
 #include "src/io/regex.h"
 #include "src/text/tokenizer/normalizer.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 // Cuts normalized text into words, which no token crosses.
 class PreTokenizer {
@@ -27,7 +27,7 @@ class PreTokenizer {
   enum class LeadingSpace { never, first, always };
 
   struct Cut {
-    Regex pattern;
+    io::Regex pattern;
     Matches matches;
   };
 
@@ -41,4 +41,4 @@ class PreTokenizer {
   bool byte_level_ = false;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

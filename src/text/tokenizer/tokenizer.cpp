@@ -4,7 +4,7 @@
 #include "src/io/encoding.h"
 #include "src/io/json.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 // Some tokenizers do not flag all of their markers as special.
@@ -34,34 +34,34 @@ Tokens ids_of(std::span<const Token> tokens) {
 }
 
 Tokenizer Tokenizer::load(const fs::path& file) {
-  const Json description = read_json(file);
-  return reading_json(file.string(), [&] { return Tokenizer(description); });
+  const io::Json description = io::read_json(file);
+  return io::reading_json(file.string(), [&] { return Tokenizer(description); });
 }
 
-Tokenizer::Tokenizer(const Json& description)
-    : normalize_(make_normalizer(description.value("normalizer", Json()))),
-      pre_tokenizer_(description.value("pre_tokenizer", Json())),
+Tokenizer::Tokenizer(const io::Json& description)
+    : normalize_(make_normalizer(description.value("normalizer", io::Json()))),
+      pre_tokenizer_(description.value("pre_tokenizer", io::Json())),
       bpe_(description.at("model"), pre_tokenizer_.is_byte_level()),
       bytes_(bpe_.pieces()) {
-  read_added_tokens(description.value("added_tokens", Json::array()));
-  read_decoder(description.value("decoder", Json()));
-  read_post_processor(description.value("post_processor", Json()));
+  read_added_tokens(description.value("added_tokens", io::Json::array()));
+  read_decoder(description.value("decoder", io::Json()));
+  read_post_processor(description.value("post_processor", io::Json()));
 }
 
-void Tokenizer::read_added_tokens(const Json& list) {
-  for (const Json& entry : list) {
+void Tokenizer::read_added_tokens(const io::Json& list) {
+  for (const io::Json& entry : list) {
     const std::string content = entry.at("content");
-    if (value_or(entry, "single_word", false))
+    if (io::value_or(entry, "single_word", false))
       throw InputError("'{}' is a single_word token, which is not supported", content);
     AddedToken token{.id = checked_token_id(entry.at("id")),
                      .content = content,
-                     .is_marker = value_or(entry, "special", false) || looks_like_marker(content),
-                     .eats_spaces_before = value_or(entry, "lstrip", false),
-                     .eats_spaces_after = value_or(entry, "rstrip", false)};
+                     .is_marker = io::value_or(entry, "special", false) || looks_like_marker(content),
+                     .eats_spaces_before = io::value_or(entry, "lstrip", false),
+                     .eats_spaces_after = io::value_or(entry, "rstrip", false)};
     if (token.id >= std::ssize(bytes_)) bytes_.resize(token.id + 1);
     bytes_[token.id] = content;
     added_ids_[content] = token.id;
-    if (value_or(entry, "normalized", false)) {
+    if (io::value_or(entry, "normalized", false)) {
       AlignedText normalized = AlignedText::from(content, {0, content.size()});
       normalize_(normalized);
       token.content = normalized.text;
@@ -73,19 +73,19 @@ void Tokenizer::read_added_tokens(const Json& list) {
 }
 
 // Every supported decoder acts on each token alone, so it is applied to the vocabulary once.
-void Tokenizer::read_decoder(const Json& description) {
+void Tokenizer::read_decoder(const io::Json& description) {
   if (description.is_null()) return;
   const std::string type = description.at("type");
   const auto respell = [&](const std::string& from, const std::string& to) {
     for (std::string& bytes : bytes_) bytes = replace_all(bytes, from, to);
   };
   if (type == "Sequence") {
-    for (const Json& step : description.at("decoders")) read_decoder(step);
+    for (const io::Json& step : description.at("decoders")) read_decoder(step);
   } else if (type == "Replace") {
     respell(description.at("pattern").at("String"), description.at("content"));
   } else if (type == "Metaspace") {
     respell(description.at("replacement"), " ");
-    drops_leading_space_ = value_or<std::string>(description, "prepend_scheme", "always") != "never";
+    drops_leading_space_ = io::value_or<std::string>(description, "prepend_scheme", "always") != "never";
   } else if (type == "ByteFallback") {
     for (std::string& bytes : bytes_) {
       if (bytes.size() != 6 || !bytes.starts_with("<0x") || !bytes.ends_with('>')) continue;
@@ -98,20 +98,20 @@ void Tokenizer::read_decoder(const Json& description) {
   }
 }
 
-void Tokenizer::read_post_processor(const Json& description) {
+void Tokenizer::read_post_processor(const io::Json& description) {
   if (description.is_null()) return;
   const std::string type = description.at("type");
   if (type == "Sequence") {
-    for (const Json& step : description.at("processors")) read_post_processor(step);
+    for (const io::Json& step : description.at("processors")) read_post_processor(step);
   } else if (type == "TemplateProcessing") {
     Tokens* side = &before_document_;
-    for (const Json& part : description.at("single")) {
+    for (const io::Json& part : description.at("single")) {
       if (part.contains("Sequence")) {
         side = &after_document_;
         continue;
       }
       const std::string name = part.at("SpecialToken").at("id");
-      for (const Json& id : description.at("special_tokens").at(name).at("ids"))
+      for (const io::Json& id : description.at("special_tokens").at(name).at("ids"))
         side->push_back(checked_token_id(id));
     }
   } else if (type != "ByteLevel") {
@@ -121,7 +121,7 @@ void Tokenizer::read_post_processor(const Json& description) {
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  if (!is_utf8(text)) throw InputError("the text is not UTF-8; convert it");
+  if (!io::is_utf8(text)) throw InputError("the text is not UTF-8; convert it");
   std::vector<Token> tokens;
   const auto add_textless = [&](const Tokens& ids, size_t at) {
     if (!options.as_document) return;
@@ -160,4 +160,4 @@ std::optional<TokenId> Tokenizer::find_added(std::string_view content) const {
   return found->second;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -10,7 +10,7 @@
 #include "src/text/tokenizer/bpe.h"
 #include "src/text/tokenizer/pre_tokenizer.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 struct EncodeOptions {
   bool as_document = false;         // with what the tokenizer puts around a text, such as BOS
@@ -56,4 +56,4 @@ class Tokenizer {
   bool drops_leading_space_ = false;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

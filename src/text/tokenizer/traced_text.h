@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 // The bytes from `begin` up to, but not including, `end`.
 struct ByteRange {
@@ -74,4 +74,4 @@ class TracedText {
   std::vector<Tag> tags_;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -8,7 +8,7 @@
 
 #include "src/base/error.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 namespace {
 
 const utf8proc_uint8_t* as_bytes(std::string_view text) {
@@ -70,4 +70,4 @@ std::vector<ByteRange> graphemes(std::string_view text) {
   return found;
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

@@ -6,7 +6,7 @@
 
 #include "src/text/tokenizer/traced_text.h"
 
-namespace patchsweep {
+namespace patchsweep::text {
 
 // All text here is valid UTF-8.
 struct Character {
@@ -27,4 +27,4 @@ std::string to_nfc(std::string_view text);
 // User-perceived characters. NFC never reaches across their borders.
 std::vector<ByteRange> graphemes(std::string_view text);
 
-}  // namespace patchsweep
+}  // namespace patchsweep::text

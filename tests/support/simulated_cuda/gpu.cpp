@@ -5,7 +5,7 @@
 #include "src/model/backends/cuda/runtime.h"
 #include "tests/support/simulated_cuda/device.h"
 
-namespace patchsweep {
+namespace patchsweep::cluster {
 
 namespace {
 
@@ -16,7 +16,7 @@ class SimulatedGroup final : public Group {
 
   void sum(float* numbers, int64_t count, DeviceStream stream) override {
     check_interrupt();
-    if (stream != cuda::current_stream())
+    if (stream != model::cuda::current_stream())
       throw Error("a sum on another stream would not wait for the model's kernels");
     simulated::enqueue([this, numbers, count] { hosts_->sum(numbers, count, nullptr); });
   }
@@ -45,7 +45,7 @@ GpuSearch find_gpus() {
     search.found.push_back({.id = std::to_string(index),
                             .name = "simulated GPU",
                             .memory_bytes = int64_t{80} << 30,
-                            .has_bfloat16 = cuda::has_bfloat16(index)});
+                            .has_bfloat16 = model::cuda::has_bfloat16(index)});
   }
   return search;
 }
@@ -58,9 +58,9 @@ std::unique_ptr<Group> make_nccl_group(std::unique_ptr<Group> hosts) {
 
 void sum_zeros_on_gpu(Group& group, int64_t count, int times) {
   std::vector<float> zeros(count);
-  for (int time = 0; time < times; ++time) group.sum(zeros.data(), count, cuda::current_stream());
+  for (int time = 0; time < times; ++time) group.sum(zeros.data(), count, model::cuda::current_stream());
 }
 
 std::map<std::string, std::string> gpu_library_versions() { return {{"cuda", "simulated"}}; }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::cluster

@@ -12,7 +12,7 @@
 #include "tests/support/simulated_cuda/device.h"
 #include "tests/support/simulated_cuda/tensors.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 namespace {
 
@@ -153,4 +153,4 @@ std::optional<std::string> lasting_fault() {
   return "uncorrectable ECC error encountered";
 }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

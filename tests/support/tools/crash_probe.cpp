@@ -6,8 +6,9 @@
 #include <sstream>
 
 #include "cluster/group.h"
-#include "jobs/run/campaign.h"
+#include "jobs/kinds/kinds.h"
 #include "jobs/run/executor.h"
+#include "jobs/run/study_coordinator.h"
 #include "src/base/random.h"
 #include "src/base/strings.h"
 #include "src/io/csv.h"
@@ -20,8 +21,10 @@ namespace {
 
 class StudySequence {
  public:
-  explicit StudySequence(std::span<char*> files) : models_(read_study({.file = files[0]}), {}, true) {
-    for (const char* file : files) studies_.push_back(read_study({.file = file}));
+  explicit StudySequence(std::span<char*> files)
+      : models_(study::read_study({.file = files[0]}, jobs::job_syntaxes()), {}, true) {
+    for (const char* file : files)
+      studies_.push_back(study::read_study({.file = file}, jobs::job_syntaxes()));
   }
 
   // Goes on from study `next`. False if the disk failed.
@@ -37,34 +40,34 @@ class StudySequence {
   }
 
  private:
-  void launch(const Study& study, const fs::path& folder, Disk& disk) {
-    RunStore store(folder, {.disk = &disk, .files_per_tier = 4});
-    std::optional<Results> saved = store.read();
-    Workload workload(study, models_, with_overrides({.bytes = int64_t{1} << 30}, study.batch),
-                      saved ? &*saved : nullptr);
-    Campaign campaign(workload, store, saved ? &*saved : nullptr, {}, false);
+  void launch(const study::Study& study, const fs::path& folder, io::Disk& disk) {
+    store::RunStore store(folder, {.disk = &disk, .files_per_tier = 4});
+    std::optional<store::Results> saved = store.read();
+    jobs::Workload workload(study, models_, jobs::with_overrides({.bytes = int64_t{1} << 30}, study.batch),
+                            saved ? &*saved : nullptr);
+    jobs::StudyCoordinator coordinator(workload, store, saved ? &*saved : nullptr, {}, false);
     saved.reset();
-    while (const std::optional<std::string> request = campaign.assign(0)) {
+    while (const std::optional<std::string> request = coordinator.assign(0)) {
       if (!answers_.contains(*request)) answers_[*request] = executor_.run(*request);
-      campaign.complete(0, answers_[*request]);
+      coordinator.complete(0, answers_[*request]);
       store.flush();
     }
-    campaign.finish();
+    coordinator.finish();
   }
 
-  StudyModels models_;
-  std::vector<Study> studies_;
-  Group alone_{0, 1};
-  Executor executor_{alone_, std::nullopt};
+  jobs::StudyModels models_;
+  std::vector<study::Study> studies_;
+  cluster::Group alone_{0, 1};
+  jobs::Executor executor_{alone_, std::nullopt};
   std::map<std::string, std::string> answers_;  // by request, so that only the store takes time
 };
 
 std::string exports_of(const fs::path& folder) {
-  const Results results(folder);
+  const store::Results results(folder);
   std::ostringstream text;
-  for (const JobRecord& job : results.manifest().jobs) {
-    const JobRows rows(results, job.name);
-    rows.scan(rows.exported_columns(), [&](const Row& row) { write_csv_row(text, row); });
+  for (const store::JobRecord& job : results.manifest().jobs) {
+    const store::JobRows rows(results, job.name);
+    rows.scan_exported([&](const Row& row) { io::write_csv_row(text, row); });
   }
   return std::move(text).str();
 }

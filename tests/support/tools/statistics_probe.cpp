@@ -12,46 +12,56 @@ namespace {
 
 using Numbers = std::vector<double>;
 
-Numbers listed(const Estimate& estimate) {
+Numbers listed(const analysis::Estimate& estimate) {
   return {estimate.value, estimate.interval.low, estimate.interval.high, estimate.p};
 }
 
-Numbers compute(const Json& request) {
+Numbers compute(const io::Json& request) {
   const std::string name = request.at(0);
   const auto numbers = [&](size_t index) {
     Numbers values;
-    for (const Json& value : request.at(index))
-      values.push_back(value.is_null() ? undefined : value.get<double>());
+    for (const io::Json& value : request.at(index))
+      values.push_back(value.is_null() ? analysis::undefined : value.get<double>());
     return values;
   };
-  const auto share = [&](size_t index) { return Share{request.at(index).at(0), request.at(index).at(1)}; };
-  if (name == "wilson") return {wilson_interval(share(1)).low, wilson_interval(share(1)).high};
-  if (name == "shares") return listed(compare_shares(share(1), share(2)));
-  if (name == "mean") return listed(estimate_mean(summarize(numbers(1))));
-  if (name == "means") return listed(compare_means(summarize(numbers(1)), summarize(numbers(2))));
-  if (name == "clusters") return listed(estimate_clustered_mean(request.at(1).get<std::vector<Numbers>>()));
-  if (name == "mcnemar") return {mcnemar_p(request.at(1), request.at(2))};
-  if (name == "holm") return holm_adjusted(numbers(1));
-  if (name == "fdr") return benjamini_hochberg_adjusted(numbers(1));
+  const auto share = [&](size_t index) {
+    return analysis::Share{request.at(index).at(0), request.at(index).at(1)};
+  };
+  if (name == "wilson")
+    return {analysis::wilson_interval(share(1)).low, analysis::wilson_interval(share(1)).high};
+  if (name == "shares") return listed(analysis::compare_shares(share(1), share(2)));
+  if (name == "mean") return listed(analysis::estimate_mean(analysis::summarize(numbers(1))));
+  if (name == "means")
+    return listed(analysis::compare_means(analysis::summarize(numbers(1)), analysis::summarize(numbers(2))));
+  if (name == "clusters") {
+    analysis::ClusteredValues<size_t> values;
+    for (size_t cluster = 0; cluster < request.at(1).size(); ++cluster) {
+      for (const double value : request.at(1).at(cluster)) values.add(cluster, value);
+    }
+    return listed(values.mean().estimate());
+  }
+  if (name == "mcnemar") return {analysis::mcnemar_p(request.at(1), request.at(2))};
+  if (name == "holm") return analysis::holm_adjusted(numbers(1));
+  if (name == "fdr") return analysis::benjamini_hochberg_adjusted(numbers(1));
   if (name == "odds") {
-    std::vector<OddsUnit> units;
-    for (const Json& unit : request.at(1))
+    std::vector<analysis::OddsUnit> units;
+    for (const io::Json& unit : request.at(1))
       units.push_back({unit.at(0), unit.at(1), unit.at(2), unit.at(3) == 1});
-    const auto [plain, clustered] = pooled_odds_ratio(units);
+    const auto [plain, clustered] = analysis::pooled_odds_ratio(units);
     return {plain.value, plain.interval.low, plain.interval.high, plain.p, clustered.low, clustered.high};
   }
   if (name == "summary") {
-    const Summary summary = summarize(numbers(1));
+    const analysis::Summary summary = analysis::summarize(numbers(1));
     return {summary.mean, summary.deviation, summary.median};
   }
   if (name != "ranks") throw InputError("there is no statistic '{}'", name);
-  const MannWhitney test = mann_whitney(numbers(1), numbers(2));
+  const analysis::MannWhitney test = analysis::mann_whitney(numbers(1), numbers(2));
   return {test.u, test.p};
 }
 
 ExitStatus answer_requests() {
   for (std::string line; std::getline(std::cin, line);)
-    std::cout << Json(compute(parse_json(line))).dump() << '\n';
+    std::cout << io::Json(compute(io::parse_json(line))).dump() << '\n';
   return ExitStatus::finished;
 }
 

@@ -9,14 +9,17 @@
 namespace patchsweep {
 namespace {
 
-ExitStatus answer_requests(const PromptEncoder& encoder) {
+ExitStatus answer_requests(const text::PromptEncoder& encoder) {
   for (std::string line; std::getline(std::cin, line);) {
-    const Json request = parse_json(line);
-    PromptText text{.user = {{.text = request.at("user")}}, .chat = value_or(request, "chat", false)};
-    if (has(request, "system")) text.system = Pieces{{.text = request["system"]}};
-    const EncodedPrompt prompt = encoder.encode(text);
-    Json reply{{"text", prompt.text}, {"ids", ids_of(prompt.tokens)}, {"offsets", Json::array()}};
-    for (const Token& token : prompt.tokens) reply["offsets"].push_back({token.range.begin, token.range.end});
+    const io::Json request = io::parse_json(line);
+    text::PromptText text{.user = {{.text = request.at("user")}},
+                          .chat = io::value_or(request, "chat", false)};
+    if (io::has(request, "system")) text.system = text::Pieces{{.text = request["system"]}};
+    const text::EncodedPrompt prompt = encoder.encode(text);
+    io::Json reply{
+        {"text", prompt.text}, {"ids", text::ids_of(prompt.tokens)}, {"offsets", io::Json::array()}};
+    for (const text::Token& token : prompt.tokens)
+      reply["offsets"].push_back({token.range.begin, token.range.end});
     std::cout << reply.dump() << '\n';
   }
   return ExitStatus::finished;

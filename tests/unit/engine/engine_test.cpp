@@ -11,7 +11,7 @@
 #include "tests/support/matchers.h"
 #include "tests/support/thread_group.h"
 
-namespace patchsweep {
+namespace patchsweep::engine {
 
 namespace {
 
@@ -42,16 +42,18 @@ Patch zero_at(int layer, int position) {
   return {.site = Site::resid, .operation = Operation::zero, .layers = {layer}, .positions = {position}};
 }
 
-Architecture small_llama() {
-  return parse_architecture({{"model_type", "llama"},
-                             {"num_hidden_layers", layers},
-                             {"hidden_size", 32},
-                             {"num_attention_heads", 4},
-                             {"intermediate_size", 48},
-                             {"vocab_size", 300}});
+arch::Architecture small_llama() {
+  return arch::parse_architecture({{"model_type", "llama"},
+                                   {"num_hidden_layers", layers},
+                                   {"hidden_size", 32},
+                                   {"num_attention_heads", 4},
+                                   {"intermediate_size", 48},
+                                   {"vocab_size", 300}});
 }
 
-Engine small_engine(Collective& group) { return {small_llama(), RandomWeights(small_llama()), {}, group}; }
+Engine small_engine(Collective& group) {
+  return {small_llama(), arch::RandomWeights(small_llama()), {}, group};
+}
 
 std::vector<Tokens> tokens_of(const std::vector<Sample>& samples) {
   std::vector<Tokens> tokens(samples.size());
@@ -155,9 +157,12 @@ TEST_F(EngineTest, APatchThatCannotFireIsAnError) {
     const ScoreTask task{.prompt = prompt_ending_in(1), .answers = {{5}}, .patches = {patch}};
     EXPECT_THAT([&] { score({task}); }, throws_saying<Error>("would never fire"));
   }
-  const Sequence late{
-      .own = {1, 0}, .tokens = {1}, .from = Resume{3, {0}, {0}}, .edits = {{{2, Point::branch}, 0}}};
-  EXPECT_THAT([&] { Batch({late}, stages, Phase::prefill); }, throws_saying<Error>("would never fire"));
+  const model::Sequence late{.own = {1, 0},
+                             .tokens = {1},
+                             .from = model::Resume{3, {0}, {0}},
+                             .edits = {{{2, model::Point::branch}, 0}}};
+  EXPECT_THAT([&] { model::Batch({late}, stages, model::Phase::prefill); },
+              throws_saying<Error>("would never fire"));
 }
 
 TEST_F(EngineTest, SamplesShareTheirPromptAndLeaveWhenTheyEnd) {
@@ -239,4 +244,4 @@ TEST(TensorParallel, RanksWhoseFloatsDifferStillSampleTheSameTokens) {
 
 }  // namespace
 
-}  // namespace patchsweep
+}  // namespace patchsweep::engine

@@ -2,17 +2,17 @@
 
 #include <gtest/gtest.h>
 
-namespace patchsweep {
+namespace patchsweep::jobs {
 
 namespace {
 
-Axis axis_of(const std::string& name, int rows, size_t bytes) {
+study::Axis axis_of(const std::string& name, int rows, size_t bytes) {
   return {.name = name, .table = {{name}, std::vector(rows, Row{std::string(bytes, 'x')})}};
 }
 
 // Two questions, three notes and two groups, the last varying fastest.
 ItemOrder order_with_notes_of(size_t bytes) {
-  const Items items(1, {axis_of("question", 2, 9), axis_of("note", 3, bytes), axis_of("group", 2, 4)});
+  const study::Items items(1, {axis_of("question", 2, 9), axis_of("note", 3, bytes), axis_of("group", 2, 4)});
   return ItemOrder::by_long_texts(items, {.prompts = {{.parts = {{"note", true}, {"question", true}}}}});
 }
 
@@ -41,4 +41,4 @@ TEST(ItemOrder, StoredSpansOfAUnitAreThatUnitAgain) {
 
 }  // namespace
 
-}  // namespace patchsweep
+}  // namespace patchsweep::jobs

@@ -5,7 +5,7 @@
 #include "src/measure/ranking.h"
 #include "src/measure/rewrite_score.h"
 
-namespace patchsweep {
+namespace patchsweep::measure {
 namespace {
 
 TEST(RewriteScore, FollowsItsFormulaAndKeepsItsDigitsNearOne) {
@@ -19,8 +19,8 @@ TEST(Ranking, TiesGoToTheLowestPoint) {
   Ranking ranking;
   for (const auto& [layer, score] : {std::pair(7, 0.5), {3, 0.5}, {1, 0.25}})
     ranking[{.layers = {layer}}].add(score);
-  EXPECT_EQ(top_of(ranking)->first.layers, std::vector{3});
+  EXPECT_EQ(top_of(ranking).get()->layers, std::vector{3});
 }
 
 }  // namespace
-}  // namespace patchsweep
+}  // namespace patchsweep::measure

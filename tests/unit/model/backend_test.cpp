@@ -19,7 +19,7 @@
 #include "src/model/backends/cuda/runtime.h"
 #include "tests/support/simulated_cuda/device.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
@@ -52,7 +52,7 @@ class Backends : public testing::TestWithParam<Variant> {
  protected:
   void SetUp() override {
     if (GetParam().device.is_cuda()) {
-      if (find_gpus().found.empty()) GTEST_SKIP() << "there is no GPU";
+      if (cluster::find_gpus().found.empty()) GTEST_SKIP() << "there is no GPU";
       cuda::use_gpu(0);
     }
 #if PATCHSWEEP_SIMULATED
@@ -70,7 +70,7 @@ class Backends : public testing::TestWithParam<Variant> {
   }
 
   std::unique_ptr<Backend> make() const {
-    return GetParam().make({model, shard_of(model, 0, 1), GetParam().device, GetParam().operand_type});
+    return GetParam().make({model, arch::shard_of(model, 0, 1), GetParam().device, GetParam().operand_type});
   }
 
   static Tensor floats(const Tensor& x) { return x.to(at::kFloat).to(GetParam().device); }
@@ -95,16 +95,16 @@ class Backends : public testing::TestWithParam<Variant> {
               tolerance * std::max(1.0, exact.abs().max().item<double>()));
   }
 
-  Architecture model{.layers = 1,
-                     .hidden = 74,
-                     .heads = 6,
-                     .kv_heads = 2,
-                     .head_dim = 24,
-                     .mlp_width = 2101,
-                     .vocabulary = 75,
-                     .rope = Rope(),
-                     .attention_scale = 0.2,
-                     .slides = {false}};
+  arch::Architecture model{.layers = 1,
+                           .hidden = 74,
+                           .heads = 6,
+                           .kv_heads = 2,
+                           .head_dim = 24,
+                           .mlp_width = 2101,
+                           .vocabulary = 75,
+                           .rope = arch::Rope(),
+                           .attention_scale = 0.2,
+                           .slides = {false}};
   Batch no_rows{{}, 2, Phase::prefill};
 };
 INSTANTIATE_TEST_SUITE_P(, Backends, testing::ValuesIn(variants()), testing::PrintToStringParamName());
@@ -144,11 +144,11 @@ TEST_P(Backends, AddAndNorm) {
   const auto unit = [](const Tensor& x) { return x / ((x * x).mean(1, true) + 1e-6).sqrt(); };
   const Tensor centred = unit(sum - sum.mean(1, true));
   const Weight loaded{floats(weight), 74};
-  const std::map<NormKind, std::pair<Weights::Affine, Tensor>> cases{
-      {NormKind::rms, {{loaded}, unit(sum) * weight}},
-      {NormKind::rms_one_plus_weight, {{loaded}, unit(sum) * (1 + weight)}},
-      {NormKind::layer, {{loaded, loaded}, centred * weight + weight}},
-      {NormKind::layer_unweighted, {{}, centred}}};
+  const std::map<arch::NormKind, std::pair<Weights::Affine, Tensor>> cases{
+      {arch::NormKind::rms, {{loaded}, unit(sum) * weight}},
+      {arch::NormKind::rms_one_plus_weight, {{loaded}, unit(sum) * (1 + weight)}},
+      {arch::NormKind::layer, {{loaded, loaded}, centred * weight + weight}},
+      {arch::NormKind::layer_unweighted, {{}, centred}}};
   for (const auto& [kind, each] : cases) {
     model.norm = kind;
     const auto backend = make();
@@ -164,10 +164,10 @@ TEST_P(Backends, AddAndNorm) {
 TEST_P(Backends, Activate) {
   const Tensor gate = 4 * random_numbers({2, model.mlp_width});
   const Tensor up = random_numbers({2, model.mlp_width});
-  const std::map<Activation, Tensor> cases{{Activation::silu, gate * gate.sigmoid()},
-                                           {Activation::gelu, at::gelu(gate)},
-                                           {Activation::gelu_tanh, at::gelu(gate, "tanh")},
-                                           {Activation::relu, gate.clamp_min(0)}};
+  const std::map<arch::Activation, Tensor> cases{{arch::Activation::silu, gate * gate.sigmoid()},
+                                                 {arch::Activation::gelu, at::gelu(gate)},
+                                                 {arch::Activation::gelu_tanh, at::gelu(gate, "tanh")},
+                                                 {arch::Activation::relu, gate.clamp_min(0)}};
   for (const auto& [activation, expected] : cases) {
     model.activation = activation;
     model.gated_mlp = true;
@@ -302,4 +302,4 @@ TEST_P(Attention, InAWindowAndWithACap) {
 
 }  // namespace
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

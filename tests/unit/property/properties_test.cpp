@@ -10,9 +10,8 @@
 #include "sharding/scheduler.h"
 #include "sharding/units.h"
 #include "src/base/strings.h"
-#include "src/io/csv.h"
-#include "src/io/encoding.h"
-#include "src/study/items/dates.h"
+#include "src/io/tables/dates.h"
+#include "src/io/tables/table_file.h"
 
 namespace patchsweep {
 namespace {
@@ -38,23 +37,24 @@ RC_GTEST_PROP(SpanSet, FindsTheGapsOfItsRows, ()) {
 
 RC_GTEST_PROP(Scheduler, CompletesEachRowOnceThroughFailuresAndRestarts, ()) {
   const int items = between(1, 6);
-  std::vector<RowGroup> groups(between(1, 4));
+  std::vector<sharding::RowGroup> groups(between(1, 4));
   int64_t rows = 0;
-  for (RowGroup& group : groups) {
+  for (sharding::RowGroup& group : groups) {
     group = {.steps = between(1, 9), .rows_per_step = between(1, 3), .per_step = {between(0, 3), 0}};
     rows += group.rows();
   }
-  const Load capacity{between(1, 20), 0};
+  const sharding::Load capacity{between(1, 20), 0};
   const auto cut = [&](size_t, const Span& gap) {
-    return cut_unit(gap, capacity, [&](int64_t) -> const std::vector<RowGroup>& { return groups; });
+    return sharding::cut_unit(gap, capacity,
+                              [&](int64_t) -> const std::vector<sharding::RowGroup>& { return groups; });
   };
   SpanSet done;
   std::vector<int> times(items * rows);
   for (int launch = 0; done.first_gap({{0, 0}, {items, 0}}); ++launch) {
     const bool is_calm = launch >= 5;
-    Scheduler scheduler({.cut = cut});
+    sharding::Scheduler scheduler({.cut = cut});
     scheduler.open(0, items, done);
-    std::map<int, Unit> leased;
+    std::map<int, sharding::Unit> leased;
     const int workers = between(1, 4);
     while (is_calm || between(0, 19) > 0) {
       for (int worker = 0; worker < workers; ++worker) {
@@ -107,7 +107,7 @@ RC_GTEST_PROP(Tables, ReadTheSameHoweverTheyAreSaved, ()) {
   write("", table.columns);
   for (size_t row = 0; row < table.rows.size(); ++row) write(std::to_string(row), table.rows[row]);
   RC_LOG() << text;
-  const Table read = parse_csv(decode_text(between(0, 1) == 1 ? replace_all(text, "\n", "\r\n") : text));
+  const Table read = io::parse_table(between(0, 1) == 1 ? replace_all(text, "\n", "\r\n") : text, {}).table;
   RC_ASSERT(read.columns == table.columns);
   RC_ASSERT(read.rows == table.rows);
 }
@@ -122,7 +122,7 @@ RC_GTEST_PROP(Dates, HaveOneSpelling, ()) {
   for (const char* spelling : {"{0}/{1}/{2}", "{2}.{1}.{0}", "{2}-{3}-{0}", "{3} {2}, {0}",
                                "{0}-{1:02}-{2:02}T00:00:00Z", "{1}/{2}/{0} 12:00 AM"}) {
     const std::string text = fmt::format(fmt::runtime(spelling), year, month, day, months[month - 1]);
-    RC_ASSERT(standard_date(text, DateOrder::month_first).value_or(text) == expected);
+    RC_ASSERT(io::standard_date(text, io::DateOrder::month_first).value_or(text) == expected);
   }
 }
 

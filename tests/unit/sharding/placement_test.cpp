@@ -2,7 +2,7 @@
 
 #include "tests/support/matchers.h"
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 namespace {
 
 std::vector<RankInfo> on_hosts(std::string_view hosts, const RankInfo& each = {}) {
@@ -35,4 +35,4 @@ TEST(Gpus, EachRankTakesItsOwn) {
 }
 
 }  // namespace
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

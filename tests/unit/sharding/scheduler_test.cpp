@@ -4,7 +4,7 @@
 
 #include "sharding/units.h"
 
-namespace patchsweep {
+namespace patchsweep::sharding {
 namespace {
 
 Span items(int64_t begin, int64_t end) { return {{begin, 0}, {end, 0}}; }
@@ -81,4 +81,4 @@ TEST(Scheduler, RunsASuspectLastAndAlone) {
 }
 
 }  // namespace
-}  // namespace patchsweep
+}  // namespace patchsweep::sharding

@@ -1,18 +1,20 @@
 #include "src/store/live/run_store.h"
 
 #include <fcntl.h>
+
+#include "src/store/hdf5/sealed_file.h"
 #include "tests/support/faulty_disk.h"
 #include "tests/support/matchers.h"
 
-namespace patchsweep {
+namespace patchsweep::store {
 namespace {
 
 constexpr int blocks = 4;
 
 Block block_of(int item) {
   Block block{.table = "notes", .span = {{item, 0}, {item + 1, 0}}};
-  block.columns.push("text", fmt::format("text number {}", item));
-  block.columns.push("value", item + 0.5);
+  block.columns.push(field::text, fmt::format("text number {}", item));
+  block.columns.push(field::logprob, item + 0.5);
   return block;
 }
 
@@ -22,7 +24,7 @@ std::vector<std::string> texts_in(const fs::path& folder) {
   const Results results(folder);
   for (const BlockSource& block : results.blocks("notes")) {
     const Columns columns = block.read();
-    std::ranges::copy(columns.get<std::string>("text"), std::back_inserter(texts));
+    std::ranges::copy(columns.get(field::text), std::back_inserter(texts));
   }
   return texts;
 }
@@ -34,7 +36,7 @@ std::vector<std::string> first_texts(int count) {
 }
 
 // Saves what is missing, and counts each block once it is durable.
-void save_all(const fs::path& folder, Disk& disk, int& durable) {
+void save_all(const fs::path& folder, io::Disk& disk, int& durable) {
   RunStore store(folder, {.disk = &disk, .files_per_tier = 2});
   for (durable = static_cast<int>(texts_in(folder).size()); durable < blocks; ++durable) {
     store.save({block_of(durable)});
@@ -59,7 +61,7 @@ bool save_until_fault(const fs::path& folder, FaultyDisk& disk, Fault fault, int
   return has_failed;
 }
 
-void expect_recovery(const fs::path& folder, Disk& disk) {
+void expect_recovery(const fs::path& folder, io::Disk& disk) {
   int durable = 0;
   save_all(folder, disk, durable);
   EXPECT_EQ(texts_in(folder), first_texts(blocks));
@@ -92,20 +94,28 @@ TEST_P(RunStoreFault, AtAnyStepAndAgainInTheRecoveryLosesAndDoublesNothing) {
 TEST(RunStore, AFlippedBitOrACutAnywhereIsFoundAndSetAside) {
   const ScratchFolder original;
   int durable = 0;
-  save_all(original.path(), real_disk(), durable);
-  const std::string whole = read_file(merged_file_of(original.path()));
+  save_all(original.path(), io::real_disk(), durable);
+  const std::string whole = io::read_file(merged_file_of(original.path()));
+  const size_t data_bytes = SealedFile(merged_file_of(original.path())).size();
   for (size_t at = 0; at < whole.size() && !HasFailure(); at += at + 100 < whole.size() ? 211 : 5) {
     std::string flipped = whole;
     flipped[at] = static_cast<char>(flipped[at] ^ (1 << (at % 8)));
     for (const std::string& bytes : {flipped, whole.substr(0, at)}) {
       SCOPED_TRACE(fmt::format("byte {} of {}", at, bytes.size()));
       const ScratchFolder folder;
-      File(merged_file_of(folder.path()), O_WRONLY | O_CREAT).write(bytes);
+      io::File(merged_file_of(folder.path()), O_WRONLY | O_CREAT).write(bytes);
+      // Without its seal a file is still read, by its blocks' own checksums.
+      const bool has_lost_only_its_seal =
+          at >= data_bytes && !SealedFile(merged_file_of(folder.path())).has_seal();
+      if (has_lost_only_its_seal) {
+        EXPECT_EQ(texts_in(folder.path()), first_texts(blocks));
+        continue;
+      }
       EXPECT_THAT([&] { texts_in(folder.path()); }, throws_saying<Damaged>("results.h5 is damaged"));
       FaultyDisk never_fails;
       save_all(folder.path(), never_fails, durable);
       EXPECT_EQ(texts_in(folder.path()), first_texts(blocks));
-      EXPECT_EQ(read_file(folder.path() / "damaged/results.h5"), bytes);
+      EXPECT_EQ(io::read_file(folder.path() / "damaged/results.h5"), bytes);
     }
   }
 }
@@ -122,6 +132,23 @@ TEST(RunStore, PublishesWithoutBeingAskedAndKeepsFewFiles) {
   EXPECT_EQ(result_files_of(folder.path()).size(), 9U);  // 63 is 333 in base 4
 }
 
+TEST(RunFiles, OfAnotherRunOrAnotherStudyAreRefused) {
+  const JobRecord job{.name = "notes", .fingerprint = {{"prompts", "a"}}};
+  const JobRecord changed{.name = "notes", .fingerprint = {{"prompts", "b"}}};
+  const Manifest own{.run_id = "1", .jobs = {job}, .launches = {{.started = "Monday"}}};
+  const auto open_beside = [&](const Manifest& other) {
+    const ScratchFolder folder;
+    ResultFile{own}.write(folder.path() / "own.h5", io::real_disk(), ResultFile::Kind::segment);
+    ResultFile{other}.write(folder.path() / "other.h5", io::real_disk(), ResultFile::Kind::segment);
+    open_together({folder.path() / "own.h5", folder.path() / "other.h5"});
+  };
+  EXPECT_NO_THROW(open_beside({.jobs = {job}, .launches = own.launches}));  // from before runs had ids
+  const auto is_refused = throws_saying("belong to different runs");
+  EXPECT_THAT([&] { open_beside({.run_id = "2", .jobs = {job}, .launches = own.launches}); }, is_refused);
+  EXPECT_THAT([&] { open_beside({.jobs = {job}, .launches = {{.started = "Tuesday"}}}); }, is_refused);
+  EXPECT_THAT([&] { open_beside({.run_id = "1", .jobs = {changed}, .launches = own.launches}); }, is_refused);
+}
+
 constexpr Lease::Timing brief{.beat_seconds = 0.01, .silent_seconds = 0.2, .lock_seconds = 0.1};
 
 TEST(Lease, KeepsOutASecondRunUntilTheFirstEnds) {
@@ -136,7 +163,7 @@ TEST(Lease, KeepsOutASecondRunUntilTheFirstEnds) {
 TEST(Lease, AnotherHostsIsTakenOnlyOnceItIsSilent) {
   const ScratchFolder folder;
   const auto beat = [&](int count) {
-    real_disk().replace(folder.path() / "lease", fmt::format("process 1 on far-away\n{}\n", count));
+    io::real_disk().replace(folder.path() / "lease", fmt::format("process 1 on far-away\n{}\n", count));
   };
   beat(0);
   {
@@ -149,4 +176,4 @@ TEST(Lease, AnotherHostsIsTakenOnlyOnceItIsSilent) {
 }
 
 }  // namespace
-}  // namespace patchsweep
+}  // namespace patchsweep::store

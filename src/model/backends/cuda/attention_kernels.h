@@ -5,7 +5,7 @@
 
 // The kernels around and in attention. team.h says how to read them.
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 // One rank's heads. A row of `qkv` holds the queries, then the keys, then the values.
 struct HeadShape {
@@ -275,4 +275,4 @@ struct Attend {
   }
 };
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

@@ -13,7 +13,7 @@
 #include "src/model/backends/cuda/kernels.h"
 #include "src/model/backends/reference/reference_backend.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 namespace {
 
@@ -22,12 +22,12 @@ Number* numbers_of(const Tensor& x) {
   return x.defined() ? static_cast<Number*>(x.data_ptr()) : nullptr;
 }
 
-GateFunction gate_function_of(Activation activation) {
+GateFunction gate_function_of(arch::Activation activation) {
   switch (activation) {
-    case Activation::gelu: return GateFunction::gelu;
-    case Activation::gelu_tanh: return GateFunction::gelu_tanh;
-    case Activation::relu: return GateFunction::relu;
-    case Activation::silu: break;
+    case arch::Activation::gelu: return GateFunction::gelu;
+    case arch::Activation::gelu_tanh: return GateFunction::gelu_tanh;
+    case arch::Activation::relu: return GateFunction::relu;
+    case arch::Activation::silu: break;
   }
   return GateFunction::silu;
 }
@@ -295,9 +295,9 @@ class CudaBackend final : public ReferenceBackend {
 
 }  // namespace
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda
 
-std::unique_ptr<patchsweep::Backend> patchsweep::make_cuda_backend(BackendSetting setting) {
+std::unique_ptr<patchsweep::model::Backend> patchsweep::model::make_cuda_backend(BackendSetting setting) {
   if (setting.operand_type == at::kFloat)
     return std::make_unique<cuda::CudaBackend<float>>(std::move(setting));
   return std::make_unique<cuda::CudaBackend<cuda::Bfloat16>>(std::move(setting));

@@ -4,7 +4,7 @@
 
 #include "src/base/rounding.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 namespace {
 
@@ -96,4 +96,4 @@ FlashPlan::FlashPlan(Batch& batch, int64_t sequences, const VisibleKeys& visible
   places = batch.inputs.add(all_places);
 }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

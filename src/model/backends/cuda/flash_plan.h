@@ -3,7 +3,7 @@
 #include "src/model/backends/cuda/attention_kernels.h"
 #include "src/model/batch.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 // How a ragged batch becomes two calls of flash attention, however many prompts it holds.
 //
@@ -51,4 +51,4 @@ struct FlashPlan {
 // A decode step's lists are padded, so that few shapes occur. This is the padded size.
 int64_t padded_size(const Batch& batch, int64_t size);
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

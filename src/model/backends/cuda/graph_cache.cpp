@@ -2,7 +2,7 @@
 
 #include "src/base/strings.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 GraphCache::GraphCache() : is_on_(!environment_variable("PATCHSWEEP_NO_CUDA_GRAPHS")) {}
 
@@ -33,4 +33,4 @@ void GraphCache::clear() {
   pool_.reset();
 }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

@@ -6,7 +6,7 @@
 
 #include "src/model/backends/cuda/runtime.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 // CUDA graphs of decode steps, by their shape. A replay is one launch in place of hundreds, and the graphs
 // last from unit to unit.
@@ -26,4 +26,4 @@ class GraphCache {
   std::map<std::vector<int64_t>, std::function<void()>> replays_;
 };
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

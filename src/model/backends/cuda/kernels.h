@@ -5,7 +5,7 @@
 #include "src/model/backends/cuda/attention_kernels.h"
 #include "src/model/backends/cuda/row_kernels.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 using AnyKernel =
     std::variant<LookUp<float>, LookUp<Bfloat16>, CopyRows, EditRows, AddAndNorm<float>, AddAndNorm<Bfloat16>,
@@ -15,4 +15,4 @@ using AnyKernel =
 // Queues the kernel for tasks 0 to `tasks` - 1, of which there is at least one, on a CUDA stream.
 void launch(const AnyKernel& kernel, int64_t tasks, void* stream);
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

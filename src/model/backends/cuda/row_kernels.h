@@ -5,7 +5,7 @@
 
 // The kernels whose task is one row of a matrix. All matrices are contiguous. team.h says how to read them.
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 template <class Operand>
 struct LookUp {
@@ -189,4 +189,4 @@ struct KeepLikeliest {
   }
 };
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

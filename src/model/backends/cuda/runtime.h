@@ -15,7 +15,7 @@ class Tensor;  // NOLINT(bugprone-forward-declaration-namespace): libtorch also 
 // runtime/present.cpp, runtime/absent.cpp, or the tests' simulated device. The rest of the CUDA backend is
 // therefore compiled, and tested, in every build.
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 // Makes this the calling thread's GPU, with a stream of its own, since the default one cannot be captured.
 void use_gpu(int index);
@@ -47,4 +47,4 @@ int64_t reserved_bytes();
 // The error that every CUDA call of this process will now give, if there is one.
 std::optional<std::string> lasting_fault();
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

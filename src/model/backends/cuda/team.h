@@ -22,7 +22,7 @@
 #define PATCHSWEEP_UNROLL
 #endif
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr int block_size = 256;
@@ -51,4 +51,4 @@ PATCHSWEEP_ON_DEVICE void store(float number, Bfloat16& into) {
   into.bits = is_nan ? 0x7FC0U : static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
 }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

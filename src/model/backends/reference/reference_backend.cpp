@@ -9,7 +9,7 @@
 
 #include <limits>
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
@@ -82,7 +82,8 @@ void ReferenceBackend::linear(const Tensor& x, const Weights::Affine& projection
 }
 
 bool ReferenceBackend::has_rms_norm() const {
-  return architecture().norm == NormKind::rms || architecture().norm == NormKind::rms_one_plus_weight;
+  return architecture().norm == arch::NormKind::rms ||
+         architecture().norm == arch::NormKind::rms_one_plus_weight;
 }
 
 Tensor ReferenceBackend::normalized(const Tensor& x, const Weights::Affine& norm) const {
@@ -106,10 +107,10 @@ Tensor ReferenceBackend::activate(const Tensor& wide) const {
   const int64_t width = shard().mlp.size;
   Tensor active = wide.narrow(1, 0, width).to(at::kFloat);
   switch (architecture().activation) {
-    case Activation::silu: active = at::silu(active); break;
-    case Activation::gelu: active = at::gelu(active); break;
-    case Activation::gelu_tanh: active = at::gelu(active, "tanh"); break;
-    case Activation::relu: active = active.clamp_min(0); break;
+    case arch::Activation::silu: active = at::silu(active); break;
+    case arch::Activation::gelu: active = at::gelu(active); break;
+    case arch::Activation::gelu_tanh: active = at::gelu(active, "tanh"); break;
+    case arch::Activation::relu: active = active.clamp_min(0); break;
   }
   if (architecture().gated_mlp) active.mul_(wide.narrow(1, width, width));
   return active.to(operands());
@@ -129,9 +130,9 @@ Tensor ReferenceBackend::square_sums(const Tensor& qkv, float query_factor, floa
 Tensor ReferenceBackend::normalized_heads(const Tensor& heads, const Weights::Affine& norm,
                                           const Tensor& mean_squares, int64_t column) const {
   switch (architecture().query_key_norm) {
-    case QueryKeyNorm::none: return heads;
-    case QueryKeyNorm::per_head: return normalized(heads, norm);
-    case QueryKeyNorm::across_heads: break;
+    case arch::QueryKeyNorm::none: return heads;
+    case arch::QueryKeyNorm::per_head: return normalized(heads, norm);
+    case arch::QueryKeyNorm::across_heads: break;
   }
   const Tensor factors = (mean_squares.select(1, column) + architecture().norm_epsilon).rsqrt();
   return heads * factors.view({-1, 1, 1}) * norm.weight.values.view({heads.size(1), -1});
@@ -255,4 +256,4 @@ void ReferenceBackend::keep_likeliest(const Tensor& weights, const Sampling& sam
   }
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

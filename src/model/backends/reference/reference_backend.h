@@ -2,7 +2,7 @@
 
 #include "src/model/backend.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 // Each step as its equations, in plain libtorch. The fast backends derive from it and override what is hot.
 class ReferenceBackend : public Backend {
@@ -27,7 +27,9 @@ class ReferenceBackend : public Backend {
   bool has_rms_norm() const;
 
   // Gemma multiplies by one plus its norms' weights.
-  float norm_weight_offset() const { return architecture().norm == NormKind::rms_one_plus_weight ? 1 : 0; }
+  float norm_weight_offset() const {
+    return architecture().norm == arch::NormKind::rms_one_plus_weight ? 1 : 0;
+  }
 
   // Zeroes the weights that top-k and then top-p leave out. Those that tie with the last one kept stay.
   static void keep_likeliest(const Tensor& weights, const Sampling& sampling);
@@ -39,4 +41,4 @@ class ReferenceBackend : public Backend {
   Tensor attend_one(const Tensor& queries, const Sequence& sequence, int window, const LayerKv& pool) const;
 };
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

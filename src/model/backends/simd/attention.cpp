@@ -13,7 +13,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace patchsweep::simd::HWY_NAMESPACE {
+namespace patchsweep::model::simd::HWY_NAMESPACE {
 
 namespace {
 
@@ -230,11 +230,11 @@ void attend(std::span<const Query> queries, std::span<const Segment> segments,
   panel.write_outputs();
 }
 
-}  // namespace patchsweep::simd::HWY_NAMESPACE
+}  // namespace patchsweep::model::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace patchsweep::simd {
+namespace patchsweep::model::simd {
 
 HWY_EXPORT(attend);
 void attend(std::span<const Query> queries, std::span<const Segment> segments,
@@ -242,5 +242,5 @@ void attend(std::span<const Query> queries, std::span<const Segment> segments,
   HWY_DYNAMIC_DISPATCH(attend)(queries, segments, options);
 }
 
-}  // namespace patchsweep::simd
+}  // namespace patchsweep::model::simd
 #endif

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-namespace patchsweep::simd {
+namespace patchsweep::model::simd {
 
 // The threads are libtorch's own, borrowed through an iterator: a second OpenMP runtime would spin beside the
 // first.
@@ -25,4 +25,4 @@ void in_parallel(int64_t tasks, int64_t at_once, c10::function_ref<void(int64_t 
   at::TensorIterator::borrowing_nullary_op(one_for_each_thread).for_each(take_tasks, /*grain_size=*/1);
 }
 
-}  // namespace patchsweep::simd
+}  // namespace patchsweep::model::simd

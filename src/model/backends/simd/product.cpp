@@ -11,7 +11,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace patchsweep::simd::HWY_NAMESPACE {
+namespace patchsweep::model::simd::HWY_NAMESPACE {
 
 namespace {
 
@@ -119,11 +119,11 @@ void multiply(const Product& product) {
   multiply_panels<float>(product);
 }
 
-}  // namespace patchsweep::simd::HWY_NAMESPACE
+}  // namespace patchsweep::model::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace patchsweep::simd {
+namespace patchsweep::model::simd {
 
 void avoid_avx512() { hwy::DisableTargets(HWY_AVX3); }
 
@@ -143,5 +143,5 @@ void unpack_row(const Panels& panels, int64_t row, float* into) {
 HWY_EXPORT(multiply);
 void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
 
-}  // namespace patchsweep::simd
+}  // namespace patchsweep::model::simd
 #endif

@@ -9,7 +9,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace patchsweep::simd::HWY_NAMESPACE {
+namespace patchsweep::model::simd::HWY_NAMESPACE {
 
 float dot(const float* x, const float* y, int64_t count) {
   Vector sum = hn::Zero(floats);
@@ -68,11 +68,11 @@ void exponentiate(float* x, float factor, int64_t count) {
   x[0] += hn::ReduceSum(floats, zero_if_finite);
 }
 
-}  // namespace patchsweep::simd::HWY_NAMESPACE
+}  // namespace patchsweep::model::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace patchsweep::simd {
+namespace patchsweep::model::simd {
 
 HWY_EXPORT(dot);
 float dot(const float* x, const float* y, int64_t count) { return HWY_DYNAMIC_DISPATCH(dot)(x, y, count); }
@@ -100,5 +100,5 @@ void exponentiate(float* x, float factor, int64_t count) {
   HWY_DYNAMIC_DISPATCH(exponentiate)(x, factor, count);
 }
 
-}  // namespace patchsweep::simd
+}  // namespace patchsweep::model::simd
 #endif

@@ -7,7 +7,7 @@
 // Float32 kernels on raw numbers, for one thread. Highway compiles each for several instruction sets, and
 // picks one at run time.
 
-namespace patchsweep::simd {
+namespace patchsweep::model::simd {
 
 // Keeps the kernels from using AVX-512. Call it before any other function here.
 void avoid_avx512();
@@ -95,4 +95,4 @@ struct AttentionOptions {
 void attend(std::span<const Query> queries, std::span<const Segment> segments,
             const AttentionOptions& options);
 
-}  // namespace patchsweep::simd
+}  // namespace patchsweep::model::simd

@@ -12,7 +12,7 @@
 #include "src/model/backends/simd/parallel.h"
 #include "src/model/backends/simd/simd.h"
 
-namespace patchsweep {
+namespace patchsweep::model {
 
 namespace {
 
@@ -150,13 +150,13 @@ class SimdBackend final : public ReferenceBackend {
   }
 
   Tensor activate(const Tensor& wide) const override {
-    const Activation activation = architecture().activation;
-    if (activation == Activation::gelu || activation == Activation::relu)
+    const arch::Activation activation = architecture().activation;
+    if (activation == arch::Activation::gelu || activation == arch::Activation::relu)
       return ReferenceBackend::activate(wide);
     // (1 + tanh(u)) / 2 is sigmoid(2u).
     constexpr float gelu_slope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-    const float linear = activation == Activation::silu ? 1 : gelu_slope;
-    const float cubic = activation == Activation::silu ? 0 : 0.044715F * gelu_slope;
+    const float linear = activation == arch::Activation::silu ? 1 : gelu_slope;
+    const float cubic = activation == arch::Activation::silu ? 0 : 0.044715F * gelu_slope;
     const int64_t length = shard().mlp.size;
     const Rows rows(wide);
     in_parallel(wide.size(0), rows_at_once(length), [&](int64_t row) {
@@ -278,7 +278,7 @@ class SimdBackend final : public ReferenceBackend {
   // `mean_square` is read only by a norm across heads.
   void norm_heads(float* heads, int64_t count, const float* weight, const float* mean_square) const {
     const int64_t head_dim = architecture().head_dim;
-    if (architecture().query_key_norm == QueryKeyNorm::across_heads) {
+    if (architecture().query_key_norm == arch::QueryKeyNorm::across_heads) {
       simd::scale(heads, inverse_root(*mean_square), weight, 0, count * head_dim, heads);
       return;
     }
@@ -304,7 +304,7 @@ class SimdBackend final : public ReferenceBackend {
       float* const keys = queries + heads * head_dim;
       const float* const values = keys + kv_heads * head_dim;
       clip(queries);
-      if (architecture().query_key_norm != QueryKeyNorm::none) {
+      if (architecture().query_key_norm != arch::QueryKeyNorm::none) {
         const float* const squares = mean_squares[row];
         norm_heads(queries, heads, query_weight, squares);
         norm_heads(keys, kv_heads, key_weight, squares == nullptr ? nullptr : squares + 1);
@@ -369,4 +369,4 @@ std::unique_ptr<Backend> make_simd_backend(BackendSetting setting) {
   return std::make_unique<SimdBackend>(std::move(setting));
 }
 
-}  // namespace patchsweep
+}  // namespace patchsweep::model

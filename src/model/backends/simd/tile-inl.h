@@ -14,7 +14,7 @@
 #include <type_traits>
 
 HWY_BEFORE_NAMESPACE();
-namespace patchsweep::simd::HWY_NAMESPACE {
+namespace patchsweep::model::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::ScalableTag<float> floats;
@@ -142,7 +142,7 @@ HWY_INLINE void store(Vector numbers, float* to, int64_t count) {
   count == lanes ? hn::StoreU(numbers, floats, to) : hn::StoreN(numbers, floats, to, count);
 }
 
-}  // namespace patchsweep::simd::HWY_NAMESPACE
+}  // namespace patchsweep::model::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

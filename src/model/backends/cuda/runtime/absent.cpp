@@ -4,7 +4,7 @@
 #include "src/model/backends/cuda/kernels.h"
 #include "src/model/backends/cuda/runtime.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 namespace {
 
@@ -22,4 +22,4 @@ void release_cached_memory() { refuse(); }
 int64_t reserved_bytes() { refuse(); }
 std::optional<std::string> lasting_fault() { refuse(); }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

@@ -5,7 +5,7 @@
 
 #include "src/model/backends/cuda/kernels.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 namespace {
 
@@ -61,4 +61,4 @@ void launch(const AnyKernel& kernel, int64_t tasks, void* stream) {
     throw std::runtime_error(std::string("a CUDA kernel could not be launched: ") + cudaGetErrorString(code));
 }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

@@ -9,7 +9,7 @@
 
 #include "src/model/backends/cuda/runtime.h"
 
-namespace patchsweep::cuda {
+namespace patchsweep::model::cuda {
 
 namespace {
 
@@ -74,4 +74,4 @@ std::optional<std::string> lasting_fault() {
   return cudaGetErrorString(state);
 }
 
-}  // namespace patchsweep::cuda
+}  // namespace patchsweep::model::cuda

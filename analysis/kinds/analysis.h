@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+
+#include "analysis/page/section.h"
+#include "analysis/rows/input.h"
+
+namespace patchsweep::analysis {
+
+// One [analysis] section of a study. Each kind derives from this, and has its own keys as members.
+class Analysis {
+ public:
+  // What must hold for the analysis to be made. It is checked before any work is paid for.
+  struct Needs {
+    Row job_kinds;  // any of these; if empty, any at all
+    Row columns;    // beside those of `by`
+    std::optional<Contrast> contrast;
+    std::optional<std::string> control_job;
+    Row analyses;  // whose sections it gathers, in place of reading jobs
+  };
+
+  explicit Analysis(AnalysisSpec own) : spec(std::move(own)) {}
+  virtual ~Analysis() = default;
+
+  virtual Needs needs() const = 0;
+
+  // `gathered` has the sections that `needs` names. A section without a name gets the analysis's own.
+  virtual std::vector<Section> make_sections(const AnalysisInput& input,
+                                             const std::vector<const Section*>& gathered) const = 0;
+
+  Row all_jobs() const;
+
+  AnalysisSpec spec;
+  std::string kind_name;
+};
+
+// Most kinds read jobs, and make one section of them.
+class JobAnalysis : public Analysis {
+ public:
+  using Analysis::Analysis;
+
+  std::vector<Section> make_sections(const AnalysisInput& input,
+                                     const std::vector<const Section*>&) const final {
+    return {make_section(input)};
+  }
+
+ private:
+  virtual Section make_section(const AnalysisInput& input) const = 0;
+};
+
+// All that a kind's file gives, and that kinds.cpp lists.
+struct AnalysisKind {
+  std::string name;
+  Row keys;  // beside `kind` and `title`
+  std::unique_ptr<Analysis> (*parse)(const study::Setting& setting, const AnalysisSpec& spec,
+                                     const measure::Vocabulary& vocabulary) = nullptr;
+};
+
+template <class Kind>
+std::unique_ptr<Analysis> parse_as(const study::Setting& setting, const AnalysisSpec& spec,
+                                   const measure::Vocabulary& vocabulary) {
+  return std::make_unique<Kind>(setting, spec, vocabulary);
+}
+
+using Analyses = std::vector<std::unique_ptr<Analysis>>;
+
+// The [analysis] sections of a study.
+Analyses parse_analyses(const study::Setting& study, const measure::Vocabulary& vocabulary);
+
+}  // namespace patchsweep::analysis

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "analysis/page/section.h"
+#include "analysis/rows/input.h"
+
+namespace patchsweep::analysis {
+
+struct DifferenceSettings {
+  Labelling labelling;
+  Contrast contrast;
+  Pairing pairing;
+  std::optional<std::string> over;  // the column of `by` to average the differences over
+};
+
+Section compare_label_shares(const AnalysisInput& input, const DifferenceSettings& settings);
+
+}  // namespace patchsweep::analysis

@@ -1,0 +1,166 @@
+#include "analysis/rows/comparison.h"
+
+#include <algorithm>
+
+#include "src/base/strings.h"
+#include "src/measure/ranking.h"
+
+namespace patchsweep::analysis {
+namespace {
+
+// A token's position differs with the length of what is compared, so it too would part the sides.
+std::vector<ColumnName> compared_columns(const Contrast& contrast, const Pairing& pairing) {
+  std::vector<ColumnName> columns = columns_named(pairing.columns_used());
+  columns.emplace_back(contrast);
+  columns.emplace_back(field::token);
+  return columns;
+}
+
+std::set<std::pair<int64_t, Draw>> cells_of(const Side& side) {
+  std::set<std::pair<int64_t, Draw>> cells;
+  for (const auto& [pair, member] : side.by_pair) cells.insert(member.cells.begin(), member.cells.end());
+  return cells;
+}
+
+// Sides with different prompts share no random numbers, and stay as they are.
+void pair_by_draw(Comparison& comparison) {
+  std::array<std::map<PairKey, Side::Member>, 2> members;
+  for (const size_t side : {0, 1}) {
+    for (Reading& reading : comparison.sides[side].readings()) {
+      Side::Member& member = members[side][{.draw = reading.draw}];
+      member.cells.emplace(reading.cell, reading.draw);
+      member.readings.push_back(std::move(reading));
+    }
+  }
+  comparison.has_paired_samples = !pair_up(members[0], members[1]).empty();
+  if (!comparison.has_paired_samples) return;
+  for (const size_t side : {0, 1}) comparison.sides[side].by_pair = std::move(members[side]);
+}
+
+// Pairs whose labels differ come first, since they are what the statistic counts.
+void add_text_pairs(const Comparison& comparison, const std::string& name, const Contrast& contrast,
+                    Section& section) {
+  std::vector<std::array<const Reading*, 2>> shown;
+  Share same;
+  for (const Pair<Side::Member>& pair : comparison.pairs()) {
+    const Reading* first = pair.first.readings.data();
+    const Reading* second = pair.second.readings.data();
+    ++same.total;
+    if (first->text_identity == second->text_identity) {
+      ++same.count;
+    } else if (first->text && second->text) {
+      shown.push_back({first, second});
+    }
+  }
+  std::ranges::stable_partition(shown, [](const auto& pair) { return pair[0]->label != pair[1]->label; });
+  shown.resize(std::min(shown.size(), examples_per_arm));
+  for (const auto& [first, second] : shown) {
+    section.pairs.push_back({fmt::format("{}; {} of {} pairs are the same text", name,
+                                         format_count(same.count), format_count(same.total)),
+                             {contrast.values[0] + "; read as " + first->label,
+                              contrast.values[1] + "; read as " + second->label},
+                             mark_differences(*first->text, *second->text)});
+  }
+}
+
+}  // namespace
+
+std::vector<Reading> Side::readings() const {
+  std::vector<Reading> all;
+  for (const auto& [pair, member] : by_pair)
+    all.insert(all.end(), member.readings.begin(), member.readings.end());
+  return all;
+}
+
+bool Comparison::has_same_cells() const { return cells_of(sides[0]) == cells_of(sides[1]); }
+
+Comparer::Comparer(const AnalysisInput& input, Contrast contrast, Pairing pairing)
+    : input_(input),
+      contrast_(std::move(contrast)),
+      pairing_(std::move(pairing)),
+      grouping_(Grouping::by_study(input, {}, compared_columns(contrast_, pairing_))),
+      faces_baseline_(SideReader(input.jobs[0], contrast_, input.spec.place).column().is_arm()) {}
+
+Groups<std::array<Side, 2>> Comparer::read_sides(const std::optional<study::TextTemplate>& target,
+                                                 const ReadText& read) const {
+  constexpr int32_t texts_kept = 20;
+  const std::string& place = input_.spec.place;
+  const bool shows_texts = !input_.hides_texts();
+  const bool keeps_draws = pairs_samples();
+  Groups<std::array<Side, 2>> groups;
+  measure::CountedOnce counted;
+  for (const store::JobRows& job : input_.jobs) {
+    const SideReader sides(job, contrast_, place);
+    ColumnsReader pair_of(job, pairing_.columns, place);
+    ColumnsReader cluster_of(job, pairing_.cluster ? Row{*pairing_.cluster} : Row(), place);
+    TargetReader target_of(job, target, place);
+    grouping_.scan(job, [&](const store::ResultRow& row, const GroupKey& group) {
+      const std::optional<size_t> which = sides.side_of(sides.column()(row));
+      if (!which) return;
+      const size_t index = groups.index_of(group);
+      const PairKey pair{.values = pair_of(row)};
+      const Draw draw{row.get(field::baseline), row.get(field::sample), target_of(row)};
+      if (!counted.is_new(index, *which, pair.values, row.cell(), draw.sample, draw.target)) return;
+
+      Side& side = groups.at(index)[*which];
+      Side::Member& member = side.by_pair[pair];
+      const std::string cluster = pairing_.cluster ? cluster_of(row).front() : "";
+      if (!member.cells.empty() && member.cluster != cluster)
+        throw InputError("{}: a pair has several values of '{}'; add it to `pair`", place, *pairing_.cluster);
+      member.cluster = cluster;
+      member.cells.emplace(row.cell(), Draw());
+
+      const std::string& text = row.get(field::text);
+      const bool keeps_text = shows_texts && index < most_rows;
+      Reading& reading = member.readings.emplace_back(read(text, draw.target, *which));
+      if (keeps_draws) {
+        reading.draw = draw;
+        reading.cell = row.cell();
+        reading.text_identity = hash_bytes(text);
+        if (keeps_text && draw.sample < texts_kept) reading.text = text;
+      }
+      if (keeps_text && side.examples.size() < examples_per_arm) {
+        const std::string name =
+            fmt::format("{}; {} = {}", grouping_.name(group), contrast_.variable, contrast_.values[*which]);
+        side.examples.push_back({name, reading.label, text});
+      }
+    });
+  }
+  return groups;
+}
+
+std::vector<Comparison> Comparer::collect(const std::optional<study::TextTemplate>& target,
+                                          const ReadText& read) const {
+  const Groups<std::array<Side, 2>> groups = read_sides(target, read);
+  const size_t baseline_side = contrast_.values[1] == arm_names.of(Arm::baseline) ? 1 : 0;
+  std::vector<Comparison> comparisons;
+  for (const auto& [key, sides] : groups.all()) {
+    if (faces_baseline_ && key.arm == Arm::baseline) continue;
+    comparisons.push_back({key, sides});
+    const auto* baseline = faces_baseline_ ? groups.find(grouping_.baseline_of(key)) : nullptr;
+    if (baseline != nullptr) comparisons.back().sides[baseline_side] = (*baseline)[baseline_side];
+    if (pairs_samples()) pair_by_draw(comparisons.back());
+  }
+  return comparisons;
+}
+
+void Comparer::keep_distinct(std::vector<Comparison>& comparisons, Section& section) const {
+  std::erase_if(comparisons, [](const Comparison& comparison) { return comparison.has_same_cells(); });
+  if (comparisons.empty()) {
+    section.notes.push_back(
+        fmt::format("There is nothing to compare: no texts have {} = {} or {}, or both have the same prompts "
+                    "and patches.",
+                    contrast_.variable, contrast_.values[0], contrast_.values[1]));
+  }
+  for (const Comparison& comparison : comparisons) {
+    if (comparison.has_paired_samples) {
+      add_text_pairs(comparison, grouping_.name(comparison.key), contrast_, section);
+      continue;
+    }
+    for (const Side& side : comparison.sides)
+      std::ranges::copy(side.examples, std::back_inserter(section.examples));
+  }
+  if (input_.hides_texts()) section.notes.emplace_back(hidden_texts_note);
+}
+
+}  // namespace patchsweep::analysis

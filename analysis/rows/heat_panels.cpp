@@ -1,0 +1,310 @@
+#include "analysis/rows/heat_panels.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "analysis/rows/levels.h"
+#include "src/base/strings.h"
+
+namespace patchsweep::analysis {
+namespace {
+
+struct Scored {
+  int64_t identity;
+  std::vector<int> layers;
+  double score;
+};
+
+// Which item of which job.
+struct ItemId {
+  const store::JobRows* job = nullptr;
+  int64_t item = 0;
+
+  bool operator==(const ItemId&) const = default;
+};
+
+struct ItemToken {
+  std::string role;
+  std::string text;
+  std::string variable;
+  std::vector<Scored> cells;
+};
+
+struct GrowingPanel {
+  HeatPanel panel;
+  ItemId item;  // the one being read
+  std::map<std::vector<int>, ItemToken> by_position;
+  measure::CountedOnce counted;
+
+  // Lines the item's tokens up with those of the items before it. A line's parts count as one place, so an
+  // item's scores there are one cluster.
+  void finish_item() {
+    constexpr std::array roles{"prompt", "before", "first", "middle", "last", "after", "prefill"};
+    std::map<std::string, int64_t> seen;
+    std::map<HeatCell*, measure::Mean> own;
+    const ItemToken* previous = nullptr;
+    HeatLineKey key{};
+    HeatLine* first_part = nullptr;
+    for (const auto& [positions, token] : by_position) {
+      const bool is_same_value =
+          previous != nullptr && !token.variable.empty() && token.variable == previous->variable;
+      if (previous != nullptr && previous->role == token.role && (token.role == "middle" || is_same_value)) {
+        ++key.part;
+      } else {
+        key = {static_cast<size_t>(std::ranges::find(roles, token.role) - roles.begin()), token.role,
+               seen[token.role]++};
+      }
+      previous = &token;
+      HeatLine& line = line_for(key, store::format_set(positions), token);
+      if (key.part == 0) first_part = &line;
+      for (const Scored& cell : token.cells) {
+        if (!counted.is_new(cell.identity, cell.layers)) continue;
+        line.by_layer[cell.layers].mean.add(cell.score);
+        own[&first_part->by_layer[cell.layers]].add(cell.score);
+      }
+    }
+    for (const auto& [cell, scores] : own) cell->by_item.add_cluster(scores.sum, scores.count);
+    panel.items += own.empty() ? 0 : 1;
+    by_position.clear();
+  }
+
+  // A line keeps only the names on which all its items agree.
+  HeatLine& line_for(const HeatLineKey& key, const std::string& position, const ItemToken& token) {
+    HeatLine& line =
+        panel.lines.try_emplace(key, token.role, position, token.text, token.variable).first->second;
+    if (line.position != position) line.position.clear();
+    if (line.text != token.text) line.text.clear();
+    if (line.variable != token.variable) line.variable.clear();
+    return line;
+  }
+};
+
+void join_parts(HeatPanel& panel) {
+  for (auto& [key, line] : panel.lines) {
+    if (key.role == "middle") line.position = line.text = "";
+    if (key.part == 0) continue;
+    HeatLine& whole = panel.lines.at({key.role_order, key.role, key.ordinal});
+    whole.position = whole.text = "";
+    for (const auto& [layers, cell] : line.by_layer) {
+      whole.by_layer[layers].mean.sum += cell.mean.sum;
+      whole.by_layer[layers].mean.count += cell.mean.count;
+    }
+  }
+  std::erase_if(panel.lines, [](const auto& entry) { return entry.first.part > 0; });
+}
+
+// The tokens of a set are named by their ends, so that sets of different lengths line up.
+std::string role_of(const std::string& roles) {
+  const auto parts = split(roles, '+');
+  return parts.size() > 4 ? fmt::format("{} to {}", parts.front(), parts.back()) : roles;
+}
+
+// Where items differ in an answer, it goes by the name that the study gives it.
+void name_answer(std::string& name, const std::string& answer_text, const std::string& as_written) {
+  if (name != answer_text) name = name.empty() ? answer_text : as_written;
+}
+
+// Tells whether an item meets all of `chosen_on`.
+class ItemFilter {
+ public:
+  ItemFilter(const store::JobRows& job, const std::vector<study::Condition>& conditions,
+             const std::string& place) {
+    for (const study::Condition& condition : conditions) {
+      const ColumnReader& column = columns_.emplace_back(job, ColumnName(condition.column()), place);
+      conditions_.push_back(column.axis() == nullptr
+                                ? condition
+                                : condition.respelled_for(*column.axis(), column.column_of_axis()));
+    }
+  }
+
+  bool holds(const store::ResultRow& row) const {
+    for (size_t i = 0; i < conditions_.size(); ++i) {
+      if (!conditions_[i].holds(columns_[i](row))) return false;
+    }
+    return true;
+  }
+
+ private:
+  std::vector<ColumnReader> columns_;
+  std::vector<study::Condition> conditions_;
+};
+
+class PanelCollector {
+ public:
+  PanelCollector(const AnalysisInput& input, const HeatSettings& settings, HeatItems items)
+      : spec_(input.spec), settings_(settings), items_(items), hides_text_(input.hides_texts()) {}
+
+  void add_job(const store::JobRows& job, const Grouping& grouping) {
+    const size_t answers = job.record().answers.size();
+    if (settings_.measure == HeatMeasure::logit_difference && answers < 2)
+      throw InputError("{}: a logit difference needs two answers, and '{}' has one", spec_.place,
+                       job.record().name);
+    if (settings_.measure == HeatMeasure::expected_level) check_level_answers(spec_, job.record());
+    const ItemFilter chosen_on(job, settings_.chosen_on, spec_.place);
+    TargetReader target_of(job, settings_.target, spec_.place);
+    // A cell has a row for each answer, and counts once the last of them is read.
+    CellAnswers cell{.texts = Row(answers), .logprobs = std::vector<double>(answers)};
+    grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& group) {
+      const size_t answer = row.address().row % answers;
+      if (answer == 0) cell.wanted.reset();
+      cell.texts[answer] = row.get(field::answer);
+      cell.logprobs[answer] = row.get(field::logprob);
+      if (!cell.wanted && (!settings_.target || trim(cell.texts[answer]) == trim(target_of(row)))) {
+        cell.wanted = answer;
+        cell.rewrite_score = row.get(field::rewrite_score);
+        cell.group = group;
+      }
+      const bool is_last = answer + 1 == answers;
+      if (is_last && cell.wanted && chosen_on.holds(row) == (items_ != HeatItems::held_out))
+        add_cell(job, row, cell);
+    });
+  }
+
+  void finish(HeatPanels& done) {
+    done.undefined = undefined_;
+    for (size_t index = 0; index < panels_.all().size(); ++index) {
+      GrowingPanel& growing = panels_.at(index);
+      growing.finish_item();
+      if (growing.panel.items > 1 || items_ != HeatItems::all) join_parts(growing.panel);
+      done.panels[panels_.all()[index].first] = std::move(growing.panel);
+    }
+  }
+
+ private:
+  struct CellAnswers {
+    Row texts;
+    std::vector<double> logprobs;
+
+    // Of the first answer that is the target.
+    std::optional<size_t> wanted;
+    double rewrite_score = 0;
+    GroupKey group;
+  };
+
+  // An item's baseline comes before its other cells.
+  void add_cell(const store::JobRows& job, const store::ResultRow& row, const CellAnswers& cell) {
+    const size_t wanted = *cell.wanted;
+    const size_t rival = wanted == 0 && cell.texts.size() > 1 ? 1 : 0;
+    const ItemId item{&job, row.address().item};
+    const double level = settings_.measure == HeatMeasure::expected_level
+                             ? expected_level(cell.logprobs)
+                             : cell.logprobs[wanted] - cell.logprobs[rival];
+    if (cell.group.arm == Arm::baseline) {
+      baseline_item_ = item;
+      baseline_level_ = level;
+      return;
+    }
+    GrowingPanel& growing = panels_[cell.group];
+    if (growing.item != item) growing.finish_item();
+    growing.item = item;
+    const Row& written = job.record().answers;
+    name_answer(growing.panel.answer, cell.texts[wanted],
+                settings_.target ? settings_.target->source : written[0]);
+    name_answer(growing.panel.rival, cell.texts[rival], written[rival]);
+
+    GridPoint point = row.point();
+    const auto [token, is_new] = growing.by_position.try_emplace(std::move(point.tokens));
+    if (is_new) {
+      const std::string& variable = row.get(field::token_variable);
+      token->second = {.role = role_of(row.get(field::token_role)),
+                       .text = hides_text_ && !variable.empty() ? "" : row.get(field::token_text),
+                       .variable = variable};
+    }
+    const double change = baseline_item_ == item ? level - baseline_level_ : undefined;
+    const double score = settings_.measure == HeatMeasure::rewrite_score ? cell.rewrite_score : change;
+    if (std::isfinite(score)) {
+      token->second.cells.push_back({row.cell(), std::move(point.layers), score});
+    } else {
+      ++undefined_;
+    }
+  }
+
+  const AnalysisSpec& spec_;
+  const HeatSettings& settings_;
+  HeatItems items_;
+  bool hides_text_;
+  Groups<GrowingPanel> panels_;
+  ItemId baseline_item_;
+  double baseline_level_ = 0;  // that item's expected level, or its answer's lead over the rival
+  int64_t undefined_ = 0;
+};
+
+}  // namespace
+
+HeatSettings HeatSettings::parse(const study::Setting& analysis) {
+  HeatSettings settings{.target = parse_target(analysis)};
+  if (const study::Setting* measure = analysis.find("measure"))
+    settings.measure = measure->one_of(heat_measures);
+  if (const study::Setting* chosen_on = analysis.find("chosen_on"))
+    settings.chosen_on = study::parse_conditions(*chosen_on);
+  return settings;
+}
+
+Row HeatSettings::columns_used() const {
+  Row columns = variables_of(target);
+  for (const study::Condition& condition : chosen_on) columns.push_back(condition.column());
+  return columns;
+}
+
+std::string HeatLine::describe() const {
+  if (!text.empty()) return fmt::format("{:.60?}", text);
+  if (is_focus()) return fmt::format("the span's {} token", role);
+  if (!variable.empty()) return fmt::format("the tokens of {{{}}}", variable);
+  return position.empty() ? fmt::format("a token of the role '{}'", role) : "token " + position;
+}
+
+const HeatCell* HeatPanel::find(const HeatLineKey& line, const std::vector<int>& layers) const {
+  const auto found = lines.find(line);
+  if (found == lines.end()) return nullptr;
+  const auto cell = found->second.by_layer.find(layers);
+  return cell == found->second.by_layer.end() || cell->second.mean.count == 0 ? nullptr : &cell->second;
+}
+
+const HeatPanel* HeatPanels::in_arm(GroupKey group, Arm arm) const {
+  group.arm = arm;
+  if (arm == Arm::self_control) group.values[grouping.index_of(field::scale)] = "1";
+  return panels.find(group);
+}
+
+std::string HeatPanels::name_of(const GroupKey& group, size_t asked_for) const {
+  return grouping.describe(group, [&](size_t column) {
+    const auto differs = [&](const auto& other) {
+      return other.first.arm == Arm::patched && other.first.values[column] != group.values[column];
+    };
+    return column < asked_for || column == grouping.index_of(field::site) ||
+           std::ranges::any_of(panels.all(), differs);
+  });
+}
+
+HeatPanels collect_heat_panels(const AnalysisInput& input, const HeatSettings& settings, HeatItems items) {
+  std::vector<ColumnName> columns = columns_named(input.spec.by.value_or(Row()));
+  columns.insert(columns.end(), {field::patch, field::site, field::scale, field::window});
+  HeatPanels panels{.grouping = Grouping(input, columns)};
+  PanelCollector collector(input, settings, items);
+  for (const store::JobRows& job : input.jobs) collector.add_job(job, panels.grouping);
+  collector.finish(panels);
+  return panels;
+}
+
+std::optional<HeatTop> top_of(const HeatPanel& panel, HeatMeasure measure, bool in_focus) {
+  measure::Best<HeatTop> top;
+  for (const auto& [key, line] : panel.lines) {
+    if (in_focus && !line.is_focus()) continue;
+    for (const auto& [layers, cell] : line.by_layer) {
+      if (cell.mean.count > 0) top.offer({&key, &line, &layers, &cell}, merit(measure, cell.mean.value()));
+    }
+  }
+  return top.get();
+}
+
+std::string name_of(HeatMeasure measure) {
+  constexpr std::array names{"rewrite score", "change in logit difference", "change in expected ESI"};
+  return names[static_cast<size_t>(measure)];
+}
+
+double merit(HeatMeasure measure, double value) {
+  return measure == HeatMeasure::expected_level ? std::abs(value) : value;
+}
+
+}  // namespace patchsweep::analysis

@@ -1,0 +1,94 @@
+#pragma once
+
+#include "analysis/rows/grouping.h"
+#include "src/measure/ranking.h"
+#include "src/study/items/condition.h"
+
+namespace patchsweep::analysis {
+
+enum class HeatMeasure { rewrite_score, logit_difference, expected_level };
+inline constexpr Names<HeatMeasure, 3> heat_measures{"measure",
+                                                     {"rewrite_score", "logit_difference", "expected_level"}};
+
+// The keys of an analysis of a grid of scores.
+struct HeatSettings {
+  std::optional<study::TextTemplate> target;  // an answer
+  HeatMeasure measure = HeatMeasure::rewrite_score;
+  std::vector<study::Condition> chosen_on;  // the items that a best cell is chosen on
+
+  static HeatSettings parse(const study::Setting& analysis);
+  Row columns_used() const;
+};
+
+// The mean of a place's scores. An item may give several, so its interval is clustered by item.
+struct HeatCell {
+  measure::Mean mean;
+  ClusteredMean by_item;
+
+  int64_t items() const { return by_item.clusters(); }
+  Interval interval() const { return by_item.estimate().interval; }
+};
+
+struct HeatLine {
+  std::string role;
+  std::string position;  // these two are empty where the items differ
+  std::string text;
+  std::string variable;  // the table's column that its tokens came from, if any
+  std::map<std::vector<int>, HeatCell> by_layer;
+
+  bool is_focus() const { return role == "first" || role == "middle" || role == "last"; }
+  std::string describe() const;  // for a sentence
+};
+
+// Tokens of different items line up by their role, and within a role by their order. A span's middle, and
+// each value from a table, differs in length: it takes one place in that order, and its tokens are its parts.
+struct HeatLineKey {
+  size_t role_order;
+  std::string role;
+  int64_t ordinal;
+  int64_t part = 0;
+
+  auto operator<=>(const HeatLineKey&) const = default;
+};
+
+struct HeatPanel {
+  std::map<HeatLineKey, HeatLine> lines;
+  int64_t items = 0;
+  std::string answer;
+  std::string rival;  // what a logit difference is against
+
+  const HeatCell* find(const HeatLineKey& line, const std::vector<int>& layers) const;
+};
+
+struct HeatPanels {
+  Grouping grouping;  // the study's `by`, and then what else no panel may average over
+  Groups<HeatPanel> panels;
+  int64_t undefined = 0;  // cells with no value
+
+  // The panel of the same items and patch in another arm, or null.
+  const HeatPanel* in_arm(GroupKey group, Arm arm) const;
+
+  // The first so many columns are those that the study asked for, and are always named.
+  std::string name_of(const GroupKey& group, size_t asked_for) const;
+};
+
+enum class HeatItems { all, chosen_on, held_out };
+
+HeatPanels collect_heat_panels(const AnalysisInput& input, const HeatSettings& settings, HeatItems items);
+
+std::string name_of(HeatMeasure measure);
+
+// What the best cell has most of. A change in level counts whichever way it goes.
+double merit(HeatMeasure measure, double value);
+
+struct HeatTop {
+  const HeatLineKey* key;
+  const HeatLine* line;
+  const std::vector<int>* layers;
+  const HeatCell* cell;
+};
+
+// Unset if the panel has no cell.
+std::optional<HeatTop> top_of(const HeatPanel& panel, HeatMeasure measure, bool in_focus);
+
+}  // namespace patchsweep::analysis

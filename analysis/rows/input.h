@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+
+#include "src/measure/label.h"
+#include "src/store/job_rows.h"
+#include "src/study/items/text_template.h"
+
+namespace patchsweep::analysis {
+
+namespace field = store::field;
+
+// The keys that every kind of analysis has.
+struct AnalysisSpec {
+  std::string name;
+  std::string place;
+  std::string title;  // empty for the kind's own
+  std::vector<std::string> jobs;
+  std::optional<Row> by;
+  bool shows_texts = false;
+};
+
+struct AnalysisInput {
+  AnalysisSpec spec;
+  const measure::Vocabulary& vocabulary;
+  std::vector<store::JobRows> jobs;  // those that have results
+  std::optional<store::JobRows> control;
+
+  // True if every job draws its arms with the same random numbers.
+  bool has_paired_samples() const;
+
+  // True if a job takes items from a table, whose text may be a patient's, and the study does not allow
+  // texts.
+  bool hides_texts() const;
+};
+
+inline constexpr const char* hidden_texts_note =
+    "No texts are shown, since these prompts hold values from a table; show_texts = true or --show-texts "
+    "shows them.";
+
+// The next three are groups of keys that several kinds share.
+
+// `label` and `target`: what is read from each text, and which label is counted.
+struct Labelling {
+  measure::LabelKind kind = measure::LabelKind::gender;
+  std::optional<study::TextTemplate> target;
+
+  static Labelling parse(const study::Setting& analysis, const measure::Vocabulary& vocabulary);
+};
+
+// A difference is the first value's outcome less the second's.
+struct Contrast {
+  std::string variable;
+  std::array<std::string, 2> values;
+  std::array<bool, 2> is_number{};  // as the study writes it, without quotes
+  bool is_own = false;              // the column is the program's, even if a variable has its name
+
+  static Contrast parse(const study::Setting& analysis, const AnalysisSpec& spec);
+};
+
+// `pair` and `cluster`: what is the same on both sides, and which pairs are not independent.
+struct Pairing {
+  Row columns;
+  std::optional<std::string> cluster;
+
+  static Pairing parse(const study::Setting& analysis);
+  Row columns_used() const { return cluster ? joined(columns, {*cluster}) : columns; }
+};
+
+std::optional<study::TextTemplate> parse_target(const study::Setting& analysis);
+Row variables_of(const std::optional<study::TextTemplate>& target);
+
+// A key that names one of the columns of `by`.
+std::optional<std::string> parse_grouped_column(const study::Setting& analysis, const char* key,
+                                                const AnalysisSpec& spec);
+void check_grouped_by(const study::Setting& analysis, const AnalysisSpec& spec, const std::string& column);
+
+}  // namespace patchsweep::analysis

@@ -1,0 +1,95 @@
+#include "jobs/plan/identities.h"
+
+#include "jobs/kinds/kinds.h"
+
+namespace patchsweep::jobs {
+namespace {
+
+template <class Value>
+void add_sweep(Hasher& hasher, const study::Sweep<Value>& sweep) {
+  hasher.add(sweep.values, sweep.depths, sweep.best ? sweep.best->identity() : Digest());
+}
+
+Digest hash_axes(const std::vector<study::Axis>& axes) {
+  Digest chain;
+  for (const study::Axis& axis : axes) {
+    chain = Hasher().add(chain, axis.name, axis.table.columns, axis.table.rows.size()).digest();
+    for (const auto& [column, text] : axis.missing) chain = Hasher().add(chain, column, text).digest();
+    for (const Row& row : axis.table.rows) chain = Hasher().add(chain, row).digest();
+  }
+  return chain;
+}
+
+std::vector<std::string> source_of(const std::optional<study::TextTemplate>& text) {
+  return text ? std::vector{text->source} : std::vector<std::string>();
+}
+
+Digest hash_patches(const JobSetting& job) {
+  Hasher hasher;
+  for (size_t index = 0; index < job.spec.patches.size(); ++index) {
+    const study::PatchSpec& patch = job.spec.patches[index];
+    const study::SourceSpec& source = patch.source;
+    hasher.add(patch.site, patch.operation, patch.lasts, patch.has_self_control, patch.random_vectors,
+               source.has_own_chat, source.chat.has_value(), source.chat.value_or(false),
+               source.layer.value_or(-1), source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size(),
+               source.terms.size());
+    for (size_t term = 0; term < source.terms.size(); ++term) {
+      const study::SourcePrompts& prompts = source.terms[term];
+      hasher.add(sources_of(prompts.texts), source_of(prompts.system), prompts.token.stored_id(),
+                 hash_axes(job.source_axes[index][term]));
+    }
+    for (const auto& [variable, text] : source.swap) hasher.add(variable, text.source);
+    for (const study::TokenSelector& selector : patch.tokens) hasher.add(selector.stored_id());
+    add_sweep(hasher, patch.layers);
+    add_sweep(hasher, patch.scales);
+    add_sweep(hasher, patch.windows);
+  }
+  return hasher.digest();
+}
+
+}  // namespace
+
+// The plainest patch hashes the fewest parts.
+void hash_cell_patch(Hasher& hasher, const Patch& patch, Arm arm, const arch::Architecture& model) {
+  // Where no norm follows a branch, what it computes is what it adds.
+  const Site site = model.norm_after ? patch.site : facts_of(patch.site).without_norm;
+  hasher.add(site, patch.layers, patch.positions, patch.scale);
+  if (arm == Arm::self_control) {
+    hasher.add("self");
+    return;
+  }
+  const Source* source = patch.source.get();
+  if (source != nullptr && source->added.size() == 1 && source->subtracted.empty() && !patch.first_aligned) {
+    hasher.add(source->added[0].tokens);
+  } else {
+    hasher.add(source == nullptr ? Digest() : source->identity);
+  }
+  hasher.add(patch.source_layer.value_or(-1));
+  if (patch.operation != Operation::replace || patch.lasts_from || patch.random)
+    hasher.add(patch.operation, patch.lasts_from.value_or(-1), patch.random.value_or(Digest()));
+}
+
+Fingerprint fingerprint_of(const JobSetting& job, const JobKind& kind) {
+  const auto& [spec, model, runner, items, source_axes, seed] = job;
+  const bool chat = spec.chat.value_or(model.has_chat_template());
+  Fingerprint parts = kind.fingerprint();
+  parts.insert({{fingerprint_part::kind, Hasher().add(kind_named(spec.kind).stored_id).digest()},
+                {fingerprint_part::seed, Hasher().add(seed).digest()},
+                {fingerprint_part::model, model.identity},
+                {fingerprint_part::chat_template, model.chat_identity},
+                {fingerprint_part::prompts, Hasher()
+                                                .add(sources_of(spec.prompts), source_of(spec.system),
+                                                     spec.prefill.source, source_of(spec.focus), chat)
+                                                .digest()},
+                {fingerprint_part::variables, hash_axes(items.axes())},
+                {fingerprint_part::patch, hash_patches(job)}});
+  return parts;
+}
+
+std::vector<std::string> sources_of(const std::vector<study::TextTemplate>& texts) {
+  std::vector<std::string> sources(texts.size());
+  std::ranges::transform(texts, sources.begin(), &study::TextTemplate::source);
+  return sources;
+}
+
+}  // namespace patchsweep::jobs

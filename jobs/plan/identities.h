@@ -1,0 +1,20 @@
+#pragma once
+
+#include "jobs/kinds/job_kind.h"
+
+// The hashes by which a run knows its work. They are stored and they seed the samples, so nothing that goes
+// into them may ever change.
+
+namespace patchsweep::jobs {
+
+// Adds all that decides what a patch does to one cell. Patches that act alike add the same, however a study
+// wrote them.
+void hash_cell_patch(Hasher& hasher, const Patch& patch, Arm arm, const arch::Architecture& model);
+
+// A hash of each part of a job as its study writes it, which tells what a later study has changed.
+Fingerprint fingerprint_of(const JobSetting& job, const JobKind& kind);
+
+// The texts as the study wrote them.
+std::vector<std::string> sources_of(const std::vector<study::TextTemplate>& texts);
+
+}  // namespace patchsweep::jobs

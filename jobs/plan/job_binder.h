@@ -1,0 +1,41 @@
+#pragma once
+
+#include "jobs/plan/job.h"
+#include "src/data/axes.h"
+#include "src/store/results.h"
+
+namespace patchsweep::jobs {
+
+// Makes a Job of a JobSpec: it reads the job's tables, and settles the names and the order of its variables.
+class JobBinder {
+ public:
+  // Gives the items of a table whose rows are another job's.
+  using AxisOfRows = std::function<study::Axis(const study::AxisSpec& spec)>;
+
+  JobBinder(const study::Study& study, const StudyModels& models, const BatchBudget& budget);
+
+  // `record` is what the run folder has of the job, and may be null.
+  std::unique_ptr<Job> bind(const study::JobSpec& spec, const store::JobRecord* record,
+                            const AxisOfRows& axis_of_rows);
+
+  const data::TableContext& tables() const { return tables_; }
+
+ private:
+  const JobModel& runner_of(const study::JobSpec& spec) const;
+  void check_names(study::Axis& axis, const study::AxisSpec& axis_spec, const study::JobSpec& spec) const;
+
+  const study::Study& study_;
+  const StudyModels& models_;
+  BatchBudget budget_;
+  data::TableContext tables_;
+};
+
+// The columns that a job's rows have as another job's table. A hidden column stays out of every prompt, also
+// of a later job's.
+data::PreparedTable columns_as_table(const Job& source);
+
+// Likewise with the rows, of which those outside `known` get unknown outcomes.
+data::PreparedTable rows_as_table(const Job& source, const store::Results& results,
+                                  const SpanSet* known = nullptr);
+
+}  // namespace patchsweep::jobs

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <filesystem>
+
+namespace patchsweep {
+
+namespace fs = std::filesystem;
+
+}  // namespace patchsweep

@@ -1,0 +1,1 @@
+add_part(core USES base)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "src/io/tables/table_file.h"
+
+// What delimited text and a worksheet have in common: lines of fields, of which one is the header.
+
+namespace patchsweep::io {
+
+// A line that is not empty. A quoted field may carry it over several lines of the file.
+struct Record {
+  size_t line = 0;
+  Row fields;
+  std::vector<size_t> trimmed;  // the fields that had spaces around them
+
+  size_t filled() const;
+};
+
+// The first record that could be a header below a title, or 0 if there is none. A title fills one field.
+size_t first_wide_record(const std::vector<Record>& records);
+
+// Takes the rows below a header. An index column and the header's repeats are left out.
+FileTable table_below(std::vector<Record> records, size_t header, const TableOptions& options);
+
+}  // namespace patchsweep::io
