@@ -8,7 +8,7 @@
 #include "src/io/tables/dates.h"
 #include "src/io/tables/rewrites.h"
 
-// The one reader of tables: delimited text, JSON Lines, Excel workbooks and Parquet. docs/data.md gives its
+// The one reader of tables: delimited text, JSON Lines, Excel workbooks and Parquet. docs/tables.md gives its
 // rules. It never chooses between two readings of a file. What leaves the rows in doubt is refused at once.
 // What leaves one column in doubt is left as written, and refused only by those who use that column.
 
