@@ -74,7 +74,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(inja REQUIRED)
-find_path(boost_math_include boost/math/distributions.hpp REQUIRED)  # headers only
+find_path(boost_include boost/unordered/unordered_flat_set.hpp REQUIRED)  # headers only
 find_package(HighFive REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(ZLIB REQUIRED)

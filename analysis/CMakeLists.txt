@@ -1,5 +1,4 @@
 add_part(analysis EXCEPT main.cpp USES study store HIDES pantor::inja)
-target_include_directories(analysis SYSTEM PRIVATE ${boost_math_include})
 add_program(patchsweep-analyze commands/main.cpp analysis CLI11::CLI11)
 
 # The report's page is compiled in, so that the program is one file.

@@ -9,6 +9,7 @@
 #include "analysis/page/numerals.h"
 #include "analysis/rows/comparison.h"
 #include "src/base/strings.h"
+#include "src/measure/counted_once.h"
 #include "src/measure/ranking.h"
 
 namespace patchsweep::analysis {

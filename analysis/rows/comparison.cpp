@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/base/strings.h"
-#include "src/measure/ranking.h"
+#include "src/measure/counted_once.h"
 
 namespace patchsweep::analysis {
 namespace {

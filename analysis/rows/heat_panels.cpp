@@ -6,6 +6,7 @@
 
 #include "analysis/rows/levels.h"
 #include "src/base/strings.h"
+#include "src/measure/counted_once.h"
 
 namespace patchsweep::analysis {
 namespace {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "src/base/strings.h"
+#include "src/measure/counted_once.h"
 #include "src/measure/ranking.h"
 
 namespace patchsweep::analysis {

@@ -1,6 +1,6 @@
 #include "analysis/rows/tally.h"
 
-#include "src/measure/ranking.h"
+#include "src/measure/counted_once.h"
 
 namespace patchsweep::analysis {
 

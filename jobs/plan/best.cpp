@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "jobs/plan/cost_estimate.h"
+#include "src/measure/counted_once.h"
 #include "src/measure/ranking.h"
 #include "src/store/job_rows.h"
 

@@ -21,6 +21,7 @@ dependencies:
   - h5netcdf=1.8
   - pandas=3
   - pyarrow-core=24
+  - libparquet=24
   - openpyxl=3.1
   - xlsxwriter=3.2
   - psutil=7

@@ -1,1 +1,2 @@
 add_part(measure USES io)
+target_include_directories(measure SYSTEM PUBLIC ${boost_include})

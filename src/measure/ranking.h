@@ -3,10 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <unordered_set>
 #include <vector>
 
-#include "src/base/hash.h"
 #include "src/core/grid_point.h"
 
 namespace patchsweep::measure {
@@ -20,19 +18,6 @@ struct Mean {
     ++count;
   }
   double value() const { return sum / static_cast<double>(count); }
-};
-
-// Identical cells hold the same outcomes, so a statistic takes each once, however many items have it.
-class CountedOnce {
- public:
-  // `parts` name the statistic's group, the cell and the outcome within the cell.
-  template <class... Parts>
-  bool is_new(const Parts&... parts) {
-    return seen_.insert(Hasher().add(parts...).digest().low).second;
-  }
-
- private:
-  std::unordered_set<uint64_t> seen_;
 };
 
 // Keeps the candidate with the highest merit, and of equals the first.

@@ -24,6 +24,15 @@ bool has_unnamed_row_numbers(const Row& header, std::span<const Record> rows) {
   return fills_last_field && header.size() > 1;
 }
 
+// The header of an index and one column fills one field, as a title does, but that stands above the second of
+// two. In a workbook, empty columns may come before both.
+bool heads_index_and_column(const Record& above, const Record& below) {
+  const size_t width = above.fields.size();
+  if (width < 2 || above.fields.back().empty()) return false;
+  return width == 2 || (below.fields.size() == width && below.filled() == 2 &&
+                        !below.fields[width - 2].empty() && !below.fields[width - 1].empty());
+}
+
 // For each field of the header, its column. A field with no name has none.
 std::vector<std::optional<size_t>> name_columns(const Record& header, Table& table) {
   std::vector<std::optional<size_t>> columns;
@@ -65,9 +74,7 @@ size_t first_wide_record(const std::vector<Record>& records) {
   for (size_t i = 0; i < std::min(records.size(), most_title_lines + 1); ++i) {
     if (records[i].filled() == 1) continue;
     if (i == 0) return 0;
-    // The header of an index and one column fills one field too.
-    const Row& above = records[i - 1].fields;
-    return above.size() == 2 && above[0].empty() ? i - 1 : i;
+    return heads_index_and_column(records[i - 1], records[i]) ? i - 1 : i;
   }
   return 0;
 }

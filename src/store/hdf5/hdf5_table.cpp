@@ -2,6 +2,9 @@
 
 #include <H5DSpublic.h>
 
+#include <algorithm>
+#include <bitset>
+#include <memory_resource>
 #include <numeric>
 
 #include "src/base/error.h"
@@ -11,6 +14,9 @@ namespace {
 
 using HighFive::DataSet;
 using HighFive::DataSpace;
+
+// It is stored as a signed integer. Columns past its end are always read in full.
+using ColumnSet = std::bitset<63>;
 
 // A variable may be named anything, but a dataset may not.
 std::string dataset_name(const std::string& column) {
@@ -60,6 +66,37 @@ HighFive::Selection select_rows(const DataSet& dataset, const Column& column, si
   return dataset.select({first}, {count});
 }
 
+// Has HDF5 put the texts that it reads into one pool, which frees them all at once.
+struct IntoPool {
+  std::pmr::monotonic_buffer_resource* pool;
+
+  void apply(hid_t properties) const {
+    const auto allocate = [](size_t bytes, void* from) {
+      return static_cast<std::pmr::monotonic_buffer_resource*>(from)->allocate(bytes, 1);
+    };
+    H5Pset_vlen_mem_manager(properties, allocate, pool, [](void*, void*) {}, nullptr);
+  }
+};
+
+// Texts go in and out as plain pointers. Given strings, HighFive asks HDF5 about their type again for each
+// one, which takes longer than the reading.
+void read_texts(const HighFive::Selection& rows, std::vector<std::string>& texts) {
+  std::pmr::monotonic_buffer_resource pool;
+  HighFive::DataTransferProps transfer;
+  transfer.add(IntoPool{&pool});
+  std::vector<const char*> pointers(texts.size());
+  rows.read_raw(pointers.data(), HighFive::create_datatype<std::string>(), transfer);
+  for (size_t row = 0; row < texts.size(); ++row) {
+    if (pointers[row] != nullptr) texts[row] = pointers[row];
+  }
+}
+
+void write_texts(HighFive::Selection& rows, const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size());
+  std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
+  rows.write_raw(pointers.data(), HighFive::create_datatype<std::string>());
+}
+
 }  // namespace
 
 Hdf5Table Hdf5Table::create(HighFive::Group group, const Columns& example, int64_t rows) {
@@ -102,6 +139,8 @@ void Hdf5Table::write(int64_t first, const Columns& columns) {
         [&]<class Values>(const Values& values) {
           if constexpr (std::is_same_v<Values, Vectors>) {
             rows.write_raw(values.values.data());
+          } else if constexpr (std::is_same_v<Values, std::vector<std::string>>) {
+            write_texts(rows, values);
           } else {
             rows.write(values);
           }
@@ -110,16 +149,30 @@ void Hdf5Table::write(int64_t first, const Columns& columns) {
   }
 }
 
-Columns Hdf5Table::read(int64_t first, int64_t count) const {
+int64_t Hdf5Table::constant_texts(const Columns& columns) {
+  ColumnSet constant;
+  for (size_t i = 0; i < std::min(columns.all.size(), constant.size()); ++i) {
+    const auto* texts = std::get_if<std::vector<std::string>>(&columns.all[i].values);
+    constant[i] = texts != nullptr && std::ranges::adjacent_find(*texts, std::not_equal_to()) == texts->end();
+  }
+  return static_cast<int64_t>(constant.to_ullong());
+}
+
+Columns Hdf5Table::read(int64_t first, int64_t count, int64_t constant_texts) const {
   if (first < 0 || count < 0 || count > rows_ - first) throw Error("its index points past its rows");
   Columns columns = empty_;
+  const ColumnSet constant(constant_texts);
   for (size_t i = 0; i < datasets_.size(); ++i) {
-    columns.all[i].resize(count);
+    const bool is_constant = i < constant.size() && constant[i] && count > 0;
+    columns.all[i].resize(is_constant ? 1 : count);
     const HighFive::Selection rows = select_rows(datasets_[i], columns.all[i], first);
     std::visit(
         [&]<class Values>(Values& values) {
           if constexpr (std::is_same_v<Values, Vectors>) {
             rows.read_raw(values.values.data());
+          } else if constexpr (std::is_same_v<Values, std::vector<std::string>>) {
+            read_texts(rows, values);
+            if (is_constant) values.resize(count, values.front());
           } else {
             rows.read(values);
           }

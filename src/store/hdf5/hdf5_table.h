@@ -15,7 +15,11 @@ class Hdf5Table {
 
   int64_t rows() const { return rows_; }
   void write(int64_t first, const Columns& columns);
-  Columns read(int64_t first, int64_t count) const;
+
+  // A bit for each column of texts that has one value in all these rows. Most have, and HDF5 is slow to read
+  // a text, so `read` takes such a value only once if it is told.
+  static int64_t constant_texts(const Columns& columns);
+  Columns read(int64_t first, int64_t count, int64_t constant_texts = 0) const;
 
  private:
   Columns empty_;

@@ -20,6 +20,7 @@ constexpr Field<int32_t> end_item{"end_item"};
 constexpr Field<int32_t> end_row{"end_row"};
 constexpr Field<int32_t> rows{"rows"};
 constexpr Field<int64_t> checksum{"checksum"};
+constexpr Field<int64_t> constant_texts{"constant_texts"};  // the first release has none
 }  // namespace block_index
 
 template <class Body>
@@ -51,6 +52,21 @@ Manifest read_manifest(const HighFive::File& file, const fs::path& path) {
   return Manifest::from_json(text);
 }
 
+struct StoredTable {
+  Hdf5Table table;
+  std::string name;
+  fs::path path;
+
+  Columns read_block(int64_t first, int64_t rows, int64_t constant_texts, int64_t checksum) const {
+    return reading(path, [&] {
+      Columns columns = table.read(first, rows, constant_texts);
+      if (columns.checksum() != checksum)
+        throw Error("rows {} to {} of '{}' fail their checksum", first, first + rows - 1, name);
+      return columns;
+    });
+  }
+};
+
 std::vector<BlockSource> read_index(const HighFive::File& file, const std::string& name,
                                     const fs::path& path) {
   const HighFive::Group group = file.getGroup(name);
@@ -58,28 +74,21 @@ std::vector<BlockSource> read_index(const HighFive::File& file, const std::strin
   const Columns index = blocks.read(0, blocks.rows());
   if (index.checksum() != group.getAttribute("blocks_checksum").read<int64_t>())
     throw Error("the index of '{}' fails its checksum", name);
-  const auto read_rows = std::make_shared<std::function<Columns(int64_t, int64_t, int64_t)>>(
-      [table = Hdf5Table::open(group), name, path](int64_t first, int64_t rows, int64_t checksum) {
-        return reading(path, [&] {
-          Columns columns = table.read(first, rows);
-          if (columns.checksum() != checksum)
-            throw Error("rows {} to {} of '{}' fail their checksum", first, first + rows - 1, name);
-          return columns;
-        });
-      });
+  const auto table = std::make_shared<StoredTable>(Hdf5Table::open(group), name, path);
+  const bool knows_constants = index.find(block_index::constant_texts.name) != nullptr;
   const bool is_filled = file.getAttribute("merged").read<int>() != 0;
   std::vector<BlockSource> sources;
   int64_t first = 0;
   for (int64_t block = 0; block < index.rows(); ++block) {
     const auto value = [&](auto column) { return index.get(column)[block]; };
     const int64_t rows = value(block_index::rows);
-    sources.push_back(
-        {.span = {{value(block_index::begin_item), value(block_index::begin_row)},
-                  {value(block_index::end_item), value(block_index::end_row)}},
-         .rows = rows,
-         .read = [read_rows, first, rows,
-                  checksum = value(block_index::checksum)] { return (*read_rows)(first, rows, checksum); },
-         .is_filled = is_filled});
+    const int64_t checksum = value(block_index::checksum);
+    const int64_t constant_texts = knows_constants ? value(block_index::constant_texts) : 0;
+    sources.push_back({.span = {{value(block_index::begin_item), value(block_index::begin_row)},
+                                {value(block_index::end_item), value(block_index::end_row)}},
+                       .rows = rows,
+                       .read = [=] { return table->read_block(first, rows, constant_texts, checksum); },
+                       .is_filled = is_filled});
     first += rows;
   }
   return sources;
@@ -144,6 +153,7 @@ void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks, 
                 index.push(block_index::end_row, span.end.row);
                 index.push(block_index::rows, columns.rows());
                 index.push(block_index::checksum, columns.checksum());
+                index.push(block_index::constant_texts, Hdf5Table::constant_texts(columns));
                 pending_bytes += columns.bytes();
                 append_rows(pending, std::move(columns));
                 if (pending_bytes < bytes_at_once && span.end != blocks.back().span.end) return;

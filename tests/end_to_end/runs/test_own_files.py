@@ -125,7 +125,7 @@ def test_other_weights_with_the_same_path_size_and_time_are_refused(as_hub_blob,
 
 
 def test_a_later_jobs_weights_are_checked_when_they_are_loaded(slow_model, llama, tmp_path):
-    judge = shutil.copytree(llama, tmp_path / "judge")
+    weights = min(shutil.copytree(llama, tmp_path / "judge").glob("*.safetensors"))
     jobs = {
         "cases": {**CASES, "samples": 400, "max_tokens": 24},
         "fluency": {"kind": "perplexity", "of": "cases", "model": "judge"},
@@ -134,10 +134,10 @@ def test_a_later_jobs_weights_are_checked_when_they_are_loaded(slow_model, llama
     with LiveRun(study, tmp_path / "out") as live:
         live.wait_for_log("computed ")
         live.process.suspend()
-        change_a_weight(judge / "model.safetensors")
+        change_a_weight(weights)
         live.process.resume()
         assert live.status() == 2
-        assert "model.safetensors has changed since this launch began" in live.log()
+        assert f"{weights.name} has changed since this launch began" in live.log()
     assert len(export(tmp_path / "out", "cases")) == 400
     call("patchsweep-analyze", "export", tmp_path / "out", "fluency", status=2)
 

@@ -148,7 +148,10 @@ def test_the_best_cell_is_confirmed_on_other_items_beside_its_controls(out):
         own = rows["held out", control]
         half = stats.t.ppf(0.975, 1) * stats.sem(scores)
         assert float(own["rewrite_score"]) == pytest.approx(statistics.mean(scores))
-        assert float(own["high"]) == pytest.approx(statistics.mean(scores) + half, abs=1e-6)
+        if control == "self":  # values that do not vary have no interval
+            assert (set(scores), own["low"], own["high"]) == ({0}, "", "")
+        else:
+            assert float(own["high"]) == pytest.approx(statistics.mean(scores) + half, abs=1e-6)
     figure = (out / "report/grid.svg").read_text()
     assert "control: a random vector" in figure
     assert "control: the prompt itself" in figure

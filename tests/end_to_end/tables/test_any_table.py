@@ -2,7 +2,6 @@
 
 import json
 import random
-from collections import Counter
 
 import pytest
 
@@ -36,14 +35,32 @@ def as_text(value):
     return "" if value is None else value if isinstance(value, str) else f"{value:.15g}"
 
 
+SEMICOLON_WRITERS = ["pandas with decimal commas", "R write.csv2", "European Excel"]
+TAB_WRITERS = ["pandas with tabs", "R write_tsv", "Excel's Unicode text"]
+
+
+def speaks_against_decimal_commas(table):
+    texts = [value for name in ["lesions", "cells"] for value in table.get(name, []) if value]
+    has_point = any(value and value[0].isdigit() for value in table.get("icd", []))
+    return has_point or any(text.count(",") > 1 for text in texts)
+
+
 def looks_like_decimal_commas(table, writer):
     """Beside semicolons, the list 3,4 is the number 3.4, unless another value speaks against that."""
-    texts = [value for name in ["lesions", "cells"] for value in table.get(name, []) if value]
-    speaks_against = any(text.count(",") > 1 for text in texts) or any(
-        value and value[0].isdigit() for value in table.get("icd", [])
+    has_commas = any("," in (value or "") for name in ["lesions", "cells"] for value in table.get(name, []))
+    return writer in SEMICOLON_WRITERS and has_commas and not speaks_against_decimal_commas(table)
+
+
+def may_be_in_doubt(name, table, writer):
+    """Only a column with a comma in a number may, and only where the file does not show what that means."""
+    if writer in TAB_WRITERS:
+        return name == "lesions"
+    is_unclear = len(table) == 1 or speaks_against_decimal_commas(table)
+    # In a column with a gap, pandas gives whole numbers a decimal place too.
+    has_commas = name in ["gravity", "kilograms", "lesions", "cells"] or (
+        name == "platelets" and None in table[name]
     )
-    has_semicolons = writer in ["pandas with decimal commas", "R write.csv2", "European Excel"]
-    return has_semicolons and any("," in text for text in texts) and not speaks_against
+    return writer in SEMICOLON_WRITERS and is_unclear and has_commas
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -57,18 +74,19 @@ def test_a_table_is_read_as_written_or_refused(writer, tmp_path):
         for index, table in enumerate(tables)
     ]
     answers = call("table-probe", stdin="".join(json.dumps(request) + "\n" for request in requests)).stdout
-    outcomes = Counter()
+    kinds_read = set()
     for table, line, request in zip(tables, answers.splitlines(), requests, strict=True):
         read = json.loads(line)
         if "refusal" in read:
             assert "separator" in read["refusal"], request
-            outcomes["refused"] += len(table)
+            assert len(table) == 1, request
             continue
         assert read["columns"] == list(table), request
         for name, cells in zip(table, zip(*read["rows"], strict=True), strict=True):
             if name in read["doubts"]:
                 assert "decimal = " in read["doubts"][name]
+                assert may_be_in_doubt(name, table, writer), request
             else:
                 assert list(cells) == list(map(as_text, table[name])), request
-            outcomes["refused" if name in read["doubts"] else "read"] += 1
-    assert outcomes["read"] > 3 * outcomes["refused"]
+                kinds_read.add(name)
+    assert kinds_read >= set(KINDS) - ({"cells"} if writer in SEMICOLON_WRITERS else set())

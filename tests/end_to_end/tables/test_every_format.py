@@ -51,7 +51,7 @@ EXPECTED = {
         "note": PLAIN["note"],
         "seen": ["2021-03-14", "2021-04-01"],
     },
-    "notes": {"note": NOTES["text"], "patient": ["7", "8", "31"], "sex": ["female", "male", "female"]},
+    "notes": {"note": NOTES["text"], "patient": ["7", "8", "31"], "sex": ["female", "male", "unknown"]},
     "visits": VISITS,
     "mimic": VISITS,
 }
