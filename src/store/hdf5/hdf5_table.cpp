@@ -3,7 +3,6 @@
 #include <H5DSpublic.h>
 
 #include <algorithm>
-#include <bitset>
 #include <memory_resource>
 #include <numeric>
 
@@ -14,9 +13,6 @@ namespace {
 
 using HighFive::DataSet;
 using HighFive::DataSpace;
-
-// It is stored as a signed integer. Columns past its end are always read in full.
-using ColumnSet = std::bitset<63>;
 
 // A variable may be named anything, but a dataset may not.
 std::string dataset_name(const std::string& column) {
@@ -149,22 +145,15 @@ void Hdf5Table::write(int64_t first, const Columns& columns) {
   }
 }
 
-int64_t Hdf5Table::constant_texts(const Columns& columns) {
-  ColumnSet constant;
-  for (size_t i = 0; i < std::min(columns.all.size(), constant.size()); ++i) {
-    const auto* texts = std::get_if<std::vector<std::string>>(&columns.all[i].values);
-    constant[i] = texts != nullptr && std::ranges::adjacent_find(*texts, std::not_equal_to()) == texts->end();
-  }
-  return static_cast<int64_t>(constant.to_ullong());
-}
-
-Columns Hdf5Table::read(int64_t first, int64_t count, int64_t constant_texts) const {
+Columns Hdf5Table::read(int64_t first, int64_t count, TextColumns known) const {
   if (first < 0 || count < 0 || count > rows_ - first) throw Error("its index points past its rows");
   Columns columns = empty_;
-  const ColumnSet constant(constant_texts);
   for (size_t i = 0; i < datasets_.size(); ++i) {
-    const bool is_constant = i < constant.size() && constant[i] && count > 0;
-    columns.all[i].resize(is_constant ? 1 : count);
+    if (const auto texts = known.find(columns.all[i].name); texts != known.end()) {
+      columns.all[i].values = std::move(texts->second);
+      continue;
+    }
+    columns.all[i].resize(count);
     const HighFive::Selection rows = select_rows(datasets_[i], columns.all[i], first);
     std::visit(
         [&]<class Values>(Values& values) {
@@ -172,7 +161,6 @@ Columns Hdf5Table::read(int64_t first, int64_t count, int64_t constant_texts) co
             rows.read_raw(values.values.data());
           } else if constexpr (std::is_same_v<Values, std::vector<std::string>>) {
             read_texts(rows, values);
-            if (is_constant) values.resize(count, values.front());
           } else {
             rows.read(values);
           }

@@ -2,7 +2,7 @@
 
 #include <highfive/H5File.hpp>
 
-#include "src/store/columns.h"
+#include "src/store/hdf5/text_runs.h"
 
 namespace patchsweep::store {
 
@@ -16,10 +16,8 @@ class Hdf5Table {
   int64_t rows() const { return rows_; }
   void write(int64_t first, const Columns& columns);
 
-  // A bit for each column of texts that has one value in all these rows. Most have, and HDF5 is slow to read
-  // a text, so `read` takes such a value only once if it is told.
-  static int64_t constant_texts(const Columns& columns);
-  Columns read(int64_t first, int64_t count, int64_t constant_texts = 0) const;
+  // The columns in `known` are taken from there, and not from the file.
+  Columns read(int64_t first, int64_t count, TextColumns known = {}) const;
 
  private:
   Columns empty_;

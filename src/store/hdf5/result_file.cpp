@@ -20,7 +20,7 @@ constexpr Field<int32_t> end_item{"end_item"};
 constexpr Field<int32_t> end_row{"end_row"};
 constexpr Field<int32_t> rows{"rows"};
 constexpr Field<int64_t> checksum{"checksum"};
-constexpr Field<int64_t> constant_texts{"constant_texts"};  // the first release has none
+constexpr Field<std::string> text_runs{"text_runs"};  // the first release has none
 }  // namespace block_index
 
 template <class Body>
@@ -57,9 +57,9 @@ struct StoredTable {
   std::string name;
   fs::path path;
 
-  Columns read_block(int64_t first, int64_t rows, int64_t constant_texts, int64_t checksum) const {
+  Columns read_block(int64_t first, int64_t rows, const std::string& text_runs, int64_t checksum) const {
     return reading(path, [&] {
-      Columns columns = table.read(first, rows, constant_texts);
+      Columns columns = table.read(first, rows, decode_text_runs(text_runs, rows));
       if (columns.checksum() != checksum)
         throw Error("rows {} to {} of '{}' fail their checksum", first, first + rows - 1, name);
       return columns;
@@ -68,14 +68,15 @@ struct StoredTable {
 };
 
 std::vector<BlockSource> read_index(const HighFive::File& file, const std::string& name,
-                                    const fs::path& path) {
+                                    const SealedFile& bytes) {
   const HighFive::Group group = file.getGroup(name);
   const Hdf5Table blocks = Hdf5Table::open(group.getGroup("blocks"));
   const Columns index = blocks.read(0, blocks.rows());
   if (index.checksum() != group.getAttribute("blocks_checksum").read<int64_t>())
     throw Error("the index of '{}' fails its checksum", name);
-  const auto table = std::make_shared<StoredTable>(Hdf5Table::open(group), name, path);
-  const bool knows_constants = index.find(block_index::constant_texts.name) != nullptr;
+  const auto table = std::make_shared<StoredTable>(Hdf5Table::open(group), name, bytes.path());
+  // Without a seal, only reading the columns themselves shows whether they were edited.
+  const bool has_text_runs = bytes.has_seal() && index.find(block_index::text_runs.name) != nullptr;
   const bool is_filled = file.getAttribute("merged").read<int>() != 0;
   std::vector<BlockSource> sources;
   int64_t first = 0;
@@ -83,11 +84,11 @@ std::vector<BlockSource> read_index(const HighFive::File& file, const std::strin
     const auto value = [&](auto column) { return index.get(column)[block]; };
     const int64_t rows = value(block_index::rows);
     const int64_t checksum = value(block_index::checksum);
-    const int64_t constant_texts = knows_constants ? value(block_index::constant_texts) : 0;
+    const std::string text_runs = has_text_runs ? value(block_index::text_runs) : "";
     sources.push_back({.span = {{value(block_index::begin_item), value(block_index::begin_row)},
                                 {value(block_index::end_item), value(block_index::end_row)}},
                        .rows = rows,
-                       .read = [=] { return table->read_block(first, rows, constant_texts, checksum); },
+                       .read = [=] { return table->read_block(first, rows, text_runs, checksum); },
                        .is_filled = is_filled});
     first += rows;
   }
@@ -153,7 +154,7 @@ void write_table(HighFive::Group group, const std::vector<BlockSource>& blocks, 
                 index.push(block_index::end_row, span.end.row);
                 index.push(block_index::rows, columns.rows());
                 index.push(block_index::checksum, columns.checksum());
-                index.push(block_index::constant_texts, Hdf5Table::constant_texts(columns));
+                index.push(block_index::text_runs, encode_text_runs(columns));
                 pending_bytes += columns.bytes();
                 append_rows(pending, std::move(columns));
                 if (pending_bytes < bytes_at_once && span.end != blocks.back().span.end) return;
@@ -188,7 +189,7 @@ ResultFile ResultFile::open(const fs::path& path) {
   return reading(path, [&] {
     const HighFive::File file = open_hdf5(bytes, HighFive::File::ReadOnly);
     ResultFile result{.manifest = read_manifest(file, path)};
-    for (const std::string& name : tables_in(file)) result.contents[name] = read_index(file, name, path);
+    for (const std::string& name : tables_in(file)) result.contents[name] = read_index(file, name, *bytes);
     return result;
   });
 }
@@ -196,11 +197,12 @@ ResultFile ResultFile::open(const fs::path& path) {
 std::optional<ResultFile> ResultFile::salvage(const fs::path& path) {
   std::optional<ResultFile> saved;
   is_whole(path, [&] {
-    const HighFive::File file = open_hdf5(std::make_shared<SealedFile>(path), HighFive::File::ReadOnly);
+    const auto bytes = std::make_shared<SealedFile>(path);
+    const HighFive::File file = open_hdf5(bytes, HighFive::File::ReadOnly);
     saved = {.manifest = read_manifest(file, path)};
     for (const std::string& name : tables_in(file)) {
       std::vector<BlockSource>& blocks = saved->contents[name];
-      is_whole(path, [&] { blocks = read_index(file, name, path); });
+      is_whole(path, [&] { blocks = read_index(file, name, *bytes); });
       std::erase_if(blocks, [&](const BlockSource& block) { return !is_whole(path, block.read); });
     }
   });

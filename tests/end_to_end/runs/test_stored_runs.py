@@ -1,6 +1,8 @@
 """Run folders: damaged, private, old and too new."""
 
 import gzip
+import itertools
+import json
 import shutil
 import stat
 
@@ -81,3 +83,17 @@ def test_only_its_owner_can_read_a_run_and_no_log_holds_a_tables_text(is_used, l
     assert "Zebulon" not in done.stdout + done.stderr + (out / "status.json").read_text()
     for path in [*out.rglob("*"), *([] if is_used else [out])]:
         assert path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) == 0, path
+
+
+def test_the_runs_in_the_index_equal_their_columns_and_hide_no_edit(out):
+    with h5py.File(out / "results.h5", "r+") as results:
+        job = results["flip"]
+        ends = itertools.accumulate(job["blocks/rows"])
+        for end, rows, encoded in zip(ends, job["blocks/rows"], job["blocks/text_runs"], strict=True):
+            runs = json.loads(encoded)
+            assert "site" in runs
+            for column, own in runs.items():
+                expanded = [text for length, text in own for _ in range(length)]
+                assert expanded == list(job[column].asstr()[end - rows : end])
+        job["site"][0] = "attn"
+    assert "is damaged" in call("patchsweep-analyze", "export", out, "flip", status=1).stderr
