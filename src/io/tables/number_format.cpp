@@ -33,8 +33,7 @@ std::string date_text(int64_t seconds, bool counts_from_1904) {
 
 NumberFormat::NumberFormat(std::string_view code) {
   // Quoted and escaped text, colours and currencies say nothing of the number. [h] is a length of time.
-  static const Regex decoration(
-      R"re((?i)"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am/pm|;.*)re");
+  static const Regex decoration(R"re((?i)"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am/pm|;.*)re");
   const std::string plain = lower(decoration.replace(code, ""));
   if (plain.find_first_of("hs[") != std::string::npos) meaning_ = Meaning::time;
   const bool has_month = plain.find('m') != std::string::npos && meaning_ != Meaning::time;
