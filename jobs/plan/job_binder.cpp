@@ -148,8 +148,9 @@ data::PreparedTable rows_as_table(const Job& source, const store::Results& resul
     const bool is_known = known == nullptr || !known->first_gap({address, {address.item, address.row + 1}});
     Row& row = prepared.table.rows.emplace_back();
     for (const store::JobColumn* column : columns)
-      row.push_back(is_known || column->spec.role != store::ColumnRole::outcome ? result.text(*column)
-                                                                                : data::unknown_outcome);
+      row.push_back(is_known || column->spec.role != store::ColumnRole::outcome
+                        ? result.text(*column)
+                        : std::string(data::unknown_outcome));
   });
   return prepared;
 }

@@ -103,7 +103,7 @@ class Rehearsal {
       Row& row = axis.table.rows.emplace_back();
       for (const std::string& name : axis.table.columns) {
         const std::optional<size_t> column = before.find(name);
-        row.push_back(column ? saved_row[*column] : data::unknown_outcome);
+        row.push_back(column ? saved_row[*column] : std::string(data::unknown_outcome));
       }
     }
     return axis;

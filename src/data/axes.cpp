@@ -57,7 +57,7 @@ TableSource source_of(const study::AxisSpec& spec, const Row& used) {
 
 PreparedTable read_notes_once(const study::AxisSpec& spec, const TableSource& source, TableContext& context) {
   std::string key = source.path.string() + source.rules.as_json();
-  for (const std::string& name : study::table_file_keys) {
+  for (const std::string& name : study::table_file_keys()) {
     if (const study::Setting* option = spec.option(name)) key += name + option->as_json();
   }
   if (!context.notes.contains(key)) context.notes[key] = prepare_notes(source, context);
@@ -89,7 +89,7 @@ void add_labels(Table& table, const study::Setting& kind, const measure::Vocabul
   const size_t label = *table.find("label");
   for (Row& row : table.rows) {
     row.resize(table.columns.size());
-    row[label] = row[text] == unknown_outcome ? unknown_outcome : reader.read(row[text]);
+    row[label] = row[text] == unknown_outcome ? row[text] : reader.read(row[text]);
   }
 }
 

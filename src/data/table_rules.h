@@ -7,7 +7,7 @@ namespace patchsweep::data {
 
 // Stands for an outcome that is not computed yet, where the rows of a growing job are foreseen. No real cell
 // holds a zero byte.
-inline const std::string unknown_outcome(1, '\0');
+inline constexpr std::string_view unknown_outcome("\0", 1);
 
 // Applies a table's `where`, `split` and `sample`, in that order. A row whose fate hangs on an unknown
 // outcome stays, and the result then says that the rows are only an upper bound. A `sample` of such rows

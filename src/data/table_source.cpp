@@ -15,7 +15,7 @@ io::FileTable TableSource::read(const Row& expected) const {
 
 TableSource TableSource::beside(const study::Setting& file) const {
   const bool has_keys = file.is<study::Setting::Table>();
-  if (has_keys) file.allow_only(joined({"path"}, study::table_file_keys));
+  if (has_keys) file.allow_only(joined({"path"}, study::table_file_keys()));
   return {.path = (has_keys ? file.require("path", "\"patients.csv\"") : file).as_path(folder),
           .options = study::parse_table_options(file, {.encoding = options.encoding, .standardizes = false}),
           .rules = {.path = file.path, .source = file.source},

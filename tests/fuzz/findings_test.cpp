@@ -11,6 +11,7 @@ TEST(Parsers, RefuseOrReadAwkwardInput) {
                                                                 {"tokenizer", "{}"},
                                                                 {"template", "{{ " + deep + " }}"},
                                                                 {"tables", "a,b\n\""},
+                                                                {"study", "a = { b = [1, }"},
                                                                 {"answers", deep}};
   for (const auto& [parser, bytes] : inputs) EXPECT_NO_THROW(feed_parser(parser, bytes)) << parser;
 }

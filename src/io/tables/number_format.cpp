@@ -67,7 +67,7 @@ std::string NumberFormat::text_of(std::string_view stored, bool counts_from_1904
   }
   // Excel shows 15 digits. Those beyond are the noise of binary fractions.
   if (meaning_ == Meaning::percentage) return fmt::format("{:.15g}%", 100 * *number);
-  const std::string text = parse_integer(stored) ? std::string(stored) : fmt::format("{:.15g}", *number);
+  std::string text = parse_integer(stored) ? std::string(stored) : fmt::format("{:.15g}", *number);
   if (text.find_first_of("e-") != std::string::npos) return text;
   const size_t point = std::min(text.find('.'), text.size());
   const std::string decimals = text.substr(std::min(point + 1, text.size()));

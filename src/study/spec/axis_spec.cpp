@@ -35,7 +35,7 @@ AxisSpec parse_table(const Setting& setting, const fs::path& folder) {
   if (!setting.is<std::string>()) {
     setting.allow_only(joined({"path", "job", "format", "prepare", "label", "where", "sample", "split",
                                "rename", "hidden", "missing", "shareable"},
-                              table_file_keys));
+                              table_file_keys()));
   }
   if (const Setting* job = spec.option("job")) {
     if (spec.option("path") != nullptr) setting.fail("give a path or a job, not both");

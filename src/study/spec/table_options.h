@@ -6,7 +6,9 @@
 namespace patchsweep::study {
 
 // The keys that say how a file is to be read.
-inline const Row table_file_keys{"encoding", "separator", "decimal", "sheet", "verbatim", "dates", "codes"};
+inline Row table_file_keys() {
+  return {"encoding", "separator", "decimal", "sheet", "verbatim", "dates", "codes"};
+}
 
 // Lays those keys of `table` over `options`.
 io::TableOptions parse_table_options(const Setting& table, io::TableOptions options = {});

@@ -1,12 +1,11 @@
 #include "src/study/toml/setting.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <sstream>
 
 #include "src/base/strings.h"
 #include "src/io/json.h"
+#include "src/study/toml/toml_library.h"
 
 namespace patchsweep::study {
 namespace {

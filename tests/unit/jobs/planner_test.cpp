@@ -55,6 +55,7 @@ TEST(Planner, GivesEachPointItsScalesAndThenItsControls) {
           .job_named("grid");
   const ItemPlan plan = job.planner().plan(0);
   std::vector<std::string> cells;
+  cells.reserve(plan.cells.size());
   for (const Cell& cell : plan.cells)
     cells.push_back(fmt::format("{} {} {}", arm_names.of(cell.arm), store::format_set(cell.point.layers),
                                 cell.point.scale));

@@ -91,5 +91,13 @@ TEST(Items, AreTheProductOfPromptsAndAxesWithTheLastFastest) {
   EXPECT_THAT([&] { items.variable("whoo"); }, throws_saying("did you mean 'who'?"));
 }
 
+TEST(StudyFile, KeepsALetterThatStartsAContinuedLine) {
+  for (const std::string letter : {"é", "ß", "ж", "°"}) {
+    const Setting root = parse_toml("text = \"\"\"a \\\n  " + letter + "\"\"\"", "study.toml");
+    EXPECT_EQ(root.find("text")->text(), "a " + letter);
+    EXPECT_THROW(parse_toml("key" + letter + " = 1", "study.toml"), InputError);
+  }
+}
+
 }  // namespace
 }  // namespace patchsweep::study
