@@ -31,36 +31,51 @@ target_compile_options(project_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${wa
 
 # Most of a source's time goes into the headers and templates that it shares with its neighbours. So the sources
 # of one folder are compiled as one, but for those whose path matches `apart`. Their private names must differ.
+# With WITH_SUBFOLDERS, all the target's folders are compiled as one.
 function(compile_by_folder target apart)
+  cmake_parse_arguments(PARSE_ARGV 2 unity "WITH_SUBFOLDERS" "" "")
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PATCHSWEEP_UNITY} UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     if(apart AND source MATCHES "${apart}")
       continue()
     endif()
-    get_filename_component(folder "${target}/${source}" DIRECTORY)
+    set(folder ${target})
+    if(NOT unity_WITH_SUBFOLDERS)
+      get_filename_component(folder "${target}/${source}" DIRECTORY)
+    endif()
     string(MAKE_C_IDENTIFIER "${folder}" group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 
+# For code that runs once or waits for others, which -O2 would only make slower to compile.
+function(optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # A library from the sources in the current folder and below it, but for those whose path matches EXCEPT. USES
 # lists the libraries that its headers show, HIDES those that only its sources need.
 function(add_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "" "EXCEPT;APART" "USES;HIDES")
+  cmake_parse_arguments(PARSE_ARGV 1 part "WITH_SUBFOLDERS" "EXCEPT;APART" "USES;HIDES")
   file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
   if(part_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${part_EXCEPT})
   endif()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC project_options ${part_USES} PRIVATE ${part_HIDES})
-  compile_by_folder(${name} "${part_APART}")
+  if(part_WITH_SUBFOLDERS)
+    compile_by_folder(${name} "${part_APART}" WITH_SUBFOLDERS)
+  else()
+    compile_by_folder(${name} "${part_APART}")
+  endif()
 endfunction()
 
 add_custom_target(programs)
 function(add_program name main)
   add_executable(${name} ${main})
   target_link_libraries(${name} PRIVATE ${ARGN})
+  optimize_lightly(${name})
   add_dependencies(programs ${name})
   install(TARGETS ${name} DESTINATION bin)
 endfunction()

@@ -1,1 +1,1 @@
-add_part(arch USES io)
+add_part(arch WITH_SUBFOLDERS USES io)

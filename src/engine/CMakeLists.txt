@@ -1,1 +1,1 @@
-add_part(engine USES model)
+add_part(engine WITH_SUBFOLDERS USES model)

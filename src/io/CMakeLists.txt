@@ -1,4 +1,4 @@
-add_part(io EXCEPT ^parquet/ USES core nlohmann_json::nlohmann_json
+add_part(io WITH_SUBFOLDERS EXCEPT ^parquet/ USES core nlohmann_json::nlohmann_json
          HIDES ZLIB::ZLIB ICU::uc PkgConfig::pcre2 PkgConfig::zip pugixml::pugixml)
 
 if(PATCHSWEEP_PARQUET)

@@ -1,1 +1,1 @@
-add_part(store USES io HIDES HighFive::HighFive hdf5::hdf5_hl)
+add_part(store WITH_SUBFOLDERS USES io HIDES HighFive::HighFive hdf5::hdf5_hl)

@@ -1,1 +1,1 @@
-add_part(study USES measure HIDES tomlplusplus::tomlplusplus)
+add_part(study WITH_SUBFOLDERS USES measure HIDES tomlplusplus::tomlplusplus)

@@ -1,1 +1,1 @@
-add_part(text USES io HIDES PkgConfig::utf8proc)
+add_part(text WITH_SUBFOLDERS USES io HIDES PkgConfig::utf8proc)
