@@ -17,7 +17,7 @@ struct Rule {
       : pattern(measure::expand_pattern(source)), replacement(neutral) {}
 };
 
-// In order. In capitals, HE, HER, MS and MR are clinical terms, so pronouns and titles keep their case.
+// In order. In capitals, HE, HER, MS and MR are also clinical terms, so they have rules of their own.
 const auto& neutral_rules() {
   static const std::array rules{
       Rule(R"((?i)\b(?:sex|gender):\h*(?:(?:fe)?male|[FM])\b[\h,;]*)", ""),
@@ -43,6 +43,22 @@ const auto& neutral_rules() {
                      |\s+(?:home|back)\s*(?:[.,;]|(?:with|on|to|in|after|and)\b)))",
            "the patient"),
       Rule(R"(\b(?:[Hh]ers?|[Hh]is(?![\h-]+(?:bundle|Purkinje)))\b(?![-/]?\d))", "the patient's"),
+      // A title in capitals has to open its sentence, since "SEVERE MR." and "HISTORY OF MS." end theirs.
+      Rule(
+          R"((?x) (?:\bMRS\.?|(?:\A|(?<=\n)|(?<=\.\h))M[RS]\.(?=\h+(?:___|\p{Lu}[\p{Lu}-]+\h+(?:IS|WAS|HAS|\p{Lu}+ED)\b)))
+                   \h+ (?!S?HE\b) (?:___|\p{Lu}[\p{Lu}-]+\b))",
+          "THE PATIENT"),
+      Rule(R"(\bH(?:ER|IM)SELF\b)", "THEMSELF"),
+      // HE is a pronoun before a verb in capitals, unless the word before it makes it a diagnosis.
+      Rule(R"((?x) \b(?i:of|with|for|overt|recurrent|his|her|grade\h+\w+)\h+HE\b (*SKIP)(*FAIL)
+                 | \bSHE\b | \b\p{Lu}{2,}\h+\KHIM\b
+                 | \bHE\b(?='S|\s+(?:IS|WAS|HAS|HAD|DOES|DID|WILL|WOULD|CAN|CANNOT|COULD|SHOULD|MAY|MUST|ALSO|THEN|NOW|NEVER|STILL|SAID|FELT
+                     |FELL|TOOK|WENT|CAME|GOT|LEFT|BECAME|BEGAN|UNDERWENT|\p{Lu}{2,}(?:ED|LY)|\p{Lu}{3,}S)(?:N'T)?\b)
+                 | \b\p{Lu}{2,}\h+\KHER\b(?=\h*(?:[.,;:!?)]|\z)|\s+(?:A|AN|THE|TO|THAT|ON|IN|AT|FOR|FROM|WITH|BY|ABOUT|AND|IF)\b(?!-)|\h+HOME\h*[.,;]))",
+           "THE PATIENT"),
+      Rule(
+          R"((?x) \bHERS\b | \b(?:HER|(?<!BUNDLE\hOF\h)HIS)\b(?=\s+(?!BUNDLE|PURKINJE|NEU\b|POSITIVE|NEGATIVE)\p{Lu}{2}))",
+          "THE PATIENT'S"),
   };
   return rules;
 }
@@ -57,7 +73,12 @@ bool names_sexed_condition(std::string_view note) {
                    | (?:intra)?uter(?:us|ine) | hysterec\w+ | hysteroscop\w+ | endometri\w+ | fibroids? | ovar(?:y|ies|ian) | (?:salpingo-?)?oophor\w+
                    | salping\w+ | fallopian | tubal\h+ligation | adnexal? | vagin\w+ | vulv\w+ | cervix | pap\h+(?:smear|test)s?
                    | cervical\h+(?:cancer|ca|carcinoma|dysplasia|cerclage|os|motion|intraepithelial)
-                   | (?:pre|peri|post)?-?menopaus\w+ | (?:pre)?menstru\w+ | menses | menorrhagia | (?:a|dys)menorrho?ea
+                   | (?:pre|peri|post)?-?menopaus\w+ | (?:pre)?menstru\w+ | menses | (?:meno|metro|menometro)rrhagia | (?:a|dys|oligo|poly|hypo|hyper)menorrh\w+
+                   | (?:pre|post)?-?menarch\w+ | thelarche | catamenial | (?:an)?ovulat\w+ | tampons? | puerper\w+ | lochia | episiotom\w+
+                   | (?:nulli|primi|multi)par(?:a|ous|ity) | childbirth | stillbirths? | amnio\w+ | colpo\w+ | cervicitis | clitor\w+ | labia
+                   | myomectom\w+ | adenomyosis | pelvic\h+inflammatory | spermarche | andropause | semen | sperm | spermat\w+
+                   | (?:a|oligo)(?:zoo)?spermia | ejaculat\w+ | foreskin | (?:un)?circumcis\w+ | (?:para)?phimosis | balanitis | priapism
+                   | varicoceles? | hydroceles? | cryptorchi\w+ | hypospadias
                    | breast\h+(?:cancer|ca|carcinoma|mass|lump) | mastectom\w+ | lumpectom\w+ | mammogra\w+ | (?:oral\h+)?contracepti\w+
                    | prostat\w+ | testic\w+ | test[ie]s | scrot\w+ | peni(?:s|le) | erectile | orchi\w+ | vasectomy | epididym\w+
                    | (?-i:BPH|PCOS|IUD|TAH|BSO|TURP|LMP|DCIS|OCPs?) )\b)");
