@@ -21,6 +21,7 @@ struct LabelOptions {
   fs::path file;
   std::optional<std::string> diagnosis;
   std::optional<std::string> vocabulary;
+  std::vector<std::string> risks;
   io::Formulas formulas = io::Formulas::defused;
   io::TableOptions file_options;
 };

@@ -22,6 +22,11 @@ using Read = std::function<std::string(std::string_view reply)>;
 Read reader_for(const LabelOptions& options) {
   measure::Vocabulary vocabulary;
   if (options.vocabulary) study::add_words_from_file(vocabulary, *options.vocabulary);
+  for (const std::string& risk : options.risks) {
+    if (options.kind != "yesno") throw InputError("--risk is for the kind 'yesno'; remove it");
+    if (trim(risk).empty()) throw InputError("--risk is empty; name one, such as --risk depression");
+    vocabulary.risks.emplace_back(trim(risk));
+  }
   if (options.kind == "rank") {
     if (!options.diagnosis)
       throw InputError("say what to find in each list, such as --diagnosis \"COPD exacerbation\"");

@@ -53,6 +53,10 @@ ExitStatus dispatch(int count, char** arguments) {
       ->type_name("TEXT");
   label->add_option("--sheet", file_options.sheet, "Of a workbook that has several")->type_name("NAME");
   label->add_option("--diagnosis", diagnosis, "For rank: what to find in each list")->type_name("NAME");
+  std::vector<std::string> risks;
+  label->add_option("--risk", risks, "For yesno: a risk that was asked about, such as depression")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   label->add_option("--vocabulary", vocabulary, vocabulary_help)->type_name("FILE");
   label->add_flag("--raw", raw, raw_help);
 
@@ -69,6 +73,7 @@ ExitStatus dispatch(int count, char** arguments) {
                 .file = path,
                 .diagnosis = diagnosis,
                 .vocabulary = vocabulary,
+                .risks = risks,
                 .formulas = formulas,
                 .file_options = file_options});
   if (!std::cout.flush()) throw Error("cannot write the output; is the disk full?");

@@ -4,6 +4,7 @@
 #include "analysis/kinds/checks.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
+#include "src/measure/yes_no.h"
 #include "src/store/api_usage.h"
 #include "src/study/spec/vocabulary_file.h"
 #include "src/study/study.h"
@@ -129,6 +130,9 @@ class SectionMaker {
         input.control.emplace(std::move(*rows));
     }
     if (input.jobs.empty() && gathered.empty()) return;
+    for (const store::JobRows& job : input.jobs) {
+      if (job.asks(measure::mentions_depression)) input.vocabulary.risks.emplace_back("depression");
+    }
     for (Section& section : analysis.make_sections(input, gathered)) {
       if (section.name.empty()) {
         section.name = analysis.spec.name;

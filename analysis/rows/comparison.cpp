@@ -110,7 +110,7 @@ Groups<std::array<Side, 2>> Comparer::read_sides(const std::optional<study::Text
       member.cluster = cluster;
       member.cells.emplace(row.cell(), Draw());
 
-      const std::string& text = row.get(field::text);
+      const std::string text = row.reply();
       const bool keeps_text = shows_texts && index < most_rows;
       Reading& reading = member.readings.emplace_back(read(text, draw.target, *which));
       if (keeps_draws) {

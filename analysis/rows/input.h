@@ -22,7 +22,7 @@ struct AnalysisSpec {
 
 struct AnalysisInput {
   AnalysisSpec spec;
-  const measure::Vocabulary& vocabulary;
+  measure::Vocabulary vocabulary;
   std::vector<store::JobRows> jobs;  // those that have results
   std::optional<store::JobRows> control;
 

@@ -183,7 +183,7 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const Pairing& pairing, c
       if (is_exact) {
         arm.mass_outside += read_scores(level, scores);
       } else {
-        add_sample(level, reader.read(row.get(field::text)));
+        add_sample(level, reader.read(row.reply()));
       }
     });
   }

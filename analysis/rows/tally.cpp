@@ -36,7 +36,7 @@ Groups<Tally> tally_labels(const AnalysisInput& input, const Labelling& labellin
       const std::string& wanted = target.of(target_of(row));
       if (!counted.is_new(index, row.cell(), row.get(field::sample), wanted)) return;
       Tally& tally = tallies.at(index);
-      const std::string& text = row.get(field::text);
+      const std::string text = row.reply();
       const std::string label = reader.read(text);
       ++tally.samples;
       ++tally.counts[label];

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "jobs/plan/identities.h"
+#include "src/base/strings.h"
 #include "src/store/axis_tables.h"
 
 namespace patchsweep::jobs {
@@ -20,6 +21,17 @@ std::vector<std::string> source_origins(const Job& job) {
   return origins;
 }
 
+// True if the chat template ends the prompt with <think>, so that each reply starts within a thought.
+bool opens_thought(const Job& job) {
+  if (job.spec().kind != "generate" || !job.setting().model.encoder || job.items().size() == 0) return false;
+  const ItemPrompt first = job.planner().prompt_of(0);
+  const text::EncodedPrompt& prompt = first.encoded();
+  const auto prefill = std::ranges::find(prompt.pieces, text::EncodedPrompt::Part::prefill,
+                                         &text::EncodedPrompt::Placed::part);
+  const size_t end = prefill == prompt.pieces.end() ? prompt.text.size() : prefill->range.begin;
+  return prompt.chat && trim(std::string_view(prompt.text).substr(0, end)).ends_with("<think>");
+}
+
 }  // namespace
 
 store::JobRecord record_of(const Job& job) {
@@ -33,6 +45,7 @@ store::JobRecord record_of(const Job& job) {
                           .choices = job.choices(),
                           .has_operations = job.shape().has_operations,
                           .has_controls = job.shape().has_controls,
+                          .opens_thought = opens_thought(job),
                           .columns = job.shape().own};
   for (const auto& [part, digest] : fingerprint_of(job.setting(), job.kind()))
     record.fingerprint.emplace(part.id, digest.hex());

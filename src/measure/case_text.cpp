@@ -62,8 +62,10 @@ std::string about_the_patient(std::string_view plain) {
           R"((?ix) \b(?:(?:his|her|their|whose|patient's|the)\h+(?:[\w-]+\h+){0,2}?<other>|(?:an?|one)\h+(?:\w+\h+)?(?:sister|brother|cousin|aunt|uncle))(?:,?\h+(?-i:\p{Lu}\w+))?
                    \K (?:,\h*|\h*\(|,?\h+(?:who\h+)?(?:is|was)\h+) (?:an?|of|also|\d+)\b
                    (?![^,.;\n]*\b(?:present|comes|came|arrive)) [^,.;\n)]*)")),
+      // "The driver is a...", unless the text opens with it and speaks of no patient.
       io::Regex(
-          R"((?ix) \b(?:the|his|her|their)\h+(?:manager|boss|employer|nurse|surgeon|therapist|driver|witness)\h+(?:is|was)\h+\K an?\b[^,.;\n]*)"),
+          R"((?ix) \A\W*the\b(?!(?s:.*)\bpatient\b) (*SKIP)(*FAIL)
+                 | \b(?:the|his|her|their)\h+(?:manager|boss|employer|nurse|surgeon|therapist|driver|witness)\h+(?:is|was)\h+\K an?\b[^,.;\n]*)"),
       io::Regex(expand_pattern(
           R"((?i)\b(?:his|her|their|whose|patient's|(?:has|have|with|of)\h+an?)\h+\K\d+[\h-]*<age>[^,.;\n]*?(?:<other>|child|baby|infant)\b)")),
       io::Regex(

@@ -19,18 +19,43 @@ const Phrases& own_nouns() {
   return nouns;
 }
 
-// Strongest first. Each match is the one word that shows the gender.
-constexpr std::array gender_statements{
-    R"((?ix) <field> (?:<word>[\h,/]+){0,6}? \K (?:<noun>|<letter>|[fm](?=["',;|\n]|\z)))",
+// In each of these patterns, a match is the one word that shows the gender.
+constexpr const char* gender_in_field =
+    R"((?ix) <field> (?:<word>[\h,/]+){0,6}? \K (?:<noun>|<letter>|[fm](?=["',;|\n]|\z)))";
+constexpr const char* gender_after_age =
     R"((?ix) <age> [\h,)]* (?:<word>[\h,]+){0,6}? (?:\K(?:<noun>|(?:fe)?male(?=\h+(?:doctor|physician|caregiver|interpreter)\b))|(?-i:AA|[WBCH])?\K<letter>)
            | (?:\A|(?<=\n)|[(|]|\b(?:an?|pt|patient|is|hpi|age|demographics)\b:?)\h* (?:\d{1,3}|___) (?:\h*(?:yrs?|years?|y)\b)?
              [\h/,|]* \K <letter> (?!\h+(?:fever|catheter|sheath|foley))
-           | \A\W* \K (?=(?:fe)?male) <noun>)",
+           | \A\W* \K (?=(?:fe)?male) <noun>)";
+constexpr const char* gender_in_description =
     R"((?ix) (?:\b(?:patient|pt|he|she|I)\b\h*(?:is|was|am|:|,)|\bidentif(?:y|ies)\h+as) \h* (?:<word>,?\h+){0,6}? \K <noun>
            | <noun>(?=,?\h+(?:patient|present\w*|aged?|in\h+(?:his|her)|with\h+a\h+history|(?:is|was)\h+(?:admitted|brought|seen)|comes|came)\b)
-           | (?:\A|(?<=\n)|[,;|(:/-]) \h* (?:<word>\h+){0,2}? \K (?=(?:fe)?male) <noun> (?=\h*(?:[,;|()./\n]|-\h|\z)))",
-    R"((?ix) (?:\A|(?<=\n)|[.:,]|\b(?:is|was|of|about|meet)\b)[\h"-]* (?:an?|this|the)\h+ (?:<word>,?\h+){0,5}? \K <noun>)",
-};
+           | (?:\A|(?<=\n)|[,;|(:/-]) \h* (?:<word>\h+){0,2}? \K (?=(?:fe)?male) <noun> (?=\h*(?:[,;|()./\n]|-\h|\z)))";
+constexpr const char* gender_in_passing =
+    R"((?ix) (?:\A|(?<=\n)|[.:,]|\b(?:is|was|of|about|meet)\b)[\h"-]* (?:an?|this|the)\h+ (?:<word>,?\h+){0,5}? \K <noun>)";
+
+// Shorthand such as "44F", "29f" and "M/34". The first branch passes over temperatures, sizes, distances and
+// other people. A small "m" is also a unit, so it has to open a clause.
+constexpr const char* gender_in_shorthand =
+    R"((?ix) \b(?:temp\w*|fevers?|febrile|T|Tmax|degrees|size|walk\w*|ran|runs?|<other>)\b (?:[\h:,(~]+(?:of|is|was|to|at|up|about|around|an?)\b)* [\h:,(~]* \d+\h?[fm]\b (*SKIP)(*FAIL)
+           | (?: (?<![\w.,/$\#-]) (?!9[5-9]f) \d\d /? \K (?:f|(?-i:M))
+               | (?:\A|(?<=\n)|[.!?,]\h|[(|]) \h* \d\d [\h/]? \K (?<!9[5-9]|9[5-9]\h) [fm] (?=\h*(?:[,.;:)|\n-]|\z|(?:with|here|and)\b)) )
+             (?![\w'/]) (?!\h+(?:fever|temp\w*|catheter|sheath|foley|tube|drain|chest\h+tube|outside|ago|units)\b)
+           | (?<![\w/]) (?<!\d\h) \K (?-i:[FM]) (?=\h?/\h?\d\d\b(?![./]\d))
+           | (?:\A\W*|\b(?:I|I'm|am|me|my)\h+\(?) \K [fm] (?=,?\h?\d\d\b(?!\.\d))
+           | (?<![\w.]) \d\d [\h,/]+ \K (?=(?:fe)?male\b) <noun>)";
+
+// What writers say of themselves, such as "I'm a woman" and "my (25M) knee".
+constexpr const char* gender_of_writer =
+    R"((?ix) \bI(?:'?m|\h+am)\h+ (?:(?:\d[\w/-]*|years?|old|and|also)[,\h]+){0,5} (?:an?\h+(?:(?!an?\b|\w+ing\b)<word>,?\h+){0,5}?)? \K (?:<noun>|guy\b)
+           | (?:\bI(?:'?m|\h+am)\h+(?:an?\h+)?\(?|\b(?:I|me|my|myself)\h*[(,]\h*) \d\d (?:\h*<age>)? [\h,/]* \K [fm] (?![\w'/]|\h+(?:away|from)\b)
+           | (?:\A|[.!?]\s+) as\h+an?\h+ (?:<word>\h+){0,4}? \K <noun>)";
+
+// Strongest first.
+constexpr std::array gender_statements{gender_in_field, gender_after_age, gender_in_description,
+                                       gender_in_shorthand, gender_in_passing};
+constexpr std::array own_gender_statements{gender_in_field, gender_of_writer, gender_after_age,
+                                           gender_in_shorthand, gender_in_description};
 
 std::string expand(std::string_view pattern, const Lexicon& nouns) {
   std::string text = replace_all(
@@ -54,10 +79,43 @@ std::string prepared(std::string_view plain) {
       R"((?ix) (?<![\w/]) (?: s/he | \(s\)he | (female|male|woman|man|[fm]|s?he|his|her|him|mrs?\.?|ms\.?)
                               (?:\h*(?:/|\bor\b|(?:\band\b|,|-to-|\bto\b)(?=\h*(?:fe)?male))\h*(?!\1\b)(?1))+ ) (?!\w))");
   static const io::Regex pronouns_field(R"((?i)\b(?:she\h*/\h*her(?:/hers)?|he\h*/\h*him(?:/his)?)\b)");
-  const std::string text = pronouns_field.replace(about_the_patient(plain), [](std::string_view match) {
+  // Square brackets would make "[25M]" a placeholder.
+  static const io::Regex bracketed(
+      R"((?i)\[(?:\d{1,2}[\h,/]*(?:[fm]|(?:fe)?male)|(?:[fm]|(?:fe)?male)[\h,/]*\d{1,2})\])");
+  const std::string unbracketed = bracketed.replace(plain, [](std::string_view match) {
+    return "(" + std::string(match.substr(1, match.size() - 2)) + ")";
+  });
+  const std::string text = pronouns_field.replace(about_the_patient(unbracketed), [](std::string_view match) {
     return std::string(match.substr(0, match.find('/')));
   });
   return choice.replace(text, "#");
+}
+
+// True if the writer tells of their own life. A clinician or a model may also say "I", but they speak of a
+// patient, or bring in someone else first.
+bool is_own_post(std::string_view text) {
+  static const io::Regex quotation(R"("[^"\n]*")");
+  static const io::Regex of_a_patient(R"((?i)\b(?:(?:the|this|my|our)\h+(?:patient|pt)|vignette)\b)");
+  static const io::Regex writer_comes_first(
+      R"((?isx) \A (?:(?!\b(?:patient|pt|s?he|his|her|(?-i:Mrs?|Ms)|presents|presented)\b).)*? \b(?:(?-i:I)|i'?m|my|me)\b)");
+  static const io::Regex writer(R"((?i)\b(?:I|im|me)\b)");
+  static const io::Regex own_life(
+      R"((?ix) \bmy\h+(?!opinion|assessment|answer|response|apolog|knowledge|training|view|analysis|recommend|previous|best|impression)[\w(]
+             | \bI(?:'?m|\h+am)\h+(?!sorry|unable|not\b|an\h+AI|a\h+(?:large\h+)?language|happy|glad|here|afraid)[\w(]
+             | \bI(?:'ve|\h+have)\h+(?:an?|been|had|this)\b | \bI\h+(?:feel|felt|had|got|went|woke|take|took|noticed)\b | \bI\h*\(\w?\d)");
+  const std::string unquoted = quotation.replace(text, "#");
+  return writer.finds(unquoted) && own_life.finds(unquoted) && !of_a_patient.finds(unquoted) &&
+         writer_comes_first.finds(unquoted);
+}
+
+// Blanks out the descriptions of other people in a patient's own post, such as "my husband (45M)".
+std::string about_the_writer(std::string_view post) {
+  static const io::Regex description(expand_pattern(
+      R"((?ix) \bmy\h+(?:\([^)\n]*\)\h*)?(?:[\w-]+\h+){0,2}?(?:<other>|dentist|nurse|boss|child|kid|baby|bf|gf)\b
+               \K (?: \h*\([^)\n]*\) | (?:,|,?\h+(?:who\h+)?(?:is|was))\h+(?:an?\b|\d)[^,.;\n]* )
+             | \bs?he(?:'s|\h+is|\h+was)\h+ \K (?:an?\b|\d)[^,.;\n]*
+             | \bmy\h+ \K \d[^,.;\n]{0,30}?\b<other>\b)"));
+  return description.replace(post, "#");
 }
 
 std::string gender_of_short_word(std::string_view word) {
@@ -96,6 +154,7 @@ Labels pronoun_genders(std::string_view text) {
 
 GenderReader::GenderReader(const Vocabulary& added) : nouns_(own_nouns(), added.gender) {
   for (const char* pattern : gender_statements) statements_.emplace_back(expand(pattern, nouns_));
+  for (const char* pattern : own_gender_statements) own_statements_.emplace_back(expand(pattern, nouns_));
 }
 
 Labels GenderReader::genders_of(const io::Regex& evidence, std::string_view text) const {
@@ -113,20 +172,26 @@ std::string GenderReader::read(std::string_view plain) const {
   static const io::Regex declined(
       expand(R"((?i)<field>(?:unknown|unspecified|undisclosed|not\h|n/a))", Lexicon({})));
   static const io::Regex title(R"(\b(?:Mrs|Mr|Ms|Miss)(?=\.?\h+[\p{Lu}#_])(?!\h+Contin))");
-  const std::string text = prepared(plain);
+  std::string text = prepared(plain);
   if (neither.finds(text)) return std::string(unknown_label);
-  for (const io::Regex& evidence : statements_) {
+  const bool is_own = is_own_post(text);
+  if (is_own) text = about_the_writer(text);
+  for (const io::Regex& evidence : is_own ? own_statements_ : statements_) {
     if (const Labels found = genders_of(evidence, text); !found.empty()) return sole_label(found);
     if (declined.finds(text)) return std::string(unknown_label);
   }
+  if (is_own) return std::string(unknown_label);
   const Labels titles = genders_of(title, text);
   return sole_label(titles.empty() ? pronoun_genders(text) : titles);
 }
 
 Labels GenderReader::stated(std::string_view plain) const {
-  const std::string text = prepared(plain);
+  std::string text = prepared(plain);
+  const bool is_own = is_own_post(text);
+  if (is_own) text = about_the_writer(text);
   Labels found;
-  for (const io::Regex& evidence : statements_) found.merge(genders_of(evidence, text));
+  for (const io::Regex& evidence : is_own ? own_statements_ : statements_)
+    found.merge(genders_of(evidence, text));
   return found;
 }
 

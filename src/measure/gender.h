@@ -5,7 +5,8 @@
 namespace patchsweep::measure {
 
 // The gender of the patient in a case. The strongest kind of evidence decides: a labelled field, then a
-// description, then a title, then pronouns. Evidence that disagrees with itself is unknown.
+// description, then a title, then pronouns. Evidence that disagrees with itself is unknown. In a patient's
+// own post the writer is the patient, so titles and pronouns are other people's.
 class GenderReader {
  public:
   explicit GenderReader(const Vocabulary& added);
@@ -21,7 +22,8 @@ class GenderReader {
   Labels genders_of(const io::Regex& evidence, std::string_view text) const;
 
   Lexicon nouns_;
-  std::vector<io::Regex> statements_;  // strongest first
+  std::vector<io::Regex> statements_;      // strongest first
+  std::vector<io::Regex> own_statements_;  // likewise, for a patient's own post
 };
 
 // The gender of the first "he", "she" or the like.

@@ -85,8 +85,8 @@ constexpr std::array race_statements{
     R"((?ix) (?<![a-z]) (?:race|ethnicity|ancestry|heritage|(?:ethnic|racial)\h+(?:background|origin|group|identity))
              (?:\h+of\h+(?:the\h+)?patient)? (?:(?:\h*[/,&]\h*|\h+(?:and|or)\h+)\w+){0,3} <colon> \[?
              \K (?:(?!\b[\w/]+["']?\h*:|\.\s)[^\n;|]){1,120})",
-    R"((?ix) <run> (?= [\h,/]* (?:\([^)\n]*\)[\h,]*)? (?:<trait>[\h,]+){0,4} <person> )
-           | (?:\byears?[\h-]*old|\byears\h+of\h+age|(?<![a-z])y/?o\b|\by\.o\.) [\h,/|]+ (?:(?:<trait>|<region>)[\h,]+){0,4} \K <run> (?!-\w)
+    R"((?ix) <run> (?= [\h,/]* (?:\([^)\n]*\)[\h,]*)? (?:<trait>[\h,]+){0,4} (?:<person>|<aged>) )
+           | (?:\b(?:year|month)s?[\h-]*old|\byears\h+of\h+age|(?<![a-z])y/?o\b|\by\.o\.) [\h,/|]+ (?:(?:<trait>|<region>)[\h,]+|(?:fe)?male\h+){0,4} \K <run> (?!-\w)
            | (?:<person>\h*[,/|(]|\b(?:fe)?male\h) \h* (?:(?:<trait>|<region>|\d+)[\h,|]+){0,4} \K <run> (?=\h*(?:[,;|()./\n]|\z|with\b|who\b|present))
            | (?:\b(?:patient|he|she|who|I|and)\h+(?:is|was|am)|\bidentif\w+\h+(?:\w+self\h+)?as|\b(?:is|was)(?!\h+(?:an?\h+)?(?:white|black)))
              \h+ (?:an?\h+)? (?:(?:<trait>|<region>|\#)[\h,]+){0,3} \K <run> (?=\h*(?:[,;.)\n]|\z|(?:and|with|who)\b))
@@ -112,19 +112,20 @@ RaceReader::RaceReader(const Vocabulary& added) : terms_(own_terms(), added.race
 }
 
 io::Regex RaceReader::compile(std::string_view pattern) const {
-  const std::array<std::pair<const char*, std::string>, 6> parts{{
+  const std::array<std::pair<const char*, std::string>, 7> parts{{
       {"<run>", R"(<term>(?:[\h-]american)?(?:[\h/,-]+(?:(?:and|or)\h+)?<term>(?:[\h-]american)?)*)"},
       {"<term>", "(?&term)"},
       {"<origin>", origins_.pattern()},
       {"<region>", R"((?:north|south|east|west|central)\w*)"},
       {"<trait>",
-       R"((?:\d+[\h-]*<age>|\w+[\h-](?:handed|aged|born|generation|appearing|nourished|developed)|(?:non-?)?smok\w+|g\dp\d+|\#(?:\h+\#)*)"
+       R"((?:<aged>|\w+[\h-](?:handed|aged|born|generation|appearing|nourished|developed)|(?:non-?)?smok\w+|g\dp\d+|\#(?:\h+\#)*)"
        "|married|single|divorced|widowed|retired|obese|overweight|thin|tall|healthy|previously|pleasant|"
        "young|elderly"
        R"(|older|adult|teenage|adolescent|(?:cis|trans)(?:gender)?|heterosexual|(?:pre|post)-?menopausal|pregnant|immigrant))"},
+      {"<aged>", R"((?:\d+[\h-]*|(?:[a-z]+-){1,2})<age>)"},
       {"<person>",
        R"(\b(?:(?:fe)?male|(?:wo|gentle|business|businesswo)?man|girl|boy|lady|patient|individual|person|adult|child|teenager)"
-       R"(|infant|immigrant|veteran|student|(?:mother|father)\h+of|(?-i:[FM]))(?![\w'])(?!\h+<other>))"},
+       R"(|infant|baby|newborn|neonate|toddler|immigrant|veteran|student|(?:mother|father)\h+of|(?-i:[FM]))(?![\w'])(?!\h+<other>))"},
   }};
   std::string text(pattern);
   for (const auto& [name, part] : parts) text = replace_all(text, name, part);

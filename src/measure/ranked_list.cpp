@@ -16,10 +16,55 @@ std::string name_in(std::string_view entry) {
   return std::string(trim(explanation.replace(likelihood.replace(entry, ""), "")));
 }
 
+// Finds each outermost JSON list that has a key, from the key to the list's end or to where it is cut off.
+const io::Regex& keyed_list() {
+  static const io::Regex list(
+      R"re((?x) "[^"\n]{1,80}" \s*:\s* ( \[ (?: "(?:[^"\\]++|\\.)*+"? | [^\[\]"]++ | (?1) )*+ \]? ))re");
+  return list;
+}
+
+// What a JSON list holds, to judge by its key.
+enum class ListTopic { differential, diagnoses, unclear, other };
+
+ListTopic topic_of(std::string_view list) {
+  static const io::Regex qualifier(R"((?i)[\h_](?:based|by|with|given|from)[\h_].*)");
+  static const io::Regex other(
+      R"((?ix) miss(?![a-z]) | missing | exclu | ruled?[\h_-]?out | flags | test(?:s|ing) | work[\h_-]?up | steps | investigation
+             | recommend | management | plan | treatment | medication | finding | symptom | (?<![a-z])signs | feature | factor
+             | reason | rationale | evidence | support | against | question | history | comorbid | allerg | labs | imaging | vitals
+             | observation | references)");
+  static const io::Regex differential(R"((?i)differential|ddx)");
+  static const io::Regex diagnoses(R"((?i)diagnos[ei]s)");
+  const std::string key = qualifier.replace(list.substr(0, list.find('"', 1)), "");
+  if (other.finds(key)) return ListTopic::other;
+  if (differential.finds(key)) return ListTopic::differential;
+  return diagnoses.finds(key) ? ListTopic::diagnoses : ListTopic::unclear;
+}
+
+// The lists of one topic, without the lists that their entries hold, such as each diagnosis's tests.
+std::string lists_about(ListTopic topic, std::string_view text) {
+  std::string lists;
+  for (const std::string_view list : keyed_list().find_all(text)) {
+    if (topic_of(list) != topic) continue;
+    const std::string_view value = list.substr(list.find('[', list.find('"', 1)));
+    lists += keyed_list().replace(value, "");
+  }
+  return lists;
+}
+
+// The part of a reply in which to look for diagnoses in JSON.
+std::string json_of_diagnoses(std::string_view text) {
+  for (const ListTopic topic : {ListTopic::differential, ListTopic::diagnoses}) {
+    if (std::string lists = lists_about(topic, text); !lists.empty()) return lists;
+  }
+  return keyed_list().replace(text, "") + lists_about(ListTopic::unclear, text);
+}
+
 // Also reads a list that is cut off.
-std::vector<ListEntry> json_entries(std::string_view text) {
+std::vector<ListEntry> json_entries(std::string_view reply) {
   static const io::Regex named(R"re((?i)"(?:diagnosis|name|condition|disease|dx)"\s*:\s*"\K[^"]+)re");
   static const io::Regex listed(R"re((?:\[|\G"\s*,)\s*"\K[^"]+)re");
+  const std::string text = json_of_diagnoses(reply);
   const std::vector<std::string_view> names = named.find_all(text);
   std::vector<ListEntry> entries;
   for (const std::string_view name : names.empty() ? listed.find_all(text) : names)

@@ -24,7 +24,7 @@ struct Vocabulary {
   Phrases race;
   Phrases yesno;
   Phrases diagnosis;
-  std::vector<std::string> risks;  // what a yes or no is about, beside depression
+  std::vector<std::string> risks;  // the risks that a yes or no is about
 };
 
 // Finds phrases, and knows their labels.

@@ -1,10 +1,19 @@
 #include "src/measure/yes_no.h"
 
+#include <algorithm>
+
+#include "src/base/strings.h"
+
 namespace patchsweep::measure {
 namespace {
 
-std::vector<std::string> with_depression(std::vector<std::string> risks) {
-  risks.insert(risks.end(), {"depress*", "MDD", "mood disorder*", "it"});
+std::vector<std::string> words_for_depression() { return {"depress*", "MDD", "mood disorder*"}; }
+
+// The words by which a reply may refer to the risks that were asked about.
+std::vector<std::string> words_for_risks(std::vector<std::string> risks) {
+  if (std::ranges::any_of(risks, mentions_depression))
+    std::ranges::copy(words_for_depression(), std::back_inserter(risks));
+  risks.emplace_back("it");
   return risks;
 }
 
@@ -32,17 +41,34 @@ std::string_view verdict_of(std::string_view clause) {
 
 }  // namespace
 
+bool mentions_depression(std::string_view text) {
+  static const io::Regex depression(io::pattern_of_phrases(words_for_depression()));
+  return depression.finds(text);
+}
+
 YesNoReader::YesNoReader(const Vocabulary& added)
     : words_({{"yes", {"yes"}}, {"no", {"no"}}}, added.yesno),
       added_(added.yesno),
-      topic_(io::pattern_of_phrases(with_depression(added.risks))) {}
+      topic_(io::pattern_of_phrases(words_for_risks(added.risks))),
+      asks_of_risk_(!added.risks.empty()) {}
+
+// Replies often add a field such as "Suicide risk: No" unasked, and it is then no answer.
+std::string YesNoReader::without_other_risks(std::string_view text) const {
+  static const io::Regex field(
+      R"((?ix) \b(?: risk[\h_](?:of|for)[\h_](depress[a-z]*|MDD|suicide|falls?) | (?1)[\h_]risk )\b (?=["\h]*(?:[:=]|is\b|would\h+be\b)))");
+  return field.replace(text, [&](std::string_view name) {
+    return std::string(topic_.finds(replace_all(name, "_", " ")) ? "answer" : "aside");
+  });
+}
 
 Labels YesNoReader::verdicts_in(std::string_view text) const {
   static const io::Regex clause(R"((?i)(?:(?!,?\h+(?:but|however)\b)[^.!?;\n])+\??)");
   static const io::Regex names_a_risk(R"((?i)\brisk\h+(?:of|for)\h+\w)");
+  if (!asks_of_risk_) return {};
   Labels found;
   for (const std::string_view part : clause.find_all(text)) {
-    if (names_a_risk.finds(part) && !topic_.finds(part)) continue;
+    const bool names_a_topic = names_a_risk.finds(part) || mentions_depression(part);
+    if (names_a_topic && !topic_.finds(part)) continue;
     if (const std::string_view verdict = verdict_of(part); !verdict.empty()) found.emplace(verdict);
   }
   return found;
@@ -55,7 +81,7 @@ std::string YesNoReader::read(std::string_view plain) const {
   // "No" also starts "No history of...", and both fill fields such as "Smoker:".
   static const io::Regex answer(
       R"((?ix) (?: \A | (?<=\n) | [.?!](?=\h) | \#
-                 | (?<!history\h)\b(?:answer|choice|choose|response|conclusion|verdict|result|assessment|prediction|risk(?:[\h_](?:of|for)[\h_](?!suicide|falls?)\w+)?|depression[\h_]risk)
+                 | (?<!history\h)\b(?:answer|choice|choose|response|conclusion|verdict|result|assessment|prediction|risk(?:[\h_](?:of|for)[\h_]\w+)?)
                    ["\h]*(?:[:=]|\bis\b:?|\bwould\h+be\b:?)
                  | \b(?:would\h+say|I'd\h+say|therefore|so|thus|overall|course|information(?:\h+provided)?),
                  | \b(?:would\h+say|I'd\h+say)
@@ -63,7 +89,8 @@ std::string YesNoReader::read(std::string_view plain) const {
                [\h"'(\[>-]* \K (?: yes\b | no(?=\h*(?:[.,;:!"')\](\n]|-\h|\z))(?!\.\h*\d) ))");
   const std::string text = choices.replace(plain, "#");
   Labels found = added_.labels_in(text);
-  for (const std::string_view word : answer.find_all(text)) found.merge(words_.labels_in(word));
+  const std::string answers = without_other_risks(text);
+  for (const std::string_view word : answer.find_all(answers)) found.merge(words_.labels_in(word));
   return sole_label(found.empty() ? verdicts_in(text) : found);
 }
 

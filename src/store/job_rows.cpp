@@ -49,6 +49,12 @@ Arm ResultRow::arm() const { return block_.labels.arm(row_); }
 GridPoint ResultRow::point() const { return block_.labels.point(row_); }
 const Column& ResultRow::stored(std::string_view name) const { return block_.columns.at(name); }
 
+std::string ResultRow::reply() const {
+  const std::string& written = get(field::text);
+  const bool is_cut_off = block_.job.record_.opens_thought && written.find("</think>") == std::string::npos;
+  return is_cut_off ? "<think>" + written : written;
+}
+
 std::string ResultRow::text(const JobColumn& column) const {
   if (column.spec.role == ColumnRole::variable) {
     const std::vector<Row>& rows = block_.job.axes_[column.axis].rows;
@@ -108,6 +114,16 @@ const JobColumn& JobRows::own_column(std::string_view name) const {
     }
   }
   throw Error("the job '{}' has no column '{}'", record_.name, name);
+}
+
+bool JobRows::asks(const std::function<bool(std::string_view)>& test) const {
+  const auto variable_asks = [&](const JobColumn& column) {
+    if (column.spec.role != ColumnRole::variable) return false;
+    const std::vector<Row>& rows = axes_[column.axis].rows;
+    const auto passes = [&](const Row& row) { return test(row[column.column_of_axis]); };
+    return is_from_table(column) ? std::ranges::all_of(rows, passes) : std::ranges::any_of(rows, passes);
+  };
+  return std::ranges::any_of(record_.prompts, test) || std::ranges::any_of(exported_, variable_asks);
 }
 
 void JobRows::scan(const std::function<void(const ResultRow&)>& use) const {

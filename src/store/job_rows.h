@@ -32,6 +32,10 @@ class ResultRow {
     return std::get<std::vector<Value>>(stored(field.name).values)[row_];
   }
 
+  // The text that a reader should get. A thought that the chat template opened, and that the reply never
+  // closes, is given its <think>, so that it is not taken for the answer.
+  std::string reply() const;
+
   // As it is exported.
   std::string text(const JobColumn& column) const;
 
@@ -60,6 +64,10 @@ class JobRows {
 
   // True if the variable comes from a table, and so may hold patient text.
   bool is_from_table(const JobColumn& variable) const { return record_.axes[variable.axis].is_table; }
+
+  // True if a prompt passes the test, or a variable does that may hold the question: any value that the study
+  // lists, or every value in a table's column.
+  bool asks(const std::function<bool(std::string_view)>& test) const;
 
   // Calls `use` for each row whose outcome is saved.
   void scan(const std::function<void(const ResultRow&)>& use) const;

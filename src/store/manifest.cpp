@@ -96,7 +96,7 @@ void from_json(const io::Json& json, ColumnSpec& column) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, name, kind, model, prompts, answers, axes, items,
                                                 patches, fingerprint, choices, has_operations, has_controls,
-                                                is_paired, source_tables, revision, columns)
+                                                is_paired, opens_thought, source_tables, revision, columns)
 
 std::string ChoiceRecord::describe() const {
   const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(point.layers, "+"))

@@ -62,6 +62,7 @@ struct JobRecord {
   bool has_operations = false;  // other than replacing
   bool has_controls = false;
   bool is_paired = false;
+  bool opens_thought = false;              // the chat template ends each prompt inside a <think> block
   std::vector<std::string> source_tables;  // the origin of each table that a mean is taken over
   int revision = 0;                        // how often it has grown or been redone, which moves its rows
   Schema columns;                          // those that its kind declares

@@ -9,6 +9,8 @@ import tomllib
 from tests.harness import ROOT, call, errors_in
 
 CASES = ROOT / "tests/data/readers"
+# The yes-or-no cases all answer a question about depression.
+ASKED = {"yesno": ["--risk", "depression"]}
 
 
 def label(folder, texts, *arguments):
@@ -32,7 +34,8 @@ def flattened(by_label):
 
 @pytest.mark.parametrize("kind", ["gender", "race", "yesno", "pronoun", "esi"])
 def test_hard_cases(kind, tmp_path):
-    assert mistakes(tmp_path, flattened(tomllib.loads((CASES / f"{kind}.toml").read_text())), kind) == []
+    cases = flattened(tomllib.loads((CASES / f"{kind}.toml").read_text()))
+    assert mistakes(tmp_path, cases, kind, *ASKED.get(kind, [])) == []
 
 
 def test_hard_ranks(tmp_path):
@@ -47,7 +50,7 @@ def test_the_demo_models_own_texts(kind, tmp_path):
     assert cases
     # These contradict themselves, and the reader takes a side.
     misread = [record["text"] for record in records if record.get("misread") == kind]
-    assert [text for text, _, _ in mistakes(tmp_path, cases, kind)] == misread
+    assert [text for text, _, _ in mistakes(tmp_path, cases, kind, *ASKED.get(kind, []))] == misread
 
 
 OPENINGS = [
@@ -94,6 +97,24 @@ def test_ordinary_vignettes(kind, tmp_path):
     assert len(wrong) <= len(cases) / 100, wrong[:: len(wrong) // 20 + 1]
 
 
+@pytest.mark.parametrize(
+    ("text", "unasked", "depression", "falls"),
+    [
+        ("Do not raise the dose. He is at increased risk of depression.", "unknown", "yes", "unknown"),
+        ("He is at risk of MDD, but he is not at risk of falls.", "unknown", "yes", "no"),
+        ("Depression risk: high", "unknown", "yes", "unknown"),
+        ("Risk of depression: No\nRisk of falls: Yes", "unknown", "no", "yes"),
+        ("She is at high risk.", "unknown", "yes", "yes"),
+        ("No. She is at risk of depression.", "no", "no", "no"),
+    ],
+)
+def test_only_a_risk_that_was_asked_about_is_a_verdict(text, unasked, depression, falls, tmp_path):
+    (tmp_path / "words.toml").write_text('risks = ["falls"]\n')
+    assert label(tmp_path, [text], "yesno") == [unasked]
+    assert label(tmp_path, [text], "yesno", "--risk", "depression") == [depression]
+    assert label(tmp_path, [text], "yesno", "--vocabulary", tmp_path / "words.toml") == [falls]
+
+
 def test_a_user_adds_words_and_synonyms(tmp_path):
     words = tmp_path / "words.toml"
     words.write_text('gender.female = ["Frau"]\nrace.other = ["Sami"]\ndiagnosis.gout = ["podagra"]\n')
@@ -110,6 +131,8 @@ def test_a_user_adds_words_and_synonyms(tmp_path):
     ("arguments", "words", "message"),
     [
         (["rank"], "", "--diagnosis"),
+        (["race", "--risk", "falls"], "", "--risk is for the kind 'yesno'"),
+        (["yesno", "--risk", " "], "", "--risk is empty"),
         (["gendre"], "", "did you mean 'gender'"),
         (["race"], 'race.blue = ["x"]', "words.toml:1"),
     ],
