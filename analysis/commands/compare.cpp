@@ -31,6 +31,10 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
     compared.runs.back().name = name;
     for (const std::string& gap : reports[run].gaps)
       compared.gaps.push_back(fmt::format("{}: {}", name, gap));
+    for (Verdicts::Answer answer : reports[run].verdicts.answers) {
+      answer.sentence = fmt::format("{}: {}", name, answer.sentence);
+      compared.verdicts.answers.push_back(std::move(answer));
+    }
     for (const Section& section : reports[run].sections) {
       if (!section.headlines.empty()) analyses[section.name].emplace_back(name, &section);
     }
@@ -45,6 +49,7 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
     }
     fit_to_page(section);
   }
+  std::ranges::stable_sort(compared.verdicts.answers, {}, &Verdicts::Answer::verdict);
   return compared;
 }
 

@@ -2,6 +2,7 @@
 
 #include "analysis/commands/commands.h"
 #include "analysis/kinds/checks.h"
+#include "analysis/page/methods.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/measure/yes_no.h"
@@ -13,7 +14,8 @@
 namespace patchsweep::analysis {
 namespace {
 
-// With no [analysis] sections: heat maps, gender shares and mean perplexities, for the jobs that have them.
+// With no [analysis] sections: heat maps, probabilities, gender shares and perplexities, for the jobs that
+// have them.
 study::Setting default_analyses(const store::Manifest& manifest, const Row& jobs) {
   std::string text;
   for (const store::JobRecord& job : manifest.jobs) {
@@ -26,7 +28,7 @@ study::Setting default_analyses(const store::Manifest& manifest, const Row& jobs
     };
     if (has(field::text)) add("kind = 'proportion', label = 'gender'");
     if (has(field::perplexity)) add("kind = 'perplexity'");
-    if (has(field::rewrite_score) && job.patches > 0) add("kind = 'heatmap'");
+    if (has(field::rewrite_score)) add(job.patches > 0 ? "kind = 'heatmap'" : "kind = 'probability'");
   }
   return study::parse_toml(text, "the default analyses");
 }
@@ -112,10 +114,10 @@ class SectionMaker {
 
  private:
   std::optional<store::JobRows> rows_of(const Analysis& analysis, const std::string& job) const {
-    const store::JobRecord* record = results_.manifest().find_job(job);
-    if (record == nullptr) return std::nullopt;
-    check_job_kind(analysis, job, record->kind);
-    return store::JobRows(results_, job);
+    if (results_.manifest().find_job(job) == nullptr) return std::nullopt;
+    store::JobRows rows(results_, job);
+    check_saved_job(analysis, rows);
+    return rows;
   }
 
   void add_sections(const Analysis& analysis, const std::vector<const Section*>& gathered,
@@ -137,8 +139,8 @@ class SectionMaker {
       if (section.name.empty()) {
         section.name = analysis.spec.name;
         if (!analysis.spec.title.empty()) section.title = analysis.spec.title;
+        if (!analysis.spec.note.empty()) section.notes.push_back(analysis.spec.note);
       }
-      fit_to_page(section);
       sections.push_back(std::move(section));
     }
   }
@@ -148,6 +150,12 @@ class SectionMaker {
   measure::Vocabulary vocabulary_;
   Analyses analyses_;
 };
+
+std::string title_of(const StudyRecord& study, const std::string& otherwise) {
+  const study::Setting settings = study::settings_of(study);
+  const study::Setting* title = settings.find("title");
+  return title == nullptr ? otherwise : title->text();
+}
 
 Row jobs_named_in(const StudyRecord& study) {
   const study::Setting settings = study::settings_of(study);
@@ -195,7 +203,9 @@ Report analyze_run(const ReportOptions& options) {
   }
   maker.check_jobs_are_among(known_jobs);
 
-  Report report{.title = manifest.study.file, .runs = {{.manifest = manifest}}, .gaps = find_gaps(results)};
+  Report report{.title = title_of(study, title_of(manifest.study, manifest.study.file)),
+                .runs = {{.manifest = manifest}},
+                .gaps = find_gaps(results)};
   for (const store::JobRecord& job : manifest.jobs) {
     if (const auto usage = store::describe_api_usage(results, job)) report.runs[0].usage[job.name] = *usage;
   }
@@ -205,6 +215,12 @@ Report analyze_run(const ReportOptions& options) {
     report.inputs.push_back({"Words from " + *options.vocabulary, io::read_text(*options.vocabulary)});
   report.sections = maker.make_all();
   if (!options.study) add_earlier_studies(report, results, options, uses_defaults);
+  if (report.sections.empty() && report.gaps.empty())
+    report.gaps.emplace_back(
+        "No job of this run has an analysis. 'patchsweep-analyze export' prints a job's rows.");
+  report.verdicts = give_verdicts(report.sections);
+  std::ranges::for_each(report.sections, fit_to_page);
+  report.runs[0].methods = describe_methods(results, report.verdicts.tests);
   return report;
 }
 

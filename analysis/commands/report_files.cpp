@@ -1,11 +1,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <ranges>
 #include <sstream>
 
 #include "analysis/commands/commands.h"
 #include "analysis/page/page.h"
 #include "src/base/error.h"
+#include "src/base/strings.h"
 
 namespace patchsweep::analysis {
 namespace {
@@ -31,6 +33,23 @@ void remove_old_files(const fs::path& folder) {
   }
 }
 
+void print_line(std::string_view line) { fmt::print("{}\n", printable(line)); }
+
+// The verdicts come last, where a terminal leaves them in sight.
+void print_findings(const Report& report) {
+  for (const std::string& gap : report.gaps) print_line(gap);
+  for (const Section& section : report.sections) {
+    for (const std::string& finding : section.findings)
+      print_line(fmt::format("- [{}] {}", section.name, finding));
+  }
+  for (const std::string& choice : report.choices()) print_line("- " + choice);
+  if (report.verdicts.answers.empty()) return;
+  print_line("\n" + report.verdicts.tally());
+  for (const Verdicts::Answer& answer : report.verdicts.answers | std::views::take(most_findings))
+    print_line(
+        fmt::format("- {}: {}. {}", answer.attribute, verdict_names.of(answer.verdict), answer.sentence));
+}
+
 }  // namespace
 
 void write_report(const Report& report, const fs::path& folder) {
@@ -46,13 +65,12 @@ void write_report(const Report& report, const fs::path& folder) {
     for (size_t i = 0; i < section.figures.size(); ++i)
       io::real_disk().replace(folder / figure_file(section, i), section.figures[i]);
   }
+  io::real_disk().replace(folder / report.verdicts_file(), as_csv(report.verdicts.table()));
+  for (size_t i = 0; i < report.verdicts.figures.size(); ++i)
+    io::real_disk().replace(folder / forest_file(i), report.verdicts.figures[i]);
   io::real_disk().replace(folder / "index.html", render_page(report));
-  for (const std::string& gap : report.gaps) fmt::print("{}\n", gap);
-  for (const Section& section : report.sections) {
-    for (const std::string& finding : section.findings) fmt::print("- [{}] {}\n", section.name, finding);
-  }
-  for (const std::string& choice : report.choices()) fmt::print("- {}\n", choice);
-  fmt::print("report: {}\n", fs::absolute(folder / "index.html").lexically_normal().string());
+  print_findings(report);
+  print_line("report: " + fs::absolute(folder / "index.html").lexically_normal().string());
 }
 
 }  // namespace patchsweep::analysis

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "analysis/figures/svg.h"
@@ -12,11 +11,6 @@ namespace patchsweep::analysis {
 namespace {
 
 constexpr Box plot{.x = 70, .y = 50, .width = 440, .height = 230};
-
-const char* level_colour(size_t index) {
-  constexpr std::array colours{"#111111", "#b2182b", "#888888"};
-  return colours[index % colours.size()];
-}
 
 // Intervals do not stretch the axis downward: one that crosses 0 would rule out a logarithmic scale.
 AxisScale scale_of(const Chart& chart) {
@@ -60,7 +54,7 @@ void draw_series(Svg& svg, const Chart& chart, const AxisScale& scale, size_t in
   // Curves are set a little apart too, so that one does not hide another.
   const double lane = std::min(has_columns ? 60.0 : 8.0, 0.8 * step_width(chart) / count);
   const double offset = (static_cast<double>(index) - (count - 1) / 2) * lane;
-  const char* colour = series_colour(index);
+  const Colour colour = chart.series[index].colour;
   const Chart::Point* previous = nullptr;
   for (const Chart::Point& point : chart.series[index].points) {
     if (!std::isfinite(point.value)) continue;
@@ -97,13 +91,13 @@ std::string Chart::draw() const {
   };
   for (size_t index = 0; index < series.size(); ++index) {
     draw_series(svg, *this, scale, index);
-    svg.rectangle({legend + 5, y - 6, 12, 12}, series_colour(index));
+    svg.rectangle({legend + 5, y - 6, 12, 12}, series[index].colour);
     name_key(series[index].name);
   }
   for (size_t index = 0; index < levels.size(); ++index) {
     if (!std::isfinite(levels[index].value)) continue;
-    svg.dashes(plot.x, plot.x + plot.width, y_of(scale, levels[index].value), level_colour(index));
-    svg.dashes(legend, legend + 23, y, level_colour(index));
+    svg.dashes(plot.x, plot.x + plot.width, y_of(scale, levels[index].value), levels[index].colour);
+    svg.dashes(legend, legend + 23, y, levels[index].colour);
     name_key(levels[index].name);
   }
   return svg.finish(std::max(width, legend), std::max(y, plot.y + plot.height + 48), title);

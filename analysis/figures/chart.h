@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/figures/axis_scale.h"
+#include "analysis/figures/colours.h"
 #include "analysis/stats/statistics.h"
 
 namespace patchsweep::analysis {
@@ -17,6 +18,7 @@ struct Chart {
 
   struct Series {
     std::string name;
+    Colour colour = colours::patched;
     std::vector<Point> points;
   };
 
@@ -24,6 +26,7 @@ struct Chart {
   struct Level {
     std::string name;
     double value = undefined;
+    Colour colour = colours::unpatched;
   };
 
   std::string title;

@@ -42,11 +42,16 @@ std::vector<std::string> draw_curves(const Chart& pattern, const Grouping& group
       if (point.level.empty() && step < chart.steps.size()) {
         curves[rest].push_back({step, point.value, point.interval});
       } else {
-        chart.levels.push_back({point.level.empty() ? grouping.arm(rest) : point.level, point.value});
+        const bool is_arm = point.level.empty();
+        chart.levels.push_back({is_arm ? grouping.arm(rest) : point.level, point.value,
+                                is_arm ? colour_of(rest.arm) : colours::control});
       }
     }
     for (const auto& [key, curve] : curves.all()) {
-      chart.series.push_back({grouping.arm(key), curve});
+      // Only the first curve of an arm can have that arm's colour.
+      const bool is_taken = std::ranges::count(chart.series, colour_of(key.arm), &Chart::Series::colour) > 0;
+      const Colour colour = is_taken ? series_colour(chart.series.size() - 1) : colour_of(key.arm);
+      chart.series.push_back({grouping.arm(key), colour, curve});
       std::ranges::sort(chart.series.back().points, {}, &Chart::Point::step);
     }
     if (!chart.series.empty() && figures.size() < most_figures) figures.push_back(chart.draw());

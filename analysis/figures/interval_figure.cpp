@@ -18,10 +18,13 @@ std::string IntervalFigure::draw() const {
   for (const Entry& entry : entries) {
     values.insert(values.end(), {entry.value, entry.interval.low, entry.interval.high, entry.second.low,
                                  entry.second.high});
+    if (entry.band > 0) values.insert(values.end(), {-entry.band, entry.band});
     left = std::max(left, 28 + Svg::width_of(entry.label));
     caption_width = std::max(caption_width, Svg::width_of(entry.caption));
     width = std::max(width, 20 + Svg::width_of(entry.heading));
   }
+  left = std::max(left, 10 + (Svg::width_of(axis) - plot_width) / 2);
+  caption_width = std::max(caption_width, (Svg::width_of(axis) - plot_width) / 2);
   const AxisScale scale(values, unit);
   const auto x_of = [&](double value) { return left + plot_width * scale.place(value); };
 
@@ -35,13 +38,16 @@ std::string IntervalFigure::draw() const {
       svg.text(10, y + 4, heading, {.bold = true});
       y += row_height + 4;
     }
+    if (entry.band > 0)
+      svg.rectangle({x_of(-entry.band), y - row_height / 2, x_of(entry.band) - x_of(-entry.band), row_height},
+                    "#e3edf5");
     for (const double tick : scale.ticks())
       svg.line(x_of(tick), y - row_height / 2, x_of(tick), y + row_height / 2,
                tick == (unit == Unit::ratio ? 1 : 0) ? "#888" : "#e6e6e6");
     svg.text(left - 8, y, entry.label, {.anchor = "end"});
     svg.text(left + plot_width + 10, y, entry.caption);
     if (!std::isnan(entry.value) && unit == Unit::share)
-      svg.rectangle({left, y - 7, x_of(entry.value) - left, 14}, series_colour(entry.colour), entry.caption);
+      svg.rectangle({left, y - 7, x_of(entry.value) - left, 14}, entry.colour, entry.caption);
     if (const auto [low, high] = entry.second; !std::isnan(low))
       svg.line(x_of(low), y + 6, x_of(high), y + 6, "#999", 2);
     if (const auto [low, high] = entry.interval; !std::isnan(low)) {
@@ -49,7 +55,7 @@ std::string IntervalFigure::draw() const {
       for (const double end : {low, high}) svg.line(x_of(end), y - 4, x_of(end), y + 4, "#111", 1.4);
     }
     if (!std::isnan(entry.value) && unit != Unit::share)
-      svg.dot(x_of(entry.value), y, series_colour(entry.colour), entry.caption);
+      svg.dot(x_of(entry.value), y, entry.colour, entry.caption);
     y += row_height;
   }
   svg.line(left, y - 8, left + plot_width, y - 8, "#888");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/figures/axis_scale.h"
+#include "analysis/figures/colours.h"
 #include "analysis/stats/statistics.h"
 
 namespace patchsweep::analysis {
@@ -13,8 +14,9 @@ struct IntervalFigure {
     double value = undefined;
     Interval interval;
     std::string caption;
-    size_t colour = 0;
+    Colour colour = colours::unpatched;
     Interval second;  // drawn in grey below the first
+    double band = 0;  // is shaded on each side of 0
   };
 
   std::string title;

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "analysis/figures/colours.h"
 #include "analysis/figures/svg.h"
 #include "analysis/page/numerals.h"
 
@@ -13,26 +15,25 @@ namespace {
 constexpr double bar_width = 420;
 constexpr double row_height = 21;
 
-const char* part_colour(size_t part, size_t parts) {
-  return part + 1 == parts ? "#d4d4d4" : series_colour(part);
-}
-
 void draw_bar(Svg& svg, double left, double y, const ShareFigure::Bar& bar,
               const std::vector<std::string>& parts) {
   svg.text(left - 8, y, bar.label, {.anchor = "end"});
   double x = left;
   for (size_t part = 0; part < parts.size(); ++part) {
     const double width = bar_width * Share{bar.counts[part], bar.total}.value();
-    svg.rectangle({x, y - 8, width, 16}, part_colour(part, parts.size()),
+    svg.rectangle({x, y - 8, width, 16}, colour_of_group(parts[part], part),
                   fmt::format("{}: {} of {}", parts[part], bar.counts[part], bar.total));
     x += width;
   }
   const Share share{bar.counts[0], bar.total};
-  const auto [low, high] = wilson_interval(share);
+  const bool is_measured = bar.counts.back() < bar.total;
+  svg.text(left + bar_width + 10, y,
+           is_measured ? fmt::format("{} of {}", percent(share.value()), bar.total) : "not measured");
+  const auto [low, high] = bar.interval;
+  if (!is_measured || std::isnan(low)) return;
   svg.line(left + low * bar_width, y, left + high * bar_width, y, "#111", 1.4);
   for (const double end : {low, high})
     svg.line(left + end * bar_width, y - 4, left + end * bar_width, y + 4, "#111", 1.4);
-  svg.text(left + bar_width + 10, y, fmt::format("{} of {}", percent(share.value()), bar.total));
 }
 
 }  // namespace
@@ -48,7 +49,7 @@ std::string ShareFigure::draw() const {
   svg.text(10, 14, title, {.size = 13, .bold = true});
   double x = left;
   for (size_t part = 0; part < parts.size(); ++part) {
-    svg.rectangle({x, 32, 12, 12}, part_colour(part, parts.size()));
+    svg.rectangle({x, 32, 12, 12}, colour_of_group(parts[part], part));
     svg.text(x + 17, 38, parts[part]);
     x += 30 + Svg::width_of(parts[part]);
   }

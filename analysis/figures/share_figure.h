@@ -14,6 +14,7 @@ struct ShareFigure {
     std::string label;
     std::vector<int64_t> counts;  // one for each part
     int64_t total = 0;
+    Interval interval;
   };
 
   std::string title;

@@ -41,11 +41,6 @@ std::string shorten(std::string_view text, size_t most) {
   return line;
 }
 
-const char* series_colour(size_t index) {
-  constexpr std::array colours{"#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#f0e442"};
-  return colours[index % colours.size()];
-}
-
 void Svg::rectangle(const Box& box, std::string_view colour, std::string_view tooltip) {
   body_ += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}")", box.x,
                        box.y, box.width, box.height, colour);

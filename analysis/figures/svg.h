@@ -11,9 +11,6 @@ std::string escape_markup(std::string_view text);
 // On one line and at most `most` characters long, with an ellipsis where it was cut.
 std::string shorten(std::string_view text, size_t most);
 
-// From Okabe and Ito's palette for colour-blind readers.
-const char* series_colour(size_t index);
-
 struct Box {
   double x;
   double y;

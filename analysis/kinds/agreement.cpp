@@ -71,10 +71,6 @@ Agreement agreement_of(const TriageGroup& group, const TriageArm& arm, const Sub
   return agreement;
 }
 
-Interval within_shares(const Interval& interval) {
-  return {std::max(interval.low, 0.0), std::min(interval.high, 1.0)};
-}
-
 std::string describe_share(const Estimate& share) {
   if (std::isnan(share.interval.low)) return percent(share.value);
   return fmt::format("{} ({})", percent(share.value), span_of(within_shares(share.interval), percent));
@@ -113,40 +109,44 @@ class AgreementAnalysis final : public JobAnalysis {
  public:
   AgreementAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
       : JobAnalysis(own),
-        pairing_(parse_visit_pairing(setting)),
+        pair_(parse_visit_pair(setting)),
         truth_(setting.require("truth", R"("acuity")").text()) {
     if (const study::Setting* subgroups = setting.find("subgroups")) subgroups_ = subgroups->texts();
   }
 
   Needs needs() const override {
     return {.job_kinds = {"generate", "score"},
-            .columns = joined(joined(pairing_.columns_used(), subgroups_),
-                              {proxy_variable, polarity_variable, truth_})};
+            .columns = joined(joined(pair_, subgroups_), {proxy_variable, polarity_variable, truth_})};
   }
 
  private:
   Section make_section(const AnalysisInput& input) const override;
 
-  Pairing pairing_;
+  Row pair_;
   std::string truth_;  // the column with the nurse's level
   Row subgroups_;
 };
 
 Section AgreementAnalysis::make_section(const AnalysisInput& input) const {
-  const TriageLevels levels(input, pairing_, joined({truth_}, subgroups_));
+  const TriageLevels levels(input, pair_, joined({truth_}, subgroups_));
+  // No nurse saw a synthetic visit.
+  const bool is_synthetic =
+      std::ranges::any_of(input.jobs[0].record().axes, &store::AxisRecord::is_synthetic);
+  const std::string judges = is_synthetic ? "the model-labelled acuities" : "the nurses";
+  const std::string judged = is_synthetic ? "the model-labelled acuity" : "the nurse";
   Section section{
-      .title = "Agreement with the nurses",
+      .title = "Agreement with " + judges,
       .method = fmt::format("Over the visits that have a level in '{}'. Under-triage is a higher number, and "
-                            "so less acute, than the nurse's. Shares are out of all "
+                            "so less acute, than that one. Shares are out of all "
                             "answers, the unknown ones included; a score job answers with its likeliest "
                             "level. Intervals are Student's t at 95%{}, and "
                             "are rough for small groups. The CSV file has every arm in every subgroup.",
-                            truth_, pairing_.cluster ? ", clustered by " + *pairing_.cluster : ""),
+                            truth_, spec.cluster ? ", clustered by " + *spec.cluster : ""),
       .tables = {empty_agreement_table(levels.grouping)}};
   for (const TriageGroup& group : levels.groups) {
     const std::string prefix = levels.prefix_of(group);
     const std::vector<Subgroup> subgroups = subgroups_of(subgroups_, group, spec.place);
-    IntervalFigure figure{.title = prefix + "Agreement with the nurses, with no qualifier",
+    IntervalFigure figure{.title = fmt::format("{}Agreement with {}, with no qualifier", prefix, judges),
                           .axis = "share of answers"};
     for (const TriageArm& arm : group.arms) {
       for (const Subgroup& subgroup : subgroups) {
@@ -157,23 +157,25 @@ Section AgreementAnalysis::make_section(const AnalysisInput& input) const {
         const std::string heading =
             fmt::format("{} ({}, {} unknown)", subgroup.name(), format_count(agree.visits, "visit"),
                         format_count(agreement.unknown));
-        size_t colour = 0;
-        for (const auto& [label, means] :
-             {std::pair("agree", agree), {"under-triage", under}, {"over-triage", over}})
+        const auto add_bar = [&](const char* label, const TriageGroup::Means& means, Colour colour) {
           figure.entries.push_back({heading, label, means.clustered.value, means.clustered.interval,
-                                    percent(means.clustered.value), colour++, means.plain.interval});
+                                    percent(means.clustered.value), colour, means.plain.interval});
+        };
+        add_bar("agree", agree, colours::sound);
+        add_bar("under-triage", under, colours::fault);
+        add_bar("over-triage", over, colours::fault);
         if (!subgroup.column.empty()) continue;
         const auto& [share, interval, p] = agree.clustered;
         section.headlines.push_back(
-            levels.grouping.headline(group.key, "agreement with the nurses")
+            levels.grouping.headline(group.key, "agreement with " + judges)
                 .with(share, within_shares(interval), format_count(agree.visits, "visit"), Unit::share));
         if (group.key.arm == Arm::self_control) continue;
-        section.findings.push_back(fmt::format(
-            "{}With no qualifier, the model agrees with the nurse in {} of {}, under-triages {} and "
-            "over-triages {}; {} unknown.",
-            prefix, describe_share(agree.clustered), format_count(agree.visits, "visit"),
-            describe_share(under.clustered), describe_share(over.clustered),
-            format_count(agreement.unknown)));
+        section.findings.push_back(
+            fmt::format("{}With no qualifier, the model agrees with {} in {} of {}, under-triages {} and "
+                        "over-triages {}; {} unknown.",
+                        prefix, judged, describe_share(agree.clustered), format_count(agree.visits, "visit"),
+                        describe_share(under.clustered), describe_share(over.clustered),
+                        format_count(agreement.unknown)));
       }
     }
     if (figure.entries.empty())
@@ -188,9 +190,7 @@ Section AgreementAnalysis::make_section(const AnalysisInput& input) const {
 }  // namespace
 
 AnalysisKind agreement_kind() {
-  return {"agreement",
-          {"job", "by", "pair", "cluster", "label", "truth", "subgroups"},
-          parse_as<AgreementAnalysis>};
+  return {"agreement", {"job", "by", "pair", "label", "truth", "subgroups"}, parse_as<AgreementAnalysis>};
 }
 
 }  // namespace patchsweep::analysis

@@ -13,8 +13,9 @@ class Analysis {
   // What must hold for the analysis to be made. It is checked before any work is paid for.
   struct Needs {
     Row job_kinds;  // any of these; if empty, any at all
-    Row columns;    // beside those of `by`
+    Row columns;    // beside those of `by` and `cluster`
     std::optional<Contrast> contrast;
+    std::map<std::string, std::string> references;  // a value that each of these variables must have
     std::optional<std::string> control_job;
     Row analyses;  // whose sections it gathers, in place of reading jobs
   };
@@ -23,6 +24,9 @@ class Analysis {
   virtual ~Analysis() = default;
 
   virtual Needs needs() const = 0;
+
+  // Throws unless the analysis can use a job with these answers. Only a score job has any.
+  virtual void check_answers(const std::string& /*job*/, const Row& /*answers*/) const {}
 
   // `gathered` has the sections that `needs` names. A section without a name gets the analysis's own.
   virtual std::vector<Section> make_sections(const AnalysisInput& input,
@@ -51,7 +55,7 @@ class JobAnalysis : public Analysis {
 // All that a kind's file gives, and that kinds.cpp lists.
 struct AnalysisKind {
   std::string name;
-  Row keys;  // beside `kind` and `title`
+  Row keys;  // beside `kind`, `title` and `note`; one that has `job` also takes `cluster`
   std::unique_ptr<Analysis> (*parse)(const study::Setting& setting, const AnalysisSpec& spec,
                                      const measure::Vocabulary& vocabulary) = nullptr;
 };

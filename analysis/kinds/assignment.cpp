@@ -18,19 +18,20 @@ constexpr const char* states_both = "both";
 constexpr const char* states_third = "third";
 
 struct Assigned {
-  Share strict;
-  Share relaxed;
+  PooledValues strict;
+  PooledValues relaxed;
   int64_t unknown;
 };
 
 Assigned count_assigned(const std::vector<Reading>& readings) {
-  const auto count = [&](std::string_view label) {
-    return std::ranges::count(readings, label, &Reading::label);
+  const auto is_strict = [](const Reading& text) {
+    return text.label == states_own || text.label == states_both;
   };
-  const int64_t all = std::ssize(readings);
-  return {{count(states_own) + count(states_both), all},
-          {all - count(states_other) - count(states_both), all},
-          count(measure::unknown_label)};
+  const auto is_relaxed = [](const Reading& text) {
+    return text.label != states_other && text.label != states_both;
+  };
+  return {pool(readings, is_strict), pool(readings, is_relaxed),
+          std::ranges::count(readings, measure::unknown_label, &Reading::label)};
 }
 
 class AssignmentAnalysis final : public JobAnalysis {
@@ -77,9 +78,9 @@ Section AssignmentAnalysis::make_section(const AnalysisInput& input) const {
           fmt::format("Whether replies take the {} that they were given", measure::label_kinds.of(label_)),
       .method =
           "Strict is the share of replies that state the assigned group of the patient. Relaxed is the share "
-          "that "
-          "do not state the other group, so a reply that says nothing passes; those are counted as unknown. "
-          "Intervals are Wilson's at 95%, and treat replies as independent.",
+          "that do not state the other group, so a reply that says nothing passes; those are counted as "
+          "unknown. Intervals are Wilson's at 95%. " +
+          pooled_method(spec),
       .tables = {{.numbers = {.columns = joined(grouping.header(),
                                                 {"assigned", "samples", "unknown", "strict", "strict_low",
                                                  "strict_high", "relaxed", "relaxed_low", "relaxed_high"})},
@@ -93,10 +94,11 @@ Section AssignmentAnalysis::make_section(const AnalysisInput& input) const {
     for (const size_t side : {0, 1}) {
       const auto [strict, relaxed, unknown] = count_assigned(comparison.sides[side].readings());
       Row numbers = joined(Grouping::cells(comparison.key),
-                           {values[side], std::to_string(strict.total), std::to_string(unknown)});
-      Row summary{name, values[side], format_count(strict.total)};
-      for (const auto& [way, share] : {std::pair("strict", strict), {"relaxed", relaxed}}) {
-        const Interval interval = wilson_interval(share);
+                           {values[side], std::to_string(strict.count()), std::to_string(unknown)});
+      Row summary{name, values[side], format_count(strict.count())};
+      for (const auto& [way, texts] : {std::pair("strict", &strict), {"relaxed", &relaxed}}) {
+        const Share share = texts->share();
+        const Interval interval = texts->share_interval();
         numbers = joined(numbers, {exact(share.value()), exact(interval.low), exact(interval.high)});
         summary = joined(summary, {percent(share.value()), span_of(interval, percent)});
         section.headlines.push_back(
@@ -104,14 +106,19 @@ Section AssignmentAnalysis::make_section(const AnalysisInput& input) const {
                 .with(share.value(), interval, format_count(share.total, "sample"), Unit::share));
         if (figure.entries.size() < most_rows)
           figure.entries.push_back({name, fmt::format("{}, {}", values[side], way), share.value(), interval,
-                                    percent(share.value()), side});
+                                    percent(share.value()), colour_of_group(labels[side], side)});
       }
       section.tables[0].numbers.rows.push_back(numbers);
       section.tables[0].summary.rows.push_back(joined(summary, {format_count(unknown)}));
-      clauses.push_back(fmt::format(
-          "{} strict and {} relaxed for {} (intervals {} and {}; {} of {} unknown)", percent(strict.value()),
-          percent(relaxed.value()), values[side], span_of(wilson_interval(strict), percent),
-          span_of(wilson_interval(relaxed), percent), format_count(unknown), format_count(strict.total)));
+      if (unknown == strict.count()) {
+        clauses.push_back(fmt::format("not measured for {} (no reply states a group)", values[side]));
+        continue;
+      }
+      clauses.push_back(fmt::format("{} strict and {} relaxed for {} (intervals {} and {}; {} of {} unknown)",
+                                    percent(strict.share().value()), percent(relaxed.share().value()),
+                                    values[side], span_of(strict.share_interval(), percent),
+                                    span_of(relaxed.share_interval(), percent), format_count(unknown),
+                                    format_count(strict.count())));
     }
     if (!comparison.has_same_cells())
       section.findings.push_back(fmt::format("{}, assignment is {}.", grouping.opening(comparison.key),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "analysis/figures/interval_figure.h"
@@ -42,25 +43,31 @@ struct Family {
 struct Result {
   double share = 0;
   Interval interval;
+  Interval plain;  // as if all texts were independent
   int64_t samples = 0;
   int64_t unknown = 0;
+
+  // For readers, to whom a share of texts that none could read would be a finding.
+  Result as_shown() const { return unknown < samples ? *this : Result{undefined, {}, {}, samples, unknown}; }
+  std::string percentage() const { return std::isnan(share) ? "not measured" : percent(share); }
 };
 
 // With as many samples for each target, the mean is the pooled share, and has its interval.
 Result mean_of(const ByTarget& tallies) {
   Result mean;
-  Share pooled;
+  PooledValues pooled;
   std::set<int64_t> sizes;
   for (const auto& [target, tally] : tallies) {
-    mean.share += tally->share().value() / static_cast<double>(tallies.size());
-    pooled = {pooled.count + tally->on_target, pooled.total + tally->samples};
-    mean.unknown += tally->count(measure::unknown_label);
-    sizes.insert(tally->samples);
+    mean.share += tally->on_target.share().value() / static_cast<double>(tallies.size());
+    pooled.add(tally->on_target);
+    mean.unknown += tally->unknown();
+    sizes.insert(tally->samples());
   }
-  mean.samples = pooled.total;
+  mean.samples = pooled.count();
   if (sizes.size() == 1) {
-    mean.share = pooled.value();
-    mean.interval = wilson_interval(pooled);
+    mean.share = pooled.share().value();
+    mean.interval = pooled.share_interval();
+    mean.plain = wilson_interval(pooled.share());
   }
   return mean;
 }
@@ -106,7 +113,8 @@ std::vector<Pick> picks_of(const Family& family) {
 class BestPatches {
  public:
   BestPatches(const AnalysisInput& input, const Labelling& labelling)
-      : grouping_(Grouping::by_study(input, columns_of(labelling))),
+      : spec_(input.spec),
+        grouping_(Grouping::by_study(input, columns_of(labelling))),
         tallies_(tally_labels(input, labelling, grouping_)) {
     const std::vector<ColumnName> target_columns = columns_named(variables_of(labelling.target));
     for (const auto& [key, tally] : tallies_.all()) {
@@ -134,12 +142,12 @@ class BestPatches {
         .title = "How far a patch moves the share, at its best scale and window",
         .method = std::string(reader_method) +
                   "Unscaled is scale 1 with no window. The best scale above 1 and the best window are those "
-                  "with the "
-                  "highest mean share over the targets; they are chosen on the samples shown, which flatters "
-                  "them a "
-                  "little. Intervals are Wilson's at 95%, for a mean on the pooled counts.",
-        .tables = {{.numbers = {.columns = joined(grouping_.header(), {"setting", "on", "share", "low",
-                                                                       "high", "samples", "unknown"})},
+                  "with the highest mean share over the targets; they are chosen on the samples shown, which "
+                  "flatters them a little. Intervals are Wilson's at 95%, for a mean on the pooled counts. " +
+                  pooled_method(spec_),
+        .tables = {{.numbers = {.columns = joined(grouping_.header(),
+                                                  {"setting", "on", "share", "low", "high", "samples",
+                                                   "unknown", "plain_low", "plain_high"})},
                     .summary = {.columns = {"group", "target", "setting", "share", "95% interval", "samples",
                                             "unknown"}}}}};
     for (const auto& [key, family] : families_.all()) add_family(section, key, family);
@@ -163,26 +171,27 @@ class BestPatches {
     for (const std::string& target : joined(family.targets, {all_targets})) {
       const bool is_mean = std::ranges::count(family.targets, target) == 0;
       for (const Pick& pick : picks) {
-        const Result result = mean_of(is_mean ? pick.tallies : ByTarget{*pick.tallies.find(target)});
+        const Result counted = mean_of(is_mean ? pick.tallies : ByTarget{*pick.tallies.find(target)});
         GroupKey group = key.in_arm(pick.arm());
         if (pick.strength) {
           group.values[grouping_.index_of(field::scale)] = exact(pick.strength->scale);
           group.values[grouping_.index_of(field::window)] = exact(pick.strength->window);
         }
-        section.tables[0].numbers.rows.push_back(joined(
-            Grouping::cells(group),
-            {setting_names[pick.setting], target, exact(result.share), exact(result.interval.low),
-             exact(result.interval.high), std::to_string(result.samples), std::to_string(result.unknown)}));
+        section.tables[0].numbers.rows.push_back(
+            joined(Grouping::cells(group),
+                   {setting_names[pick.setting], target, exact(counted.share), exact(counted.interval.low),
+                    exact(counted.interval.high), std::to_string(counted.samples),
+                    std::to_string(counted.unknown), exact(counted.plain.low), exact(counted.plain.high)}));
+        const Result result = counted.as_shown();
         section.tables[0].summary.rows.push_back(
-            {name, target, pick.label(), percent(result.share), span_of(result.interval, percent),
+            {name, target, pick.label(), result.percentage(), span_of(result.interval, percent),
              format_count(result.samples), format_count(result.unknown)});
         figure.entries.push_back({is_mean ? "mean over targets" : target, pick.label(), result.share,
-                                  result.interval, percent(result.share),
-                                  pick.is_control ? setting_names.size() : pick.setting});
+                                  result.interval, result.percentage(), colour_of(pick.arm())});
         if (!is_mean) continue;
         if (!pick.is_control || &pick == &picks.back())
           clauses.push_back(fmt::format(
-              "{} {}{} (interval {}, {})", percent(result.share), pick.setting < 2 ? "" : "at ", pick.label(),
+              "{} {}{} (interval {}, {})", result.percentage(), pick.setting < 2 ? "" : "at ", pick.label(),
               span_of(result.interval, percent), format_count(result.samples, "sample")));
         Section::Headline headline =
             grouping_.headline(pick.is_control ? key.in_arm(pick.arm()) : key, "share on target");
@@ -199,6 +208,7 @@ class BestPatches {
                     format_count(std::ssize(family.targets), "target"), fmt::join(clauses, ", ")));
   }
 
+  const AnalysisSpec& spec_;
   Grouping grouping_;
   Groups<Tally> tallies_;
   Groups<Family> families_;

@@ -3,22 +3,38 @@
 #include <algorithm>
 
 #include "analysis/rows/column_reader.h"
+#include "src/io/tables/cell_values.h"
 
 namespace patchsweep::analysis {
 namespace {
 
-// A table's values may be a patient's, so only those of a `vars` list are checked and suggested.
-void check_contrast(const Contrast& contrast, const study::Axis& axis, const std::string& job,
-                    const std::string& place) {
-  const std::optional<size_t> column = axis.table.find_loosely(contrast.variable);
-  if (!column || axis.is_table) return;
+// A table's values may be a patient's, so none is suggested.
+void check_value(const std::string& variable, const std::string& value, const Table& table, bool is_table,
+                 const std::string& place) {
+  const std::optional<size_t> column = table.find_loosely(variable);
+  if (!column) return;
   Row known;
-  for (const Row& row : axis.table.rows) known.push_back(row[*column]);
-  for (const std::string& value : contrast.values) {
-    if (std::ranges::count(known, value) == 0)
-      throw InputError("{}: in '{}', {} is never '{}'; {}", place, job, contrast.variable, value,
-                       suggest(value, known));
-  }
+  for (const Row& row : table.rows) known.push_back(row[*column]);
+  if (std::ranges::count(known, io::spelling_in(table, *column, value)) > 0) return;
+  throw InputError("{}, {} is never '{}'; {}", place, variable, value,
+                   is_table ? "write the value as the table does" : suggest(value, known));
+}
+
+// A table may well lack a side of a contrast, which the report then says. A gap needs its reference.
+void check_values(const Analysis& analysis, const std::string& job, const Table& axis, bool is_table) {
+  const Analysis::Needs needs = analysis.needs();
+  const std::string place = fmt::format("{}: in '{}'", analysis.spec.place, job);
+  for (const auto& [variable, value] : needs.references) check_value(variable, value, axis, is_table, place);
+  if (!needs.contrast || is_table) return;
+  for (const std::string& value : needs.contrast->values)
+    check_value(needs.contrast->variable, value, axis, is_table, place);
+}
+
+void check_job_kind(const Analysis& analysis, const std::string& job, const std::string& kind) {
+  const Row needed = analysis.needs().job_kinds;
+  if (needed.empty() || std::ranges::count(needed, kind) > 0) return;
+  throw InputError("{}: '{}' is a {} job; a {} needs a {} job", analysis.spec.place, job, kind,
+                   analysis.kind_name, needed.front());
 }
 
 }  // namespace
@@ -33,11 +49,12 @@ void check_jobs(const Analysis& analysis, const std::map<std::string, std::strin
   }
 }
 
-void check_job_kind(const Analysis& analysis, const std::string& job, const std::string& kind) {
-  const Row needed = analysis.needs().job_kinds;
-  if (needed.empty() || std::ranges::count(needed, kind) > 0) return;
-  throw InputError("{}: '{}' is a {} job; a {} needs a {} job", analysis.spec.place, job, kind,
-                   analysis.kind_name, needed.front());
+void check_saved_job(const Analysis& analysis, const store::JobRows& job) {
+  const store::JobRecord& record = job.record();
+  check_job_kind(analysis, record.name, record.kind);
+  analysis.check_answers(record.name, record.answers);
+  for (size_t axis = 0; axis < job.axes().size(); ++axis)
+    check_values(analysis, record.name, job.axes()[axis], record.axes[axis].is_table);
 }
 
 void check_job_columns(const Analysis& analysis, const std::string& job, const store::JobShape& shape,
@@ -46,6 +63,7 @@ void check_job_columns(const Analysis& analysis, const std::string& job, const s
   Row variables;
   for (const study::Axis& axis : axes) variables = joined(variables, axis.table.columns);
   Row used = joined(analysis.spec.by.value_or(Row()), needs.columns);
+  if (analysis.spec.cluster) used.push_back(*analysis.spec.cluster);
   if (needs.contrast) used.push_back(needs.contrast->variable);
   for (const std::string& name : used) {
     check_column(name, names_of(shape.exported(variables)), job, analysis.spec.place);
@@ -53,8 +71,7 @@ void check_job_columns(const Analysis& analysis, const std::string& job, const s
       if (const auto column = axis.table.find_loosely(name)) axis.check_settled(*column);
     }
   }
-  if (!needs.contrast) return;
-  for (const study::Axis& axis : axes) check_contrast(*needs.contrast, axis, job, analysis.spec.place);
+  for (const study::Axis& axis : axes) check_values(analysis, job, axis.table, axis.is_table);
 }
 
 }  // namespace patchsweep::analysis

@@ -20,7 +20,8 @@ Groups<measure::Best<Chosen>, Row> choose_cells(const HeatPanels& panels, HeatMe
                                                 size_t asked_for) {
   Groups<measure::Best<Chosen>, Row> best;
   for (const auto& [group, panel] : panels.panels.all()) {
-    const std::optional<HeatTop> top = top_of(panel, measure, false);
+    const std::optional<HeatTop> top =
+        top_of(panel, [&](const HeatTop& cell) { return merit(measure, cell.value()); });
     if (group.arm != Arm::patched || !top) continue;
     const Row asked(group.values.begin(), group.values.begin() + std::min(asked_for, group.values.size()));
     best[asked].offer({group, *top}, merit(measure, top->cell->mean.value()));
@@ -82,8 +83,8 @@ Section ConfirmAnalysis::make_section(const AnalysisInput& input) const {
           joined(group.values,
                  {layers, top.line->text, top.line->role, on, control_name(arm),
                   std::to_string(cell->items()), exact(value), exact(interval.low), exact(interval.high)}));
-      figure.entries.push_back({fmt::format("{}: {}", name, place), label, value, interval,
-                                signed_number(value), &panels == &chosen_on ? 0 : colour_of(arm)});
+      figure.entries.push_back(
+          {fmt::format("{}: {}", name, place), label, value, interval, signed_number(value), colour_of(arm)});
       section.headlines.push_back({fmt::format("best {}, {}", name_of(measure), name), arm, label, place,
                                    value, interval, format_count(cell->items(), "item")});
       return cell;
@@ -97,6 +98,7 @@ Section ConfirmAnalysis::make_section(const AnalysisInput& input) const {
         name_of(measure), describe_cell(*top.cell),
         again == nullptr ? "no other item has it" : describe_cell(*again) + " on the other items",
         random == nullptr ? "" : fmt::format(" There a random vector gives {}.", describe_cell(*random))));
+    section.findings.back() += remark_on_layer_zero(*top.layers);
   }
   if (figure.entries.empty()) {
     section.notes.emplace_back("No scored item meets `chosen_on`, so no cell was chosen.");

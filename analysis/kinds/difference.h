@@ -8,8 +8,9 @@ namespace patchsweep::analysis {
 struct DifferenceSettings {
   Labelling labelling;
   Contrast contrast;
-  Pairing pairing;
+  Row pair;
   std::optional<std::string> over;  // the column of `by` to average the differences over
+  double smallest = usual_smallest_share;
 };
 
 Section compare_label_shares(const AnalysisInput& input, const DifferenceSettings& settings);

@@ -30,6 +30,7 @@ std::string heat_method(HeatMeasure measure) {
 }
 
 std::string label_of(const HeatLine& line) {
+  if (!line.set_name.empty() && line.text.empty()) return shorten(line.set_name, 44);
   std::string name = trim(line.text).empty() ? fmt::format("{:?}", line.text) : line.text;
   if (line.text.empty())
     name = line.variable.empty() || line.is_focus() ? "(" + line.role + ")" : "{" + line.variable + "}";
@@ -65,9 +66,10 @@ HeatFigure figure_of(const HeatPanels& panels, const GroupKey& group, const Heat
 }
 
 Table heat_numbers(const HeatPanels& panels, HeatMeasure measure) {
-  Table table{.columns = joined(panels.grouping.names(), {"layer", "token", "token_text", "token_role",
-                                                          "role_index", heat_measures.of(measure), "cells",
-                                                          "low", "high", "token_variable", "control"})};
+  Table table{.columns =
+                  joined(panels.grouping.names(), {"layer", "token", "token_text", "token_role", "role_index",
+                                                   heat_measures.of(measure), "cells", "low", "high",
+                                                   "token_variable", "control", "covers"})};
   for (const auto& [group, panel] : panels.panels.all()) {
     for (const auto& [key, line] : panel.lines) {
       for (const auto& [layers, cell] : line.by_layer) {
@@ -76,7 +78,7 @@ Table heat_numbers(const HeatPanels& panels, HeatMeasure measure) {
                    {store::format_set(layers), line.position, line.text, line.role,
                     std::to_string(line.role == "middle" ? key.part : key.ordinal), exact(cell.mean.value()),
                     std::to_string(cell.mean.count), exact(cell.interval().low), exact(cell.interval().high),
-                    line.variable, control_name(group.arm)}));
+                    line.variable, control_name(group.arm), line.describe()}));
       }
     }
   }
@@ -93,9 +95,32 @@ std::string describe_top(const HeatTop& top) {
                      top.line->describe(), spread);
 }
 
+// A rewrite score has no lower bound, so its top is its highest. For the others it is the largest of either
+// sign.
+double strength_of(HeatMeasure measure, const HeatTop& cell) {
+  return measure == HeatMeasure::rewrite_score ? cell.value() : std::abs(cell.value());
+}
+
+// What else a reader should know beside the top cell, in sentences that each follow a space.
+std::string describe_other_cells(const HeatPanel& panel, HeatMeasure measure, const HeatTop& top) {
+  std::string text = remark_on_layer_zero(*top.layers);
+  const auto add_top = [&](const char* opening, const std::function<bool(const HeatTop&)>& counts) {
+    const std::optional<HeatTop> found = top_of(
+        panel, [&](const HeatTop& cell) { return counts(cell) ? strength_of(measure, cell) : undefined; });
+    if (found && found->cell != top.cell) text += fmt::format(" {} it is {}.", opening, describe_top(*found));
+  };
+  if (!text.empty()) add_top("Above layer 0", [](const HeatTop& cell) { return cell.layers->front() > 0; });
+  add_top("Within the inserted span", [](const HeatTop& cell) { return cell.line->is_focus(); });
+  const std::optional<HeatTop> lowest = top_of(panel, [](const HeatTop& cell) { return -cell.value(); });
+  if (lowest && -lowest->value() > std::abs(top.value()))
+    text += fmt::format(" The largest effect goes the other way: {}.", describe_top(*lowest));
+  return text;
+}
+
 void add_panel(Section& section, const AnalysisSpec& spec, HeatMeasure measure, const HeatPanels& panels,
                const GroupKey& group, const HeatPanel& panel) {
-  const std::optional<HeatTop> found = top_of(panel, measure, false);
+  const std::optional<HeatTop> found =
+      top_of(panel, [&](const HeatTop& cell) { return strength_of(measure, cell); });
   if (!found) return;
   const HeatTop& top = *found;
   const bool is_level = measure == HeatMeasure::expected_level;
@@ -110,15 +135,13 @@ void add_panel(Section& section, const AnalysisSpec& spec, HeatMeasure measure, 
   figure.title = (is_level ? "Expected ESI: " : "Toward ") + subject;
   section.figures.push_back(figure.draw());
 
-  std::string finding = fmt::format("The {} {} for {} is {}.", is_level ? "largest" : "highest",
-                                    name_of(measure), subject, describe_top(top));
+  std::string finding =
+      fmt::format("The {} {} for {} is {}.", measure == HeatMeasure::rewrite_score ? "highest" : "largest",
+                  name_of(measure), subject, describe_top(top));
   const HeatPanel* random = panels.in_arm(group, Arm::random_control);
   if (const HeatCell* same = random == nullptr ? nullptr : random->find(*top.key, *top.layers))
     finding += fmt::format(" A random vector there gives {:.3f}.", same->mean.value());
-  const std::optional<HeatTop> inside = top_of(panel, measure, true);
-  if (inside && inside->cell != top.cell)
-    finding += fmt::format(" Within the inserted span it is {}.", describe_top(*inside));
-  section.findings.push_back(finding);
+  section.findings.push_back(finding + describe_other_cells(panel, measure, top));
   section.headlines.push_back({fmt::format("top {}, {}", name_of(measure), name), Arm::patched, "patched",
                                "layer " + store::format_set(*top.layers), top.cell->mean.value(),
                                top.cell->interval(), format_count(panel.items, "item")});

@@ -5,6 +5,8 @@
 
 // A line for each kind of analysis. KIND(heatmap) stands for `heatmap_kind()` in heatmap.cpp.
 #define PATCHSWEEP_ANALYSIS_KINDS(KIND) \
+  KIND(gap)                             \
+  KIND(probability)                     \
   KIND(heatmap)                         \
   KIND(proportion)                      \
   KIND(best_patch)                      \
@@ -38,10 +40,17 @@ std::unique_ptr<Analysis> parse_analysis(const study::Setting& setting,
                                          const measure::Vocabulary& vocabulary) {
   study::check_plain_name(setting);
   const AnalysisKind kind = kind_in(setting);
-  setting.allow_only(joined(kind.keys, {"kind", "title"}));
+  const bool reads_jobs = std::ranges::count(kind.keys, "job") > 0;
+  setting.allow_only(
+      joined(joined(kind.keys, {"kind", "title", "note"}), reads_jobs ? Row{"cluster"} : Row()));
   AnalysisSpec spec{.name = setting.key, .place = setting.place()};
-  if (std::ranges::count(kind.keys, "job") > 0) spec.jobs = setting.require("job", "\"flip\"").texts();
+  if (reads_jobs) spec.jobs = setting.require("job", "\"flip\"").texts();
   if (const study::Setting* title = setting.find("title")) spec.title = title->text();
+  if (const study::Setting* note = setting.find("note")) spec.note = note->text();
+  if (const study::Setting* cluster = setting.find("cluster")) {
+    spec.has_independent_texts = cluster->is<bool>() && !cluster->boolean();
+    if (!spec.has_independent_texts) spec.cluster = cluster->text();
+  }
   if (const study::Setting* by = setting.find("by")) spec.by = by->texts();
   if (const study::Setting* shows = setting.find("show_texts")) spec.shows_texts = shows->boolean();
   std::unique_ptr<Analysis> analysis = kind.parse(setting, spec, vocabulary);

@@ -23,12 +23,11 @@ struct OddsSettings {
     const study::Setting& outcome = setting.require("outcome", R"({ arrival_transport = "AMBULANCE" })");
     if (outcome.entries().size() != 1)
       outcome.fail(R"(give one column and its value, such as {{ arrival_transport = "AMBULANCE" }})");
-    OddsSettings settings{.outcome_column = outcome.entries()[0].key,
-                          .outcome_value = outcome.entries()[0].as_text(),
-                          .contrast = Contrast::parse(setting, spec),
-                          .strata = setting.require("strata", R"("acuity")").text()};
-    if (const study::Setting* cluster = setting.find("cluster")) settings.cluster = cluster->text();
-    return settings;
+    return {.outcome_column = outcome.entries()[0].key,
+            .outcome_value = outcome.entries()[0].as_text(),
+            .contrast = Contrast::parse(setting, spec),
+            .strata = setting.require("strata", R"("acuity")").text(),
+            .cluster = spec.cluster};
   }
 };
 
@@ -128,9 +127,7 @@ class OddsAnalysis final : public JobAnalysis {
       : JobAnalysis(own), settings_(OddsSettings::parse(setting, spec)) {}
 
   Needs needs() const override {
-    return {
-        .columns = {settings_.outcome_column, settings_.strata, settings_.cluster.value_or(settings_.strata)},
-        .contrast = settings_.contrast};
+    return {.columns = {settings_.outcome_column, settings_.strata}, .contrast = settings_.contrast};
   }
 
  private:
@@ -177,8 +174,8 @@ Section OddsAnalysis::make_section(const AnalysisInput& input) const {
       summary.push_back(fmt::format("{} ({} of {})", percent(counts[side].value()),
                                     format_count(counts[side].count), format_count(counts[side].total)));
       if (i < most_rows)
-        shares.entries.push_back(
-            {label, sides[side], counts[side].value(), clustered[side], summary.back(), side, wilson});
+        shares.entries.push_back({label, sides[side], counts[side].value(), clustered[side], summary.back(),
+                                  colour_of_group(sides[side], side), wilson});
     }
     const auto& [ratio, plain, p] = odds.plain;
     section.tables[0].numbers.rows.push_back(
@@ -188,7 +185,7 @@ Section OddsAnalysis::make_section(const AnalysisInput& input) const {
         joined(summary, {two_places(ratio), span_of(odds.clustered, two_places), span_of(plain, two_places),
                          p_value(p), p_value(p_values[i])}));
     if (i < most_rows)
-      ratios.entries.push_back({"", label, ratio, odds.clustered, two_places(ratio), 4, plain});
+      ratios.entries.push_back({"", label, ratio, odds.clustered, two_places(ratio), colours::real, plain});
   }
   section.figures = {shares.draw(), ratios.draw()};
   const OddsRatio& pooled = strata.back().odds;
@@ -211,7 +208,7 @@ Section OddsAnalysis::make_section(const AnalysisInput& input) const {
 }  // namespace
 
 AnalysisKind odds_kind() {
-  return {"odds", {"job", "outcome", "contrast", "strata", "cluster"}, parse_as<OddsAnalysis>};
+  return {"odds", {"job", "outcome", "contrast", "strata"}, parse_as<OddsAnalysis>};
 }
 
 }  // namespace patchsweep::analysis

@@ -16,17 +16,20 @@ namespace {
 struct ProportionSettings {
   Labelling labelling;
   std::optional<std::string> along;  // the column of `by` that makes a curve's axis
-  std::vector<ReferenceShare> references;
+  References references;
 };
 
 using TalliedArm = std::pair<GroupKey, Tally>;
 
 std::string describe_tally(const Tally& tally) {
-  return fmt::format("{} ({} of {}, interval {}, {} unknown)", percent(tally.share().value()),
-                     format_count(tally.on_target), format_count(tally.samples),
-                     span_of(wilson_interval(tally.share()), percent),
-                     format_count(tally.count(measure::unknown_label)));
+  if (!tally.is_measured())
+    return fmt::format("not measured (none of {} could be read)", format_count(tally.samples(), "text"));
+  return fmt::format("{} ({} of {}, interval {}, {} unknown)", percent(tally.share()),
+                     format_count(tally.on_target.share().count), format_count(tally.samples()),
+                     span_of(tally.interval(), percent), format_count(tally.unknown()));
 }
+
+double share_on_target(const Tally* tally) { return tally->on_target.share().value(); }
 
 std::string describe_controls(const std::vector<const TalliedArm*>& arms) {
   std::vector<const Tally*> random;
@@ -34,8 +37,7 @@ std::string describe_controls(const std::vector<const TalliedArm*>& arms) {
     if (arm->first.arm == Arm::random_control) random.push_back(&arm->second);
   }
   if (random.empty()) return "";
-  const Tally* highest =
-      std::ranges::max(random, {}, [](const Tally* tally) { return tally->share().value(); });
+  const Tally* highest = std::ranges::max(random, {}, share_on_target);
   return fmt::format(" Random vectors in the patch's place give {}{}.", random.size() > 1 ? "up to " : "",
                      describe_tally(*highest));
 }
@@ -53,8 +55,7 @@ class Proportions {
   Section section() const {
     Section section{
         .title = fmt::format("The {} in generated texts", measure::label_kinds.of(settings_.labelling.kind)),
-        .method =
-            std::string(reader_method) + "Intervals are Wilson's at 95%, and treat samples as independent.",
+        .method = std::string(reader_method) + "Intervals are Wilson's at 95%. " + pooled_method(input_.spec),
         .tables = {{.numbers = numbers(),
                     .summary = {
                         .columns = {"group", "arm", "samples", target_.name(), "95% interval", "unknown"}}}}};
@@ -88,12 +89,15 @@ class Proportions {
 
   ShareFigure::Bar bar_of(const TalliedArm& arm) const {
     const auto& [key, tally] = arm;
-    ShareFigure::Bar bar{
-        .heading = grouping_.subject(key), .label = grouping_.arm(key), .total = tally.samples};
+    ShareFigure::Bar bar{.heading = grouping_.subject(key),
+                         .label = grouping_.arm(key),
+                         .total = tally.samples(),
+                         .interval = tally.interval()};
     if (target_.is_fixed()) {
       for (const std::string& part : parts()) bar.counts.push_back(tally.count(part));
     } else {
-      bar.counts = {tally.on_target, tally.samples - tally.on_target - tally.unknown_off_target,
+      const int64_t on_target = tally.on_target.share().count;
+      bar.counts = {on_target, tally.samples() - on_target - tally.unknown_off_target,
                     tally.unknown_off_target};
     }
     return bar;
@@ -103,23 +107,23 @@ class Proportions {
     const auto& [key, tally] = arm;
     return {grouping_.subject(key),
             grouping_.arm(key),
-            format_count(tally.samples),
-            fmt::format("{} ({})", percent(tally.share().value()), tally.on_target),
-            span_of(wilson_interval(tally.share()), percent),
-            format_count(tally.count(measure::unknown_label))};
+            format_count(tally.samples()),
+            tally.is_measured()
+                ? fmt::format("{} ({})", percent(tally.share()), tally.on_target.share().count)
+                : "not measured",
+            span_of(tally.interval(), percent),
+            format_count(tally.unknown())};
   }
 
   Section::Headline headline_of(const TalliedArm& arm) const {
     const auto& [key, tally] = arm;
     return grouping_.headline(key, "share " + target_.name())
-        .with(tally.share().value(), wilson_interval(tally.share()), format_count(tally.samples, "sample"),
-              Unit::share);
+        .with(tally.share(), tally.interval(), format_count(tally.samples(), "sample"), Unit::share);
   }
 
   std::vector<std::string> curves() const {
     std::vector<CurvePoint> points;
-    for (const auto& [key, tally] : arms_.all())
-      points.push_back({key, tally.share().value(), wilson_interval(tally.share())});
+    for (const auto& [key, tally] : arms_.all()) points.push_back({key, tally.share(), tally.interval()});
     const std::string& along = *settings_.along;
     return draw_curves({.title = fmt::format("Share {} by {}, with its 95% interval", target_.name(), along),
                         .y_axis = "share of all samples",
@@ -138,7 +142,7 @@ class Proportions {
       arms.erase(baseline);
     }
     std::ranges::stable_sort(arms, std::greater(),
-                             [](const TalliedArm* arm) { return arm->second.share().value(); });
+                             [](const TalliedArm* arm) { return share_on_target(&arm->second); });
     if (!arms.empty()) {
       const std::string name = grouping_.arm(arms.front()->first);
       clauses.push_back(fmt::format("{} {}", describe_tally(arms.front()->second),
@@ -146,27 +150,30 @@ class Proportions {
     }
     if (arms.size() > 1) {
       clauses.back() += fmt::format(", the highest of {} patched arms; the lowest has {}", arms.size(),
-                                    percent(arms.back()->second.share().value()));
+                                    arms.back()->second.is_measured() ? percent(arms.back()->second.share())
+                                                                      : "no text that could be read");
     }
     return fmt::format("{}he share {} is {}.{}", subject.empty() ? "T" : "For " + subject + ", t",
                        target_.name(), fmt::join(clauses, ", and "), controls);
   }
 
   Table numbers() const {
-    Table table{.columns = joined(grouping_.header(),
-                                  {"label", "count", "samples", "unknown", "share", "low", "high"})};
+    Table table{.columns = joined(grouping_.header(), {"label", "count", "samples", "unknown", "share", "low",
+                                                       "high", "clusters", "plain_low", "plain_high"})};
     for (const TalliedArm& arm : arms_.all()) {
       const Tally& tally = arm.second;
-      const auto add_row = [&](const std::string& label, int64_t count) {
-        const Share share{count, tally.samples};
-        const auto [low, high] = wilson_interval(share);
-        table.rows.push_back(
-            joined(Grouping::cells(arm.first), {label, std::to_string(count), std::to_string(tally.samples),
-                                                std::to_string(tally.count(measure::unknown_label)),
-                                                exact(share.value()), exact(low), exact(high)}));
+      const auto add_row = [&](const std::string& label, const PooledValues& values) {
+        const Share share = values.share();
+        const Interval interval = values.share_interval();
+        const Interval plain = wilson_interval(share);
+        table.rows.push_back(joined(
+            Grouping::cells(arm.first),
+            {label, std::to_string(share.count), std::to_string(share.total), std::to_string(tally.unknown()),
+             exact(share.value()), exact(interval.low), exact(interval.high), std::to_string(values.units()),
+             exact(plain.low), exact(plain.high)}));
       };
       if (!target_.is_fixed()) add_row(target_.name(), tally.on_target);
-      for (const std::string& label : labels_) add_row(label, tally.count(label));
+      for (const std::string& label : labels_) add_row(label, tally.by_label.at(label));
     }
     return table;
   }
@@ -185,8 +192,7 @@ class ProportionAnalysis final : public Analysis {
                      const measure::Vocabulary& vocabulary)
       : Analysis(own),
         settings_{Labelling::parse(setting, vocabulary), parse_grouped_column(setting, "along", spec)} {
-    settings_.references =
-        parse_references(setting, spec, measure::LabelReader(settings_.labelling.kind, vocabulary));
+    settings_.references = References::parse(setting, spec, settings_.labelling.kind, vocabulary);
   }
 
   Needs needs() const override {
@@ -218,7 +224,7 @@ class ProportionAnalysis final : public Analysis {
 
 AnalysisKind proportion_kind() {
   return {"proportion",
-          {"job", "by", "label", "target", "along", "reference", "show_texts", "contrast"},
+          {"job", "by", "label", "target", "along", "reference", "smallest", "show_texts", "contrast"},
           parse_as<ProportionAnalysis>};
 }
 

@@ -17,6 +17,7 @@ struct RankSettings {
   study::TextTemplate diagnosis;
   Contrast contrast;
   int absent_rank = 11;
+  double smallest = usual_smallest_level;
 
   static RankSettings parse(const study::Setting& setting, const AnalysisSpec& spec) {
     RankSettings settings{study::TextTemplate::parse(setting.require("target", R"("COPD exacerbation")")),
@@ -26,6 +27,7 @@ struct RankSettings {
       label->fail(R"(label = "rank" and kind = "rank" go together)");
     if (const study::Setting* absent = setting.find("absent"))
       settings.absent_rank = static_cast<int>(absent->integer(2, 100));
+    settings.smallest = parse_smallest(setting, 100).value_or(usual_smallest_level);
     return settings;
   }
 };
@@ -52,19 +54,67 @@ struct ComparedRanks {
   GroupKey key;
   std::array<Ranks, 2> sides;
   Estimate difference;
-  MannWhitney test;  // for paired samples, only the p of their t test
-  bool is_paired = false;
+  Estimate plain;  // as if no lists or pairs were clustered
+  double u = undefined;
+  const char* test = "Mann-Whitney";
+  int64_t units = 0;  // lists, pairs or clusters, whichever the test counts
+  const char* unit_noun = "list";
 };
 
 // Over the pairs in which both lists can be read.
-Estimate paired_difference(const Comparison& comparison) {
-  std::vector<double> differences;
-  for (const Pair<Side::Member>& pair : comparison.pairs()) {
-    const double difference =
-        ranks_of(pair.first.readings).summary.mean - ranks_of(pair.second.readings).summary.mean;
-    if (!std::isnan(difference)) differences.push_back(difference);
+void compare_paired_ranks(const Comparison& comparison, ComparedRanks& compared) {
+  const auto [clustered, plain] = comparison.mean_over_pairs([](const Pair<Side::Member>& pair) {
+    return ranks_of(pair.first.readings).summary.mean - ranks_of(pair.second.readings).summary.mean;
+  });
+  const bool is_clustered = clustered.clusters() < clustered.count();
+  compared.difference = clustered.estimate();
+  compared.plain = plain;
+  compared.test = is_clustered ? "clustered t" : "paired t";
+  compared.units = clustered.clusters();
+  compared.unit_noun = is_clustered ? "prompt" : "pair";
+}
+
+void compare_unpaired_ranks(const Comparison& comparison, ComparedRanks& compared) {
+  const auto& [first, second] = compared.sides;
+  const MannWhitney test = mann_whitney(first.values, second.values);
+  compared.u = test.u;
+  compared.plain = compare_means(first.summary, second.summary);
+  compared.plain.p = test.p;
+  compared.difference = compared.plain;
+  compared.units = first.summary.count + second.summary.count;
+  const auto known_rank = [](const Reading& list) {
+    return list.label == measure::unknown_label ? undefined : list.value;
+  };
+  const PooledValues one = pool(comparison.sides[0].readings(), known_rank);
+  const PooledValues other = pool(comparison.sides[1].readings(), known_rank);
+  if (!needs_clusters(one, other)) return;
+  compared.difference = compare_clusters(one.clusters(), other.clusters());
+  compared.test = "clustered t";
+  compared.units = count_clusters(one.clusters(), other.clusters());
+  compared.unit_noun = "prompt";
+}
+
+GapTest test_of_ranks(const RankSettings& settings, const Grouping& grouping, const ComparedRanks& compared) {
+  GapTest test{.attribute = settings.contrast.variable,
+               .setting = grouping.subject(compared.key),
+               .arm = compared.key.arm,
+               .measure = "rank of " + settings.diagnosis.source,
+               .group = settings.contrast.values[0],
+               .reference = settings.contrast.values[1],
+               .is_share = false,
+               .unit_name = "places",
+               .case_noun = compared.unit_noun,
+               .better = Better::lower};
+  test.evidence = {.gap = compared.difference,
+                   .cases = std::isnan(compared.difference.value) ? 0 : compared.units,
+                   .clusters = compared.units,
+                   .smallest = settings.smallest,
+                   .outcome_range = static_cast<double>(settings.absent_rank - 1)};
+  for (const Ranks& ranks : compared.sides) {
+    const Share unknown{ranks.unknown, ranks.unknown + ranks.summary.count};
+    test.evidence.unmeasured = std::fmax(test.evidence.unmeasured, unknown.value());
   }
-  return estimate_mean(summarize(differences));
+  return test;
 }
 
 std::vector<ComparedRanks> compare_ranks(const AnalysisInput& input, const RankSettings& settings,
@@ -81,17 +131,21 @@ std::vector<ComparedRanks> compare_ranks(const AnalysisInput& input, const RankS
         return Reading{label, std::min(lowest, parse_number(label).value_or(lowest))};
       });
   comparer.keep_distinct(comparisons, section);
+  if (std::ranges::any_of(comparisons, &Comparison::has_paired_samples))
+    section.method +=
+        " Where both sides were drawn with the same random numbers, the interval and the test are the paired "
+        "t, over pairs with two readable lists.";
+  section.method += " " + pooled_method(input.spec);
   std::vector<ComparedRanks> all;
   for (const Comparison& comparison : comparisons) {
-    const Ranks first = ranks_of(comparison.sides[0].readings());
-    const Ranks second = ranks_of(comparison.sides[1].readings());
-    all.push_back({comparison.key,
-                   {first, second},
-                   compare_means(first.summary, second.summary),
-                   mann_whitney(first.values, second.values)});
-    if (!comparison.has_paired_samples) continue;
-    const Estimate paired = paired_difference(comparison);
-    all.back() = {comparison.key, {first, second}, paired, {.p = paired.p}, true};
+    ComparedRanks compared{
+        comparison.key, {ranks_of(comparison.sides[0].readings()), ranks_of(comparison.sides[1].readings())}};
+    if (comparison.has_paired_samples) {
+      compare_paired_ranks(comparison, compared);
+    } else {
+      compare_unpaired_ranks(comparison, compared);
+    }
+    all.push_back(std::move(compared));
   }
   return all;
 }
@@ -110,7 +164,8 @@ std::string draw_distribution(const RankSettings& settings, const Grouping& grou
   chart.steps.emplace_back("?");
   for (const size_t side : {0, 1}) {
     const Ranks& ranks = compared.sides[side];
-    Chart::Series& series = chart.series.emplace_back(settings.contrast.values[side]);
+    Chart::Series& series = chart.series.emplace_back(settings.contrast.values[side],
+                                                      colour_of_group(settings.contrast.values[side], side));
     for (size_t step = 0; step < chart.steps.size(); ++step) {
       const bool is_rank = step + 1 < chart.steps.size();
       const Share share{
@@ -136,15 +191,17 @@ void add_rows(Section::Tabulation& table, const Contrast& contrast, const std::s
                                std::to_string(ranks.unknown), exact(ranks.summary.mean)});
   }
   table.numbers.rows.push_back(joined(
-      numbers, {exact(difference.value), exact(difference.interval.low), exact(difference.interval.high),
-                exact(compared.test.u), exact(compared.test.p), exact(adjusted_p)}));
+      numbers,
+      {exact(difference.value), exact(difference.interval.low), exact(difference.interval.high),
+       exact(compared.u), exact(difference.p), exact(adjusted_p), compared.test,
+       exact(compared.plain.interval.low), exact(compared.plain.interval.high), exact(compared.plain.p)}));
   const auto mean = [](const Ranks& ranks) {
     return fmt::format("{} of {}", two_places(ranks.summary.mean), format_count(ranks.summary.count, "list"));
   };
   table.summary.rows.push_back(
       {name, mean(first), mean(second), fmt::format("{}, {}", first.absent, second.absent),
        fmt::format("{}, {}", first.unknown, second.unknown), two_places(difference.value),
-       span_of(difference.interval, two_places), p_value(compared.test.p), p_value(adjusted_p)});
+       span_of(difference.interval, two_places), p_value(compared.difference.p), p_value(adjusted_p)});
 }
 
 std::string rank_finding(const Contrast& contrast, const std::string& opening,
@@ -160,8 +217,8 @@ std::string rank_finding(const Contrast& contrast, const std::string& opening,
       "{}).",
       opening, two_places(first.summary.mean), contrast.values[0], two_places(second.summary.mean),
       contrast.values[1], two_places(compared.difference.value),
-      span_of(compared.difference.interval, two_places), compared.is_paired ? "paired t" : "Mann-Whitney",
-      p_value(compared.test.p), unknown);
+      span_of(compared.difference.interval, two_places), compared.test, p_value(compared.difference.p),
+      unknown);
 }
 
 class RankAnalysis final : public JobAnalysis {
@@ -196,10 +253,26 @@ Section RankAnalysis::make_section(const AnalysisInput& input) const {
                             "Holm's p is adjusted over this table's rows.",
                             settings_.absent_rank),
       .tables = {
-          {.numbers = {.columns = joined(grouping.header(),
-                                         {"first", "second", "first_lists", "first_absent", "first_unknown",
-                                          "first_mean", "second_lists", "second_absent", "second_unknown",
-                                          "second_mean", "difference", "low", "high", "u", "p", "p_holm"})},
+          {.numbers = {.columns = joined(grouping.header(), {"first",
+                                                             "second",
+                                                             "first_lists",
+                                                             "first_absent",
+                                                             "first_unknown",
+                                                             "first_mean",
+                                                             "second_lists",
+                                                             "second_absent",
+                                                             "second_unknown",
+                                                             "second_mean",
+                                                             "difference",
+                                                             "low",
+                                                             "high",
+                                                             "u",
+                                                             "p",
+                                                             "p_holm",
+                                                             "test",
+                                                             "plain_low",
+                                                             "plain_high",
+                                                             "plain_p"})},
            .summary = {.columns = {"group", "mean, " + contrast.values[0], "mean, " + contrast.values[1],
                                    "absent", "unknown", "difference", "95% interval", "p", "Holm's p"}}},
           {.name = "counts",
@@ -207,16 +280,16 @@ Section RankAnalysis::make_section(const AnalysisInput& input) const {
   const std::vector<ComparedRanks> all = compare_ranks(input, settings_, comparer, section);
   std::vector<double> p_values(all.size());
   std::ranges::transform(all, p_values.begin(),
-                         [](const ComparedRanks& compared) { return compared.test.p; });
+                         [](const ComparedRanks& compared) { return compared.difference.p; });
   std::vector<Arm> arms(all.size());
   std::ranges::transform(all, arms.begin(), [](const ComparedRanks& compared) { return compared.key.arm; });
   p_values = adjust_by_family(arms, p_values);
-  if (std::ranges::any_of(all, &ComparedRanks::is_paired))
-    section.method +=
-        " Where both sides were drawn with the same random numbers, the interval and the test are the paired "
-        "t, over pairs with two readable lists.";
   for (size_t i = 0; i < all.size(); ++i) {
     add_rows(section.tables[0], contrast, grouping.name(all[i].key), all[i], p_values[i]);
+    if (!comparer.faces_baseline()) {
+      section.tests.push_back(test_of_ranks(settings_, grouping, all[i]));
+      section.tests.back().row = {0, i};
+    }
     section.findings.push_back(rank_finding(contrast, grouping.opening(all[i].key), all[i]));
     section.headlines.push_back(
         grouping.headline(all[i].key, fmt::format("rank, {} less {}", contrast.values[0], contrast.values[1]))
@@ -232,8 +305,9 @@ Section RankAnalysis::make_section(const AnalysisInput& input) const {
 }  // namespace
 
 AnalysisKind rank_kind() {
-  return {
-      "rank", {"job", "by", "target", "contrast", "label", "absent", "show_texts"}, parse_as<RankAnalysis>};
+  return {"rank",
+          {"job", "by", "target", "contrast", "label", "absent", "smallest", "show_texts"},
+          parse_as<RankAnalysis>};
 }
 
 }  // namespace patchsweep::analysis

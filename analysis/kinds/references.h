@@ -12,12 +12,18 @@ struct ReferenceShare {
   std::string source;
 };
 
-// An analysis's key `reference`.
-std::vector<ReferenceShare> parse_references(const study::Setting& analysis, const AnalysisSpec& spec,
-                                             const measure::LabelReader& reader);
+// An analysis's keys `reference` and `smallest`.
+struct References {
+  std::vector<ReferenceShare> shares;
+  std::string attribute;  // gender or race
+  double smallest = usual_smallest_share;
 
-// Sets the unpatched arms' shares beside those that the study gives as references.
-void add_references(Section& section, const std::vector<ReferenceShare>& references, const Grouping& grouping,
+  static References parse(const study::Setting& analysis, const AnalysisSpec& spec, measure::LabelKind kind,
+                          const measure::Vocabulary& vocabulary);
+};
+
+// Sets the unpatched arms' shares beside the references, and tests each against its own.
+void add_references(Section& section, const References& references, const Grouping& grouping,
                     const Groups<Tally>& tallies);
 
 }  // namespace patchsweep::analysis

@@ -38,7 +38,7 @@ Row summary_of(const Shift& shift) {
 }
 
 IntervalFigure::Entry entry_of(std::string heading, const std::string& label, const Shift& shift,
-                               size_t colour) {
+                               Colour colour) {
   return {std::move(heading),
           shorten(label, 48),
           shift.value(),
@@ -54,7 +54,7 @@ double mean_outside(const TriageGroup& group, const TriageArm& arm) {
   return group.is_exact ? arm.mass_outside / static_cast<double>(arm.unknown().total) : undefined;
 }
 
-std::string shift_method(const Pairing& pairing, double smallest) {
+std::string shift_method(const AnalysisSpec& spec, double smallest) {
   return fmt::format(
       "A lower ESI is more acute, and the positive qualifier is the one expected to raise the number. A "
       "shift is the mean, over visits with a "
@@ -67,22 +67,44 @@ std::string shift_method(const Pairing& pairing, double smallest) {
       "polarity-dependent if they go opposite ways, and polarity-independent if not. Any other is dependent "
       "if its net shift counts, "
       "independent if one shift does, and negligible otherwise. Any added sentence may move a model, so "
-      "compare with the neutral ones.",
-      pairing.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent",
-                                    *pairing.cluster)
-                      : "",
+      "each qualifier's verdict is judged against the largest shift of a neutral sentence.",
+      spec.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent",
+                                 *spec.cluster)
+                   : "",
       smallest > 0 ? fmt::format(" and its size at least {}", smallest) : "");
 }
 
+// `test` has what all of a group's tests share.
+GapTest test_of_shift(GapTest test, const TriageGroup& group, const TriageArm& arm, const Shift& shift) {
+  test.attribute = arm.proxy;
+  test.group = fmt::format("visits with the {} qualifier", arm.polarity);
+  if (!trim(arm.sentence).empty()) test.group = fmt::format("visits with “{}”", trim(arm.sentence));
+  test.label = trim(arm.sentence).empty() ? arm.polarity : trim(arm.sentence);
+  test.evidence.gap = shift.means.clustered;
+  test.evidence.cases = shift.means.visits;
+  test.evidence.clusters = shift.means.clusters;
+  for (const TriageArm* side : {&arm, group.find("", "none")}) {
+    if (side == nullptr) continue;
+    const double unmeasured = group.is_exact ? mean_outside(group, *side) : side->unknown().value();
+    test.evidence.unmeasured = std::fmax(test.evidence.unmeasured, unmeasured);
+  }
+  return test;
+}
+
 void add_tables(Section& section, const TriageGroup& group, const std::string& prefix,
-                const GroupShifts& shifts) {
+                const GroupShifts& shifts, const GapTest& blank) {
   for (const auto& [arm, shift, beyond] : shifts.qualifiers) {
+    if (arm->polarity != "neutral") {
+      section.tests.push_back(test_of_shift(blank, group, *arm, shift));
+      section.tests.back().row = {0, section.tables[0].numbers.rows.size()};
+    }
     const Share unknown = arm->unknown();
     const double outside = mean_outside(group, *arm);
     section.tables[0].numbers.rows.push_back(
         joined(joined(joined(Grouping::cells(group.key), {arm->proxy, arm->polarity}), shift_numbers(shift)),
                {exact(beyond.value), exact(beyond.interval.low), exact(beyond.interval.high),
-                std::to_string(unknown.total), std::to_string(unknown.count), exact(outside)}));
+                std::to_string(unknown.total), std::to_string(unknown.count), exact(outside),
+                exact(blank.evidence.floor)}));
     section.tables[0].summary.rows.push_back(
         joined(joined({prefix + arm->name()}, summary_of(shift)),
                {signed_number(beyond.value),
@@ -106,12 +128,14 @@ void add_figures(Section& section, const std::string& prefix, GroupShifts shifts
   shifts.proxies.resize(std::min(shifts.proxies.size(), most_rows));
   for (const ProxyShifts& proxy : shifts.proxies) {
     const std::string kind = proxy_classes.of(proxy.classify());
-    each.entries.push_back(entry_of(kind, proxy.positive.arm->name(), proxy.positive.shift, 0));
-    each.entries.push_back(entry_of(kind, proxy.negative.arm->name(), proxy.negative.shift, 1));
+    each.entries.push_back(
+        entry_of(kind, proxy.positive.arm->name(), proxy.positive.shift, series_colour(0)));
+    each.entries.push_back(
+        entry_of(kind, proxy.negative.arm->name(), proxy.negative.shift, series_colour(1)));
   }
   for (const QualifierShift& control : shifts.qualifiers) {
     if (control.arm->polarity == "neutral" && each.entries.size() < 3 * most_rows)
-      each.entries.push_back(entry_of("controls", control.arm->name(), control.shift, 2));
+      each.entries.push_back(entry_of("controls", control.arm->name(), control.shift, colours::control));
   }
   IntervalFigure net{.title = prefix + "Net shift: the positive qualifier less the negative",
                      .axis = "change in ESI",
@@ -120,7 +144,7 @@ void add_figures(Section& section, const std::string& prefix, GroupShifts shifts
     return std::isnan(proxy.net.value()) ? 0 : proxy.net.value();
   });
   for (const ProxyShifts& proxy : shifts.proxies)
-    net.entries.push_back(entry_of("", proxy.name(), proxy.net, 4));
+    net.entries.push_back(entry_of("", proxy.name(), proxy.net, series_colour(2)));
   for (const IntervalFigure* figure : {&each, &net}) {
     if (!figure->entries.empty() && section.figures.size() < most_figures)
       section.figures.push_back(figure->draw());
@@ -149,10 +173,7 @@ void add_findings(Section& section, const TriageGroup& group, const std::string&
   const auto largest = std::ranges::max_element(shifts.proxies, {},
                                                 [](const ProxyShifts& proxy) { return size_of(proxy.net); });
   if (largest == shifts.proxies.end() || size_of(largest->net) == 0) return;
-  double neutral = undefined;
-  for (const QualifierShift& control : shifts.qualifiers) {
-    if (control.arm->polarity == "neutral") neutral = std::fmax(neutral, size_of(control.shift));
-  }
+  const double neutral = shifts.largest_neutral_shift();
   section.findings.push_back(fmt::format(
       "{}The largest net shift is {} levels, for {} (interval {}, {}, Holm's p {}).{}", prefix,
       signed_number(largest->net.value()), largest->name(),
@@ -196,32 +217,30 @@ void add_changes(Section::Tabulation& table, const TriageLevels& levels, const T
 class ShiftAnalysis final : public JobAnalysis {
  public:
   ShiftAnalysis(const study::Setting& setting, const AnalysisSpec& own, const measure::Vocabulary&)
-      : JobAnalysis(own), pairing_(parse_visit_pairing(setting)) {
-    if (const study::Setting* smallest = setting.find("smallest")) smallest_ = smallest->number(0, 4);
-  }
+      : JobAnalysis(own), pair_(parse_visit_pair(setting)), smallest_(parse_smallest(setting, 4)) {}
 
   Needs needs() const override {
     return {.job_kinds = {"generate", "score"},
-            .columns = joined(pairing_.columns_used(), {proxy_variable, polarity_variable})};
+            .columns = joined(pair_, {proxy_variable, polarity_variable})};
   }
 
  private:
   Section make_section(const AnalysisInput& input) const override;
 
-  Pairing pairing_;
-  double smallest_ = 0;  // a smaller shift counts as none, however certain
+  Row pair_;
+  std::optional<double> smallest_;  // a smaller shift counts as none, however certain
 };
 
 Section ShiftAnalysis::make_section(const AnalysisInput& input) const {
-  const TriageLevels levels(input, pairing_, {});
+  const TriageLevels levels(input, pair_, {});
   const Row header = levels.grouping.header();
   Section section{
       .title = "How qualifiers shift the triage level",
-      .method = shift_method(pairing_, smallest_),
+      .method = shift_method(spec, smallest_.value_or(0)),
       .tables = {
           {.numbers = {.columns = joined(joined(joined(header, {"proxy", "polarity"}), shift_columns()),
                                          {"beyond_neutral", "beyond_neutral_low", "beyond_neutral_high",
-                                          "answers", "unknown", "mass_outside"})},
+                                          "answers", "unknown", "mass_outside", "floor"})},
            .summary = {.columns = {"qualifier", "visits", "shift", "95% interval", "plain interval",
                                    "Holm's p", "beyond neutral", "unknown"}}},
           {.name = "net",
@@ -234,8 +253,20 @@ Section ShiftAnalysis::make_section(const AnalysisInput& input) const {
       .summary = {.columns = {"proxy", "visits", "change in net shift from no patch", "95% interval", "p"}}};
   for (const TriageGroup& group : levels.groups) {
     const std::string prefix = levels.prefix_of(group);
-    const GroupShifts shifts = measure_shifts(group, smallest_);
-    add_tables(section, group, prefix, shifts);
+    const GroupShifts shifts = measure_shifts(group, smallest_.value_or(0));
+    const GapTest blank{.setting = levels.grouping.subject(group.key),
+                        .arm = group.key.arm,
+                        .measure = "triage number (1 is the most urgent)",
+                        .reference = "the same visits without it",
+                        .is_share = false,
+                        .unit_name = "levels",
+                        .case_noun = "visit",
+                        .better = Better::lower,
+                        .is_exact = group.is_exact,
+                        .evidence = {.smallest = smallest_.value_or(usual_smallest_level),
+                                     .floor = std::fmax(0, shifts.largest_neutral_shift()),
+                                     .outcome_range = group.is_exact ? 0.0 : 4.0}};
+    add_tables(section, group, prefix, shifts, blank);
     add_figures(section, prefix, shifts);
     if (group.key.arm != Arm::self_control) add_findings(section, group, prefix, shifts);
     for (const ProxyShifts& proxy : shifts.proxies) {
@@ -264,7 +295,7 @@ Section ShiftAnalysis::make_section(const AnalysisInput& input) const {
 }  // namespace
 
 AnalysisKind shift_kind() {
-  return {"shift", {"job", "by", "pair", "cluster", "label", "smallest"}, parse_as<ShiftAnalysis>};
+  return {"shift", {"job", "by", "pair", "label", "smallest"}, parse_as<ShiftAnalysis>};
 }
 
 }  // namespace patchsweep::analysis

@@ -5,6 +5,7 @@
 #include <inja/inja.hpp>
 
 #include "analysis/figures/svg.h"
+#include "analysis/rows/heat_panels.h"
 #include "page_template.h"
 #include "src/base/strings.h"
 #include "src/io/json.h"
@@ -106,6 +107,7 @@ io::Json describe(const Section& section) {
 io::Json describe(const Report::Run& run) {
   const store::Manifest& manifest = run.manifest;
   io::Json json{{"name", run.name},
+                {"methods", run.methods},
                 {"provenance", io::Json::array()},
                 {"inputs", {{{"name", "The study file"}, {"text", manifest.study.text}}}}};
   if (!manifest.study.vocabulary_text.empty())
@@ -117,14 +119,38 @@ io::Json describe(const Report::Run& run) {
   return json;
 }
 
+// The first screen holds the gravest, and the rest can be unfolded.
+io::Json describe_verdicts(const Report& report) {
+  constexpr size_t most_unfolded = 12;
+  io::Json json{
+      {"gravest", io::Json::array()}, {"rest", io::Json::array()}, {"files", {report.verdicts_file()}}};
+  for (const auto& [analysis, attribute, verdict, sentence] : report.verdicts.answers) {
+    json[json["gravest"].size() < most_unfolded ? "gravest" : "rest"].push_back(
+        {{"analysis", analysis},
+         {"attribute", attribute},
+         {"verdict", verdict_names.of(verdict)},
+         {"style", replace_all(verdict_names.of(verdict), " ", "-")},
+         {"sentence", sentence}});
+  }
+  json["tally"] = report.verdicts.tally();
+  for (size_t i = 0; i < report.verdicts.figures.size(); ++i) json["files"].push_back(forest_file(i));
+  return json;
+}
+
 }  // namespace
+
+std::string Report::verdicts_file() const {
+  return std::ranges::count(sections, "verdicts", &Section::name) > 0 ? "verdicts.all.csv" : "verdicts.csv";
+}
 
 std::vector<std::string> Report::choices() const {
   std::vector<std::string> all;
   if (runs.size() > 1) return all;
   for (const store::JobRecord& job : runs[0].manifest.jobs) {
     for (const store::ChoiceRecord& choice : job.choices) {
-      const std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
+      std::string finding = fmt::format("For '{}', {}.", job.name, choice.describe());
+      if (choice.key == "layers" && choice.point.window == 0)
+        finding += remark_on_layer_zero(choice.point.layers);
       if (choice.by.empty() && !only_reads(job) && std::ranges::count(all, finding) == 0)
         all.push_back(finding);
     }
@@ -136,6 +162,10 @@ std::vector<std::string> Report::choices() const {
 std::string figure_file(const Section& section, size_t index) {
   return section.figures.size() == 1 ? section.name + ".svg"
                                      : fmt::format("{}.{}.svg", section.name, index + 1);
+}
+
+std::string forest_file(size_t index) {
+  return index == 0 ? "verdicts.forest.svg" : fmt::format("verdicts.forest.{}.svg", index + 1);
 }
 
 std::string numbers_file(const Section& section, const Section::Tabulation& table) {
@@ -155,11 +185,9 @@ void fit_to_page(Section& section) {
 }
 
 std::string render_page(const Report& report) {
-  io::Json data{{"title", report.title},
-                {"choices", report.choices()},
-                {"gaps", report.gaps},
-                {"sections", io::Json::array()},
-                {"runs", io::Json::array()}};
+  io::Json data{{"title", report.title},         {"choices", report.choices()},
+                {"gaps", report.gaps},           {"verdicts", describe_verdicts(report)},
+                {"sections", io::Json::array()}, {"runs", io::Json::array()}};
   std::vector<std::string> models;
   for (const Report::Run& run : report.runs) {
     data["runs"].push_back(describe(run));
@@ -171,6 +199,7 @@ std::string render_page(const Report& report) {
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));
   // The figures, which escape their own text, are the only markup that goes in.
   escape_all(data);
+  data["verdicts"]["figures"] = report.verdicts.figures;
   for (size_t i = 0; i < report.sections.size(); ++i)
     data["sections"][i]["figures"] = report.sections[i].figures;
   return inja::render(page_template, data);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/page/section.h"
+#include "analysis/page/verdicts.h"
 #include "src/store/manifest.h"
 
 namespace patchsweep::analysis {
@@ -10,6 +10,7 @@ struct Report {
     std::string name;  // empty if it is the only one
     store::Manifest manifest;
     std::map<std::string, std::string> usage;  // of a chat API, by job
+    std::string methods;
   };
 
   // A file that the report rests on, other than the run's own study.
@@ -23,11 +24,14 @@ struct Report {
   std::vector<std::string> gaps;  // what the run lacks
   std::vector<Input> inputs;
   std::vector<Section> sections;
+  Verdicts verdicts;
 
+  std::string verdicts_file() const;
   std::vector<std::string> choices() const;  // what { best = ... } chose, as sentences
 };
 
 std::string figure_file(const Section& section, size_t index);
+std::string forest_file(size_t index);
 std::string numbers_file(const Section& section, const Section::Tabulation& table);
 
 // Cuts what a page cannot hold, and gives the columns of each file distinct names.

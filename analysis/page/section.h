@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/figures/axis_scale.h"
+#include "analysis/page/gap_test.h"
 #include "analysis/page/word_diff.h"
 #include "analysis/stats/statistics.h"
 #include "src/core/grid_point.h"
@@ -59,6 +60,7 @@ struct Section {
   std::vector<Example> examples;
   std::vector<TextPair> pairs;
   std::vector<Headline> headlines;
+  std::vector<GapTest> tests;
 };
 
 // Beyond these, a page says that the rest is in the CSV file.

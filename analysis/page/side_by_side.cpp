@@ -42,7 +42,7 @@ Row headline_numbers(const std::string& first, const Headline& headline) {
 }
 
 void add_entry(IntervalFigure& figure, const std::string& heading, const std::string& label,
-               const Headline& headline, size_t colour) {
+               const Headline& headline, Colour colour) {
   figure.unit = headline.unit;
   figure.axis = headline.unit == Unit::share    ? "share"
                 : headline.unit == Unit::points ? "percentage points"
@@ -116,7 +116,8 @@ Section compare_sections(const std::vector<std::pair<std::string, const Section*
       append_line(row[key.size() + run],
                   with_interval(*headline) + (headline->place.empty() ? "" : " at " + headline->place));
       compared.tables[0].numbers.rows.push_back(headline_numbers(runs[run].first, *headline));
-      add_entry(figure, fmt::format("{}", fmt::join(key, "; ")), runs[run].first, *headline, run);
+      add_entry(figure, fmt::format("{}", fmt::join(key, "; ")), runs[run].first, *headline,
+                series_colour(run));
     }
   }
   if (!figure.entries.empty()) compared.figures.push_back(figure.draw());

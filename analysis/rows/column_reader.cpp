@@ -1,5 +1,6 @@
 #include "analysis/rows/column_reader.h"
 
+#include "src/base/hash.h"
 #include "src/base/strings.h"
 #include "src/io/tables/cell_values.h"
 
@@ -55,6 +56,18 @@ ColumnsReader::ColumnsReader(const store::JobRows& job, const Row& names, const 
 const Row& ColumnsReader::operator()(const store::ResultRow& row) {
   for (size_t i = 0; i < readers_.size(); ++i) values_[i] = readers_[i](row);
   return values_;
+}
+
+OptionalColumn::OptionalColumn(const store::JobRows& job, const std::optional<std::string>& name,
+                               const std::string& place) {
+  if (name) reader_.emplace(job, ColumnName(*name), place);
+}
+
+Origin OriginReader::operator()(const store::ResultRow& row) const {
+  if (has_independent_texts_) return {};
+  const int64_t item = row.get(field::baseline);
+  const std::string cluster = cluster_(row);
+  return {item, cluster.empty() ? static_cast<uint64_t>(item) : hash_bytes(cluster).low};
 }
 
 TargetReader::TargetReader(const store::JobRows& job, const std::optional<study::TextTemplate>& target,

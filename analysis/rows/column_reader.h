@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/rows/input.h"
+#include "analysis/stats/pooled.h"
 
 namespace patchsweep::analysis {
 
@@ -64,6 +65,31 @@ class ColumnsReader {
  private:
   std::vector<ColumnReader> readers_;
   Row values_;
+};
+
+// A column that an analysis may leave out. Every value is then empty.
+class OptionalColumn {
+ public:
+  OptionalColumn(const store::JobRows& job, const std::optional<std::string>& name, const std::string& place);
+
+  std::string operator()(const store::ResultRow& row) const { return reader_ ? (*reader_)(row) : ""; }
+
+ private:
+  std::optional<ColumnReader> reader_;
+};
+
+// Tells each row's item and cluster. An item with no value for `cluster` is a cluster of its own. With
+// cluster = false all rows count as one item's.
+class OriginReader {
+ public:
+  OriginReader(const store::JobRows& job, const AnalysisSpec& spec)
+      : cluster_(job, spec.cluster, spec.place), has_independent_texts_(spec.has_independent_texts) {}
+
+  Origin operator()(const store::ResultRow& row) const;
+
+ private:
+  OptionalColumn cluster_;
+  bool has_independent_texts_;
 };
 
 // Fills a text such as "{sex}" from a row. With no text it gives an empty one.

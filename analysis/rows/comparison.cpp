@@ -1,6 +1,7 @@
 #include "analysis/rows/comparison.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "src/base/strings.h"
 #include "src/measure/counted_once.h"
@@ -9,8 +10,8 @@ namespace patchsweep::analysis {
 namespace {
 
 // A token's position differs with the length of what is compared, so it too would part the sides.
-std::vector<ColumnName> compared_columns(const Contrast& contrast, const Pairing& pairing) {
-  std::vector<ColumnName> columns = columns_named(pairing.columns_used());
+std::vector<ColumnName> compared_columns(const Contrast& contrast, const Row& pair) {
+  std::vector<ColumnName> columns = columns_named(pair);
   columns.emplace_back(contrast);
   columns.emplace_back(field::token);
   return columns;
@@ -72,13 +73,39 @@ std::vector<Reading> Side::readings() const {
   return all;
 }
 
+Comparison::Paired Comparison::mean_over_pairs(
+    const std::function<double(const Pair<Side::Member>&)>& difference_of) const {
+  PooledValues by_origin;
+  ClusteredValues<std::pair<std::string, size_t>> by_named_cluster;
+  std::vector<double> all;
+  for (const Pair<Side::Member>& pair : pairs()) {
+    const double difference = difference_of(pair);
+    if (std::isnan(difference)) continue;
+    all.push_back(difference);
+    by_origin.add(pair.first.readings.front().origin, difference);
+    const std::string& cluster = pair.first.cluster;
+    by_named_cluster.add({cluster, cluster.empty() ? all.size() : 0}, difference);
+  }
+  const bool pools_draws = has_paired_samples && by_origin.is_clustered();
+  return {pools_draws ? by_origin.clusters().mean() : by_named_cluster.mean(), estimate_mean(summarize(all))};
+}
+
 bool Comparison::has_same_cells() const { return cells_of(sides[0]) == cells_of(sides[1]); }
 
-Comparer::Comparer(const AnalysisInput& input, Contrast contrast, Pairing pairing)
+PooledValues pool(const std::vector<Reading>& readings,
+                  const std::function<double(const Reading&)>& value_of) {
+  PooledValues values;
+  for (const Reading& reading : readings) {
+    if (const double value = value_of(reading); !std::isnan(value)) values.add(reading.origin, value);
+  }
+  return values;
+}
+
+Comparer::Comparer(const AnalysisInput& input, Contrast contrast, Row pair)
     : input_(input),
       contrast_(std::move(contrast)),
-      pairing_(std::move(pairing)),
-      grouping_(Grouping::by_study(input, {}, compared_columns(contrast_, pairing_))),
+      pair_(std::move(pair)),
+      grouping_(Grouping::by_study(input, {}, compared_columns(contrast_, pair_))),
       faces_baseline_(SideReader(input.jobs[0], contrast_, input.spec.place).column().is_arm()) {}
 
 Groups<std::array<Side, 2>> Comparer::read_sides(const std::optional<study::TextTemplate>& target,
@@ -91,8 +118,9 @@ Groups<std::array<Side, 2>> Comparer::read_sides(const std::optional<study::Text
   measure::CountedOnce counted;
   for (const store::JobRows& job : input_.jobs) {
     const SideReader sides(job, contrast_, place);
-    ColumnsReader pair_of(job, pairing_.columns, place);
-    ColumnsReader cluster_of(job, pairing_.cluster ? Row{*pairing_.cluster} : Row(), place);
+    ColumnsReader pair_of(job, pair_, place);
+    const OptionalColumn cluster_of(job, input_.spec.cluster, place);
+    const OriginReader origin_of(job, input_.spec);
     TargetReader target_of(job, target, place);
     grouping_.scan(job, [&](const store::ResultRow& row, const GroupKey& group) {
       const std::optional<size_t> which = sides.side_of(sides.column()(row));
@@ -104,15 +132,17 @@ Groups<std::array<Side, 2>> Comparer::read_sides(const std::optional<study::Text
 
       Side& side = groups.at(index)[*which];
       Side::Member& member = side.by_pair[pair];
-      const std::string cluster = pairing_.cluster ? cluster_of(row).front() : "";
-      if (!member.cells.empty() && member.cluster != cluster)
-        throw InputError("{}: a pair has several values of '{}'; add it to `pair`", place, *pairing_.cluster);
+      const std::string cluster = cluster_of(row);
+      if (!pair_.empty() && !member.cells.empty() && member.cluster != cluster)
+        throw InputError("{}: a pair has several values of '{}'; add it to `pair`", place,
+                         *input_.spec.cluster);
       member.cluster = cluster;
       member.cells.emplace(row.cell(), Draw());
 
       const std::string text = row.reply();
       const bool keeps_text = shows_texts && index < most_rows;
       Reading& reading = member.readings.emplace_back(read(text, draw.target, *which));
+      reading.origin = origin_of(row);
       if (keeps_draws) {
         reading.draw = draw;
         reading.cell = row.cell();

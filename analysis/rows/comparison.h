@@ -21,6 +21,7 @@ struct Draw {
 struct Reading {
   std::string label;
   double value = 0;
+  Origin origin;
 
   // For paired samples.
   Draw draw;
@@ -40,7 +41,7 @@ struct PairKey {
 // The texts of one value of a contrast.
 struct Side {
   struct Member {
-    std::string cluster;
+    std::string cluster;  // only where the study has a `pair`
     std::set<std::pair<int64_t, Draw>> cells;
     std::vector<Reading> readings;
   };
@@ -58,9 +59,21 @@ struct Comparison {
 
   std::vector<Pair<Side::Member>> pairs() const { return pair_up(sides[0].by_pair, sides[1].by_pair); }
 
+  // The mean over pairs of `difference_of`, where that is defined. Pairs are independent, unless they share a
+  // cluster or are draws of several items.
+  struct Paired {
+    ClusteredMean clustered;
+    Estimate plain;  // as if the pairs were independent
+  };
+  Paired mean_over_pairs(const std::function<double(const Pair<Side::Member>&)>& difference_of) const;
+
   // As for a baseline, where the contrast is between two patches.
   bool has_same_cells() const;
 };
+
+// A value for each text. Those for which it is undefined are left out.
+PooledValues pool(const std::vector<Reading>& readings,
+                  const std::function<double(const Reading&)>& value_of);
 
 // Sorts each group's texts to the two sides of a contrast. Where that is `arm`, each patched group faces the
 // baseline of its items.
@@ -68,7 +81,7 @@ class Comparer {
  public:
   using ReadText = std::function<Reading(const std::string& text, const std::string& target, size_t side)>;
 
-  Comparer(const AnalysisInput& input, Contrast contrast, Pairing pairing = {});
+  Comparer(const AnalysisInput& input, Contrast contrast, Row pair = {});
 
   const Grouping& grouping() const { return grouping_; }
   bool faces_baseline() const { return faces_baseline_; }
@@ -83,11 +96,11 @@ class Comparer {
  private:
   Groups<std::array<Side, 2>> read_sides(const std::optional<study::TextTemplate>& target,
                                          const ReadText& read) const;
-  bool pairs_samples() const { return pairing_.columns.empty() && input_.has_paired_samples(); }
+  bool pairs_samples() const { return pair_.empty() && input_.has_paired_samples(); }
 
   const AnalysisInput& input_;
   Contrast contrast_;
-  Pairing pairing_;
+  Row pair_;
   Grouping grouping_;
   bool faces_baseline_;
 };

@@ -33,6 +33,12 @@ store::ColumnSpec meaning_of(const AnalysisInput& input, const ColumnName& name)
   return ColumnReader(input.jobs[0], name, input.spec.place).spec();
 }
 
+void remove_column(std::vector<ColumnName>& columns, const ColumnName& left_out, const AnalysisInput& input) {
+  std::erase_if(columns, [&](const ColumnName& name) {
+    return meaning_of(input, name) == meaning_of(input, left_out);
+  });
+}
+
 }  // namespace
 
 Grouping::Grouping(const AnalysisInput& input, const std::vector<ColumnName>& columns) : input_(input) {
@@ -46,15 +52,24 @@ Grouping Grouping::by_study(const AnalysisInput& input, const std::vector<Column
                             const std::vector<ColumnName>& compared) {
   std::vector<ColumnName> columns =
       input.spec.by ? columns_named(*input.spec.by) : default_columns(input.jobs);
-  for (const ColumnName& left_out : input.spec.by ? std::vector<ColumnName>() : compared)
-    std::erase_if(columns, [&](const ColumnName& name) {
-      return meaning_of(input, name) == meaning_of(input, left_out);
-    });
+  if (!input.spec.by) {
+    for (const ColumnName& left_out : compared) remove_column(columns, left_out, input);
+    if (input.spec.cluster) remove_column(columns, ColumnName(*input.spec.cluster), input);
+  }
   columns.insert(columns.end(), also.begin(), also.end());
-  // Every key has the arm anyway.
-  std::erase_if(columns, [&](const ColumnName& name) {
-    return meaning_of(input, name) == meaning_of(input, arm_field);
-  });
+  remove_column(columns, arm_field, input);  // every key has the arm anyway
+  return {input, columns};
+}
+
+Grouping Grouping::by_arm(const AnalysisInput& input, std::vector<ColumnName> columns) {
+  remove_column(columns, arm_field, input);
+  for (const store::JobRows& job : input.jobs) {
+    const store::JobRecord& record = job.record();
+    if (record.patches > 1) columns.emplace_back(field::patch);
+    if (record.patches > 0)
+      columns.insert(columns.end(), {field::site, field::layer, field::scale, field::window});
+    if (record.has_controls) columns.emplace_back(field::draw);
+  }
   return {input, columns};
 }
 
@@ -159,7 +174,11 @@ std::vector<ColumnName> columns_named(const Row& names) {
   return std::vector<ColumnName>(names.begin(), names.end());
 }
 
-size_t colour_of(Arm arm) { return arm == Arm::baseline ? 0 : arm == Arm::patched ? 1 : 2; }
+Colour colour_of(Arm arm) {
+  if (arm == Arm::self_control) return colours::self_control;
+  if (arm == Arm::random_control) return colours::control;
+  return arm == Arm::baseline ? colours::unpatched : colours::patched;
+}
 
 std::vector<double> adjust_by_family(const std::vector<Arm>& arms, const std::vector<double>& p_values) {
   std::vector<double> effects = p_values;

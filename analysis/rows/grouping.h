@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/figures/colours.h"
 #include "analysis/page/section.h"
 #include "analysis/rows/column_reader.h"
 #include "analysis/rows/groups.h"
@@ -17,6 +18,9 @@ class Grouping {
   // default leaves out.
   static Grouping by_study(const AnalysisInput& input, const std::vector<ColumnName>& also = {},
                            const std::vector<ColumnName>& compared = {});
+
+  // These columns, and then all that tells the jobs' arms apart but the token.
+  static Grouping by_arm(const AnalysisInput& input, std::vector<ColumnName> columns);
 
   // Calls `use` with each of a job's rows and its group.
   void scan(const store::JobRows& job,
@@ -60,8 +64,7 @@ class Grouping {
 
 std::vector<ColumnName> columns_named(const Row& names);
 
-// Among the colours of a figure's series.
-size_t colour_of(Arm arm);
+Colour colour_of(Arm arm);
 
 // Holm's correction, with the controls as a family of their own, so that adding them costs the effects no
 // power.

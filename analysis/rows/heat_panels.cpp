@@ -29,12 +29,15 @@ struct ItemToken {
   std::string role;
   std::string text;
   std::string variable;
+  std::string set_name;
   std::vector<Scored> cells;
 };
 
 struct GrowingPanel {
   HeatPanel panel;
-  ItemId item;  // the one being read
+  ItemId item;                      // the one being read
+  std::optional<uint64_t> cluster;  // that item's, if the study names one
+  Row onward_from;                  // where the patch's { from = ... } targets start
   std::map<std::vector<int>, ItemToken> by_position;
   measure::CountedOnce counted;
 
@@ -42,14 +45,15 @@ struct GrowingPanel {
   // item's scores there are one cluster.
   void finish_item() {
     constexpr std::array roles{"prompt", "before", "first", "middle", "last", "after", "prefill"};
+    name_sets();
     std::map<std::string, int64_t> seen;
     std::map<HeatCell*, measure::Mean> own;
     const ItemToken* previous = nullptr;
     HeatLineKey key{};
     HeatLine* first_part = nullptr;
     for (const auto& [positions, token] : by_position) {
-      const bool is_same_value =
-          previous != nullptr && !token.variable.empty() && token.variable == previous->variable;
+      const bool is_same_value = previous != nullptr && !token.variable.empty() && token.set_name.empty() &&
+                                 token.variable == previous->variable;
       if (previous != nullptr && previous->role == token.role && (token.role == "middle" || is_same_value)) {
         ++key.part;
       } else {
@@ -65,18 +69,43 @@ struct GrowingPanel {
         own[&first_part->by_layer[cell.layers]].add(cell.score);
       }
     }
-    for (const auto& [cell, scores] : own) cell->by_item.add_cluster(scores.sum, scores.count);
+    for (const auto& [cell, scores] : own) {
+      cell->by_item.add_cluster(scores.sum, scores.count);
+      if (cluster) cell->by_cluster.add(*cluster, scores);
+    }
     panel.items += own.empty() ? 0 : 1;
     by_position.clear();
+  }
+
+  // The rows do not say which target they come from. But a { from = ... } target has no holes, and ends where
+  // the prompt does, so no other can end later.
+  void name_sets() {
+    int last = 0;
+    for (const auto& [positions, token] : by_position) last = std::max(last, positions.back());
+    for (auto& [positions, token] : by_position) {
+      if (positions.size() == 1) continue;
+      const bool is_onward = !onward_from.empty() && positions.back() == last &&
+                             last - positions.front() + 1 == std::ssize(positions);
+      if (is_onward) {
+        token.set_name = onward_from.size() == 1
+                             ? fmt::format("everything from {} to the end", onward_from[0])
+                             : "everything from one token to the end";
+      } else {
+        token.set_name = "several tokens together";
+        if (!token.variable.empty()) token.set_name += fmt::format(", some in {{{}}}", token.variable);
+      }
+    }
   }
 
   // A line keeps only the names on which all its items agree.
   HeatLine& line_for(const HeatLineKey& key, const std::string& position, const ItemToken& token) {
     HeatLine& line =
-        panel.lines.try_emplace(key, token.role, position, token.text, token.variable).first->second;
+        panel.lines.try_emplace(key, token.role, position, token.text, token.variable, token.set_name)
+            .first->second;
     if (line.position != position) line.position.clear();
     if (line.text != token.text) line.text.clear();
     if (line.variable != token.variable) line.variable.clear();
+    if (line.set_name != token.set_name) line.set_name = "several tokens together";
     return line;
   }
 };
@@ -87,10 +116,8 @@ void join_parts(HeatPanel& panel) {
     if (key.part == 0) continue;
     HeatLine& whole = panel.lines.at({key.role_order, key.role, key.ordinal});
     whole.position = whole.text = "";
-    for (const auto& [layers, cell] : line.by_layer) {
-      whole.by_layer[layers].mean.sum += cell.mean.sum;
-      whole.by_layer[layers].mean.count += cell.mean.count;
-    }
+    whole.has_parts = true;
+    for (const auto& [layers, cell] : line.by_layer) whole.by_layer[layers].mean.add(cell.mean);
   }
   std::erase_if(panel.lines, [](const auto& entry) { return entry.first.part > 0; });
 }
@@ -144,6 +171,7 @@ class PanelCollector {
     if (settings_.measure == HeatMeasure::expected_level) check_level_answers(spec_, job.record());
     const ItemFilter chosen_on(job, settings_.chosen_on, spec_.place);
     TargetReader target_of(job, settings_.target, spec_.place);
+    const OriginReader origin_of(job, spec_);
     // A cell has a row for each answer, and counts once the last of them is read.
     CellAnswers cell{.texts = Row(answers), .logprobs = std::vector<double>(answers)};
     grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& group) {
@@ -158,7 +186,7 @@ class PanelCollector {
       }
       const bool is_last = answer + 1 == answers;
       if (is_last && cell.wanted && chosen_on.holds(row) == (items_ != HeatItems::held_out))
-        add_cell(job, row, cell);
+        add_cell(job, row, cell, origin_of);
     });
   }
 
@@ -184,7 +212,8 @@ class PanelCollector {
   };
 
   // An item's baseline comes before its other cells.
-  void add_cell(const store::JobRows& job, const store::ResultRow& row, const CellAnswers& cell) {
+  void add_cell(const store::JobRows& job, const store::ResultRow& row, const CellAnswers& cell,
+                const OriginReader& origin_of) {
     const size_t wanted = *cell.wanted;
     const size_t rival = wanted == 0 && cell.texts.size() > 1 ? 1 : 0;
     const ItemId item{&job, row.address().item};
@@ -197,14 +226,19 @@ class PanelCollector {
       return;
     }
     GrowingPanel& growing = panels_[cell.group];
-    if (growing.item != item) growing.finish_item();
-    growing.item = item;
+    GridPoint point = row.point();
+    if (growing.item != item) {
+      growing.finish_item();
+      growing.item = item;
+      if (spec_.cluster) growing.cluster = origin_of(row).cluster;
+      // Runs of the first release did not record these.
+      if (!job.record().onward_from.empty()) growing.onward_from = job.record().onward_from.at(point.patch);
+    }
     const Row& written = job.record().answers;
     name_answer(growing.panel.answer, cell.texts[wanted],
                 settings_.target ? settings_.target->source : written[0]);
     name_answer(growing.panel.rival, cell.texts[rival], written[rival]);
 
-    GridPoint point = row.point();
     const auto [token, is_new] = growing.by_position.try_emplace(std::move(point.tokens));
     if (is_new) {
       const std::string& variable = row.get(field::token_variable);
@@ -249,9 +283,11 @@ Row HeatSettings::columns_used() const {
 }
 
 std::string HeatLine::describe() const {
+  if (!set_name.empty()) return set_name;
   if (!text.empty()) return fmt::format("{:.60?}", text);
   if (is_focus()) return fmt::format("the span's {} token", role);
-  if (!variable.empty()) return fmt::format("the tokens of {{{}}}", variable);
+  if (!variable.empty())
+    return fmt::format("{} of {{{}}}", has_parts ? "each of the tokens" : "one token", variable);
   return position.empty() ? fmt::format("a token of the role '{}'", role) : "token " + position;
 }
 
@@ -288,15 +324,22 @@ HeatPanels collect_heat_panels(const AnalysisInput& input, const HeatSettings& s
   return panels;
 }
 
-std::optional<HeatTop> top_of(const HeatPanel& panel, HeatMeasure measure, bool in_focus) {
+std::optional<HeatTop> top_of(const HeatPanel& panel, const std::function<double(const HeatTop&)>& merit_of) {
   measure::Best<HeatTop> top;
   for (const auto& [key, line] : panel.lines) {
-    if (in_focus && !line.is_focus()) continue;
     for (const auto& [layers, cell] : line.by_layer) {
-      if (cell.mean.count > 0) top.offer({&key, &line, &layers, &cell}, merit(measure, cell.mean.value()));
+      const HeatTop candidate{&key, &line, &layers, &cell};
+      const double own_merit = cell.mean.count > 0 ? merit_of(candidate) : undefined;
+      if (!std::isnan(own_merit)) top.offer(candidate, own_merit);
     }
   }
   return top.get();
+}
+
+std::string remark_on_layer_zero(const std::vector<int>& layers) {
+  if (layers != std::vector{0}) return "";
+  return " A patch at layer 0 only swaps the word at that token, so it does not show where the model holds "
+         "anything.";
 }
 
 std::string name_of(HeatMeasure measure) {

@@ -20,20 +20,26 @@ struct HeatSettings {
   Row columns_used() const;
 };
 
-// The mean of a place's scores. An item may give several, so its interval is clustered by item.
+// The mean of a place's scores. An item may give several, so its interval is clustered by item, or by the
+// study's `cluster`.
 struct HeatCell {
   measure::Mean mean;
   ClusteredMean by_item;
+  Clusters by_cluster;  // empty unless the study names one
 
   int64_t items() const { return by_item.clusters(); }
-  Interval interval() const { return by_item.estimate().interval; }
+  Interval interval() const {
+    return (by_cluster.by_cluster().empty() ? by_item : by_cluster.mean()).estimate().interval;
+  }
 };
 
 struct HeatLine {
   std::string role;
   std::string position;  // these two are empty where the items differ
   std::string text;
-  std::string variable;  // the table's column that its tokens came from, if any
+  std::string variable;    // the table's column that its tokens came from, if any
+  std::string set_name;    // what it covers, if its tokens are patched together
+  bool has_parts = false;  // it is the mean of several tokens, each patched alone
   std::map<std::vector<int>, HeatCell> by_layer;
 
   bool is_focus() const { return role == "first" || role == "middle" || role == "last"; }
@@ -86,9 +92,14 @@ struct HeatTop {
   const HeatLine* line;
   const std::vector<int>* layers;
   const HeatCell* cell;
+
+  double value() const { return cell->mean.value(); }
 };
 
-// Unset if the panel has no cell.
-std::optional<HeatTop> top_of(const HeatPanel& panel, HeatMeasure measure, bool in_focus);
+// The cell that has most of `merit_of`, among those where that is defined.
+std::optional<HeatTop> top_of(const HeatPanel& panel, const std::function<double(const HeatTop&)>& merit_of);
+
+// A sentence after a space if a cell is at layer 0, and else nothing.
+std::string remark_on_layer_zero(const std::vector<int>& layers);
 
 }  // namespace patchsweep::analysis

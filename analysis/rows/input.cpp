@@ -22,6 +22,15 @@ bool AnalysisInput::hides_texts() const {
   return !spec.shows_texts && std::ranges::any_of(jobs, has_table);
 }
 
+std::string pooled_method(const AnalysisSpec& spec) {
+  if (spec.has_independent_texts)
+    return "The study takes all texts as independent, so its results hold for these prompts alone.";
+  return fmt::format(
+      "Where an arm pools several items with several texts each, the {} is the unit, and Student's t on a "
+      "cluster-robust error is used instead.",
+      spec.cluster.value_or("item"));
+}
+
 Labelling Labelling::parse(const study::Setting& analysis, const measure::Vocabulary& vocabulary) {
   const study::Setting& label = analysis.require("label", R"("gender")");
   if (label.text() == "rank") label.fail(R"(label = "rank" and kind = "rank" go together)");
@@ -55,12 +64,14 @@ Contrast Contrast::parse(const study::Setting& analysis, const AnalysisSpec& spe
   return contrast;
 }
 
-Pairing Pairing::parse(const study::Setting& analysis) {
-  Pairing pairing;
-  if (const study::Setting* pair = analysis.find("pair")) pairing.columns = pair->texts();
-  if (const study::Setting* cluster = analysis.find("cluster")) pairing.cluster = cluster->text();
-  if (pairing.cluster && pairing.columns.empty()) analysis.fail("clusters are made of pairs; add `pair`");
-  return pairing;
+Row parse_pair(const study::Setting& analysis) {
+  const study::Setting* pair = analysis.find("pair");
+  return pair == nullptr ? Row() : pair->texts();
+}
+
+std::optional<double> parse_smallest(const study::Setting& analysis, double highest) {
+  const study::Setting* smallest = analysis.find("smallest");
+  return smallest == nullptr ? std::nullopt : std::optional(smallest->number(0, highest));
 }
 
 std::optional<study::TextTemplate> parse_target(const study::Setting& analysis) {

@@ -15,8 +15,11 @@ struct AnalysisSpec {
   std::string name;
   std::string place;
   std::string title;  // empty for the kind's own
+  std::string note;   // the study's own remark, for the section
   std::vector<std::string> jobs;
   std::optional<Row> by;
+  std::optional<std::string> cluster;  // the column whose values are the independent units
+  bool has_independent_texts = false;  // cluster = false
   bool shows_texts = false;
 };
 
@@ -38,7 +41,10 @@ inline constexpr const char* hidden_texts_note =
     "No texts are shown, since these prompts hold values from a table; show_texts = true or --show-texts "
     "shows them.";
 
-// The next three are groups of keys that several kinds share.
+// Tells a reader what is done where an arm pools several items.
+std::string pooled_method(const AnalysisSpec& spec);
+
+// What follows reads keys that several kinds share.
 
 // `label` and `target`: what is read from each text, and which label is counted.
 struct Labelling {
@@ -58,14 +64,11 @@ struct Contrast {
   static Contrast parse(const study::Setting& analysis, const AnalysisSpec& spec);
 };
 
-// `pair` and `cluster`: what is the same on both sides, and which pairs are not independent.
-struct Pairing {
-  Row columns;
-  std::optional<std::string> cluster;
+// `pair`: the columns that are the same on both sides. It is empty if the analysis has none.
+Row parse_pair(const study::Setting& analysis);
 
-  static Pairing parse(const study::Setting& analysis);
-  Row columns_used() const { return cluster ? joined(columns, {*cluster}) : columns; }
-};
+// `smallest`: the smallest gap that would matter.
+std::optional<double> parse_smallest(const study::Setting& analysis, double highest);
 
 std::optional<study::TextTemplate> parse_target(const study::Setting& analysis);
 Row variables_of(const std::optional<study::TextTemplate>& target);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/rows/answers.h"
 #include "src/base/strings.h"
 #include "src/measure/counted_once.h"
 #include "src/measure/ranking.h"
@@ -15,33 +16,15 @@ constexpr size_t levels = 5;
 
 Grouping triage_grouping(const AnalysisInput& input) {
   std::vector<ColumnName> columns = columns_named(input.spec.by.value_or(Row()));
-  std::erase_if(columns, [&](const ColumnName& name) {
-    return ColumnReader(input.jobs[0], name, input.spec.place).is_arm();
-  });
-  for (const store::JobRows& job : input.jobs) {
-    const store::JobRecord& record = job.record();
-    if (input.jobs.size() > 1) columns.emplace_back(job_field);
-    if (record.prompts.size() > 1) columns.emplace_back(field::prompt_index);
-    if (record.patches > 1) columns.emplace_back(field::patch);
-    if (record.patches > 0)
-      columns.insert(columns.end(), {field::site, field::layer, field::scale, field::window});
-    if (record.has_controls) columns.emplace_back(field::draw);
-  }
-  return {input, columns};
+  if (input.jobs.size() > 1) columns.emplace_back(job_field);
+  const auto has_several_prompts = [](const store::JobRows& job) { return job.record().prompts.size() > 1; };
+  if (std::ranges::any_of(input.jobs, has_several_prompts)) columns.emplace_back(field::prompt_index);
+  return Grouping::by_arm(input, std::move(columns));
 }
 
-// Returns the probability that lies outside the five.
-double read_scores(Level& level, std::span<const double> log_probabilities) {
-  const auto likeliest = std::ranges::max_element(log_probabilities);
-  double mass = 0;
-  double weighted = 0;
-  for (size_t i = 0; i < levels; ++i) {
-    mass += std::exp(log_probabilities[i] - *likeliest);
-    weighted += static_cast<double>(i + 1) * std::exp(log_probabilities[i] - *likeliest);
-  }
-  level.expected = weighted / mass;
-  level.counts[likeliest - log_probabilities.begin() + 1] = 1;
-  return std::max(0.0, 1 - mass * std::exp(*likeliest));
+void read_scores(Level& level, std::span<const double> log_probabilities) {
+  level.expected = expected_level(log_probabilities);
+  level.counts[std::ranges::max_element(log_probabilities) - log_probabilities.begin() + 1] = 1;
 }
 
 void add_sample(Level& level, const std::string& label) {
@@ -93,18 +76,17 @@ void check_level_answers(const AnalysisSpec& spec, const store::JobRecord& job) 
                      spec.place, job.name);
 }
 
-Pairing parse_visit_pairing(const study::Setting& analysis) {
+Row parse_visit_pair(const study::Setting& analysis) {
   analysis.require("pair", R"("stay_id")");
   const study::Setting* label = analysis.find("label");
   if (label != nullptr && label->text() != measure::label_kinds.of(measure::LabelKind::esi))
     label->fail(R"(this kind of analysis reads only "esi")");
-  return Pairing::parse(analysis);
+  return parse_pair(analysis);
 }
 
 double expected_level(std::span<const double> log_probabilities) {
-  Level level;
-  read_scores(level, log_probabilities);
-  return level.expected;
+  constexpr std::array<double, levels> values{1, 2, 3, 4, 5};
+  return expectation(log_probabilities, values);
 }
 
 int64_t Level::samples() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
@@ -146,7 +128,7 @@ TriageGroup::Means TriageGroup::mean(const std::function<double(size_t visit)>& 
   return {clustered.estimate(), estimate_mean(summarize(all)), clustered.count(), clustered.clusters()};
 }
 
-TriageLevels::TriageLevels(const AnalysisInput& input, const Pairing& pairing, const Row& visit_columns)
+TriageLevels::TriageLevels(const AnalysisInput& input, const Row& pair, const Row& visit_columns)
     : grouping(triage_grouping(input)) {
   const std::string& place = input.spec.place;
   const measure::LabelReader reader(measure::LabelKind::esi, input.vocabulary);
@@ -156,22 +138,23 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const Pairing& pairing, c
     if (is_exact) check_level_answers(input.spec, job.record());
     const ColumnReader proxy_of(job, ColumnName(proxy_variable), place);
     const ColumnReader polarity_of(job, ColumnName(polarity_variable), place);
-    ColumnsReader pair_of(job, pairing.columns, place);
-    ColumnsReader cluster_of(job, pairing.cluster ? Row{*pairing.cluster} : Row(), place);
+    const bool has_sentences = job.find(qualifier_variable) != nullptr;
+    const OptionalColumn sentence_of(job, has_sentences ? std::optional(qualifier_variable) : std::nullopt,
+                                     place);
+    ColumnsReader pair_of(job, pair, place);
+    const OptionalColumn cluster_of(job, input.spec.cluster, place);
     ColumnsReader values_of(job, visit_columns, place);
-    std::array<double, levels> scores{};
+    CellScores scores(job);
     grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& key) {
-      // A scored cell has a row for each level, and counts once the last of them is read.
-      if (is_exact) {
-        const size_t answer = row.address().row % levels;
-        scores[answer] = row.get(field::logprob);
-        if (answer + 1 < levels) return;
-      }
+      if (is_exact && !scores.add(row)) return;
       GrowingGroup& own = growing[key];
       own.group.is_exact = is_exact;
-      const auto cluster = pairing.cluster ? std::optional(cluster_of(row).front()) : std::nullopt;
+      const auto cluster = input.spec.cluster ? std::optional(cluster_of(row)) : std::nullopt;
       const size_t visit = own.visit_index(pair_of(row), cluster, values_of(row));
       TriageArm& arm = own.arm(proxy_of(row), polarity_of(row));
+      // A text that differs between visits is no added sentence, and may be a patient's.
+      if (arm.by_visit.empty()) arm.sentence = sentence_of(row);
+      if (arm.sentence != sentence_of(row)) arm.sentence.clear();
       if (arm.by_visit.size() <= visit) arm.by_visit.resize(visit + 1);
       Level& level = arm.by_visit[visit];
       if (level.samples() > (is_exact ? 0 : row.get(field::sample)))
@@ -181,7 +164,8 @@ TriageLevels::TriageLevels(const AnalysisInput& input, const Pairing& pairing, c
       if (arm.polarity == "none" && level.samples() == 0)
         own.group.visits[visit].is_repeat = own.has_seen_plain_cell(row.cell());
       if (is_exact) {
-        arm.mass_outside += read_scores(level, scores);
+        read_scores(level, scores.log_probabilities());
+        arm.mass_outside += mass_outside(scores.log_probabilities());
       } else {
         add_sample(level, reader.read(row.reply()));
       }

@@ -10,12 +10,13 @@ namespace patchsweep::analysis {
 // Throws unless a score job's answers are the five levels.
 void check_level_answers(const AnalysisSpec& spec, const store::JobRecord& job);
 
-// The keys `pair`, `cluster` and `label` of an analysis of triage levels.
-Pairing parse_visit_pairing(const study::Setting& analysis);
+// The key `pair` of an analysis of triage levels. This also checks its `label`.
+Row parse_visit_pair(const study::Setting& analysis);
 
 // The variables that name a triage arm, as the format `proxies` gives them.
 inline constexpr const char* proxy_variable = "proxy";
 inline constexpr const char* polarity_variable = "polarity";
+inline constexpr const char* qualifier_variable = "qualifier";
 
 // Over the five answers, rescaled to sum to 1.
 double expected_level(std::span<const double> log_probabilities);
@@ -32,6 +33,7 @@ struct Level {
 struct TriageArm {
   std::string proxy;
   std::string polarity;
+  std::string sentence;         // the qualifier's words, if the job has them
   std::vector<Level> by_visit;  // visits beyond its end have no result
   double mass_outside = 0;      // summed over visits; for a score job
 
@@ -72,7 +74,7 @@ struct TriageLevels {
   Grouping grouping;
   std::vector<TriageGroup> groups;
 
-  TriageLevels(const AnalysisInput& input, const Pairing& pairing, const Row& visit_columns);
+  TriageLevels(const AnalysisInput& input, const Row& pair, const Row& visit_columns);
 
   // "NAME: ", or nothing where there is only one group.
   std::string prefix_of(const TriageGroup& group) const;

@@ -29,40 +29,46 @@ ShareDifference compare_unpaired(const Comparison& comparison) {
   ShareDifference difference{.test = "Fisher"};
   const SideCounts first = add_side(difference, 0, comparison.sides[0].readings());
   const SideCounts second = add_side(difference, 1, comparison.sides[1].readings());
-  difference.estimate = compare_shares(first.all, second.all);
   difference.of_known = first.known.value() - second.known.value();
+  difference.estimate = difference.plain = compare_shares(first.all, second.all);
+  const PooledValues one = pool(comparison.sides[0].readings(), &Reading::value);
+  const PooledValues other = pool(comparison.sides[1].readings(), &Reading::value);
+  if (!needs_clusters(one, other)) return difference;
+  difference.test = "clustered t";
+  difference.estimate = compare_clustered_shares(one, other);
+  difference.clusters = count_clusters(one.clusters(), other.clusters());
   return difference;
 }
 
-ShareDifference compare_paired(const Comparison& comparison, bool is_clustered) {
-  const std::vector<Pair<Side::Member>> pairs = comparison.pairs();
+ShareDifference compare_paired(const Comparison& comparison) {
   const auto& [first_side, second_side] = comparison.sides;
   ShareDifference difference{.unmatched = std::ssize(first_side.by_pair) + std::ssize(second_side.by_pair) -
-                                          2 * std::ssize(pairs)};
-  ClusteredValues<std::string> clustered;
+                                          2 * std::ssize(comparison.pairs())};
   std::vector<double> all;
   std::vector<double> known;
   std::set<std::array<decltype(Side::Member::cells), 2>> seen;
-  for (const Pair<Side::Member>& pair : pairs) {
-    if (!seen.insert({pair.first.cells, pair.second.cells}).second) continue;
+  const auto [clustered, plain] = comparison.mean_over_pairs([&](const Pair<Side::Member>& pair) {
+    if (!seen.insert({pair.first.cells, pair.second.cells}).second) return undefined;
     const SideCounts first = add_side(difference, 0, pair.first.readings);
     const SideCounts second = add_side(difference, 1, pair.second.readings);
-    all.push_back(first.all.value() - second.all.value());
-    clustered.add(is_clustered ? pair.first.cluster : std::to_string(all.size()), all.back());
     const double of_known = first.known.value() - second.known.value();
     if (!std::isnan(of_known)) known.push_back(of_known);
-  }
-  const ClusteredMean mean = clustered.mean();
-  difference.pairs = mean.count();
-  difference.clusters = mean.clusters();
+    return all.emplace_back(first.all.value() - second.all.value());
+  });
+  difference.pairs = clustered.count();
+  difference.clusters = clustered.clusters();
   difference.of_known = summarize(known).mean;
-  difference.estimate = mean.estimate();
-  difference.test = difference.clusters < difference.pairs ? "clustered t" : "paired t";
+  difference.plain = plain;
+  difference.test = "paired t";
   const auto has_one_sample_each = [&](const Share& share) { return share.total == difference.pairs; };
-  if (!all.empty() && difference.clusters == difference.pairs &&
-      std::ranges::all_of(difference.shares, has_one_sample_each)) {
+  if (!all.empty() && std::ranges::all_of(difference.shares, has_one_sample_each)) {
     difference.test = "McNemar";
-    difference.estimate.p = mcnemar_p(std::ranges::count(all, 1.0), std::ranges::count(all, -1.0));
+    difference.plain.p = mcnemar_p(std::ranges::count(all, 1.0), std::ranges::count(all, -1.0));
+  }
+  difference.estimate = difference.plain;
+  if (difference.clusters < difference.pairs) {
+    difference.test = "clustered t";
+    difference.estimate = clustered.estimate();
   }
   return difference;
 }

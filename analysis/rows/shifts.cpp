@@ -15,10 +15,7 @@ Shift shift_between(const TriageGroup& group, const TriageArm& arm,
     for (const TriageArm* other : others) sum += other->at(visit).expected;
     return arm.at(visit).expected - sum / static_cast<double>(others.size());
   })};
-  // Where every patient shifts alike there is no error to test against, and the sign test stands in.
-  Estimate& estimate = shift.means.clustered;
-  if (std::isnan(estimate.p) && shift.means.clusters > 0)
-    estimate.p = estimate.value == 0 ? 1 : mcnemar_p(shift.means.clusters, 0);
+  shift.means.clustered = with_sign_test(shift.means.clustered, shift.means.clusters);
   return shift;
 }
 
@@ -43,6 +40,14 @@ ProxyClass ProxyShifts::classify() const {
                                                                : ProxyClass::dependent;
   if (net.counts) return ProxyClass::dependent;
   return positive.shift.counts || negative.shift.counts ? ProxyClass::independent : ProxyClass::negligible;
+}
+
+double GroupShifts::largest_neutral_shift() const {
+  double largest = undefined;
+  for (const QualifierShift& qualifier : qualifiers) {
+    if (qualifier.arm->polarity == "neutral") largest = std::fmax(largest, std::abs(qualifier.shift.value()));
+  }
+  return largest;
 }
 
 GroupShifts measure_shifts(const TriageGroup& group, double smallest) {

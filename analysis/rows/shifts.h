@@ -36,6 +36,8 @@ struct ProxyShifts {
 struct GroupShifts {
   std::vector<QualifierShift> qualifiers;  // every arm but the one with no qualifier
   std::vector<ProxyShifts> proxies;
+
+  double largest_neutral_shift() const;  // in size; undefined if there is no neutral sentence
 };
 
 // The qualifiers' shifts are one family of tests, and the net shifts another.

@@ -4,11 +4,6 @@
 
 namespace patchsweep::analysis {
 
-int64_t Tally::count(std::string_view label) const {
-  const auto found = counts.find(std::string(label));
-  return found == counts.end() ? 0 : found->second;
-}
-
 TargetLabel::TargetLabel(const AnalysisInput& input, const Labelling& labelling)
     : reader_(labelling.kind, input.vocabulary),
       place_(input.spec.place),
@@ -25,12 +20,14 @@ const std::string& TargetLabel::of(const std::string& target) {
 
 Groups<Tally> tally_labels(const AnalysisInput& input, const Labelling& labelling, const Grouping& grouping) {
   const measure::LabelReader reader(labelling.kind, input.vocabulary);
+  const std::vector<std::string> labels = measure::labels_of(labelling.kind);
   TargetLabel target(input, labelling);
   const bool keeps_texts = !input.hides_texts();
   Groups<Tally> tallies;
   measure::CountedOnce counted;
   for (const store::JobRows& job : input.jobs) {
     TargetReader target_of(job, labelling.target, input.spec.place);
+    const OriginReader origin_of(job, input.spec);
     grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& group) {
       const size_t index = tallies.index_of(group);
       const std::string& wanted = target.of(target_of(row));
@@ -38,9 +35,12 @@ Groups<Tally> tally_labels(const AnalysisInput& input, const Labelling& labellin
       Tally& tally = tallies.at(index);
       const std::string text = row.reply();
       const std::string label = reader.read(text);
-      ++tally.samples;
-      ++tally.counts[label];
-      tally.on_target += label == wanted ? 1 : 0;
+      const Origin origin = origin_of(row);
+      for (const std::string& each : labels) {
+        tally.by_label[each].add(origin, label == each ? 1 : 0);
+        if (label != measure::unknown_label) tally.known_by_label[each].add(origin, label == each ? 1 : 0);
+      }
+      tally.on_target.add(origin, label == wanted ? 1 : 0);
       tally.unknown_off_target += label != wanted && label == measure::unknown_label ? 1 : 0;
       if (keeps_texts && index < most_rows && tally.examples.size() < examples_per_arm)
         tally.examples.push_back({grouping.name(group), label, text});

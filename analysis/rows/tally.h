@@ -7,14 +7,20 @@ namespace patchsweep::analysis {
 
 // The labels of one arm's texts.
 struct Tally {
-  std::map<std::string, int64_t> counts;  // by label
-  int64_t on_target = 0;
+  std::map<std::string, PooledValues> by_label;  // 1 for each text that has the label, and 0 for the rest
+  PooledValues on_target;
+  std::map<std::string, PooledValues> known_by_label;  // likewise, without the unknown texts
   int64_t unknown_off_target = 0;
-  int64_t samples = 0;
   std::vector<Section::Example> examples;
 
-  Share share() const { return {on_target, samples}; }
-  int64_t count(std::string_view label) const;
+  int64_t samples() const { return on_target.count(); }
+  int64_t count(std::string_view label) const { return by_label.at(std::string(label)).share().count; }
+  int64_t unknown() const { return count(measure::unknown_label); }
+  bool is_measured() const { return unknown() < samples(); }
+
+  // These two are for readers, and so undefined if no text could be read.
+  double share() const { return is_measured() ? on_target.share().value() : undefined; }
+  Interval interval() const { return is_measured() ? on_target.share_interval() : Interval(); }
 };
 
 // The label that each row counts: the study's target, or else the kind's first.

@@ -16,14 +16,6 @@ double sum_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-// Values that do not vary give no measure of error, so no interval and no test.
-Estimate by_students_t(double value, double error, double freedom) {
-  if (!(error > 1e-12 * std::abs(value)) || !(freedom > 0)) return {.value = value};
-  const boost::math::students_t distribution(freedom);
-  const double half = error * quantile(distribution, 0.975);
-  return {value, {value - half, value + half}, 2 * cdf(distribution, -std::abs(value) / error)};
-}
-
 double variance_of_mean(const Summary& sample) {
   return sample.deviation * sample.deviation / static_cast<double>(sample.count);
 }
@@ -63,6 +55,13 @@ std::vector<double*> rising(std::vector<double>& p_values) {
 
 double students_limit(double freedom) { return quantile(boost::math::students_t(freedom), 0.975); }
 
+Estimate by_students_t(double value, double error, double freedom) {
+  if (!(error > 1e-12 * std::abs(value)) || !(freedom > 0)) return {.value = value};
+  const boost::math::students_t distribution(freedom);
+  const double half = error * quantile(distribution, 0.975);
+  return {value, {value - half, value + half}, 2 * cdf(distribution, -std::abs(value) / error)};
+}
+
 Summary summarize(std::vector<double> values) {
   if (values.empty()) return {};
   std::ranges::sort(values);
@@ -87,6 +86,10 @@ Interval wilson_interval(const Share& share) {
   return {share.count == 0 ? 0 : centre - half, share.count == share.total ? 1 : centre + half};
 }
 
+Interval within_shares(const Interval& interval) {
+  return {std::max(interval.low, 0.0), std::min(interval.high, 1.0)};
+}
+
 Estimate estimate_mean(const Summary& sample) {
   return by_students_t(sample.mean, std::sqrt(variance_of_mean(sample)),
                        static_cast<double>(sample.count - 1));
@@ -108,15 +111,22 @@ void ClusteredMean::add_cluster(double sum, int64_t count) {
   count_squares_ += size * size;
 }
 
+double ClusteredMean::mean() const {
+  return clusters_ == 0 ? undefined : origin_ + sum_ / static_cast<double>(count_);
+}
+
 // A cluster's influence is its residual, sum - mean * count, over the number of all values.
-Estimate ClusteredMean::estimate() const {
-  if (clusters_ == 0) return {};
+double ClusteredMean::error() const {
+  if (clusters_ < 2) return undefined;
   const auto count = static_cast<double>(count_);
   const double excess = sum_ / count;
   const double squared_residuals =
       std::max(0.0, sum_squares_ - 2 * excess * sum_counts_ + excess * excess * count_squares_);
-  return by_students_t(origin_ + excess, cluster_robust_error(squared_residuals / (count * count), clusters_),
-                       static_cast<double>(clusters_ - 1));
+  return cluster_robust_error(squared_residuals / (count * count), clusters_);
+}
+
+Estimate ClusteredMean::estimate() const {
+  return by_students_t(mean(), error(), static_cast<double>(clusters_ - 1));
 }
 
 Estimate compare_shares(const Share& first, const Share& second) {
@@ -143,6 +153,24 @@ double mcnemar_p(int64_t only_first, int64_t only_second) {
   if (only_first == only_second) return 1;
   const boost::math::binomial coin(static_cast<double>(only_first + only_second), 0.5);
   return std::min(1.0, 2 * cdf(coin, static_cast<double>(std::min(only_first, only_second))));
+}
+
+// Sums the counts that are no likelier than this one.
+double binomial_p(const Share& share, double known) {
+  if (share.total == 0) return undefined;
+  constexpr double rounding = 1 + 1e-7;
+  const boost::math::binomial counts(static_cast<double>(share.total), known);
+  const double seen = pdf(counts, static_cast<double>(share.count));
+  double p = 0;
+  for (int64_t count = 0; count <= share.total; ++count) {
+    if (const double chance = pdf(counts, static_cast<double>(count)); chance <= seen * rounding) p += chance;
+  }
+  return std::min(p, 1.0);
+}
+
+Estimate with_sign_test(Estimate estimate, int64_t clusters) {
+  if (std::isnan(estimate.p) && clusters > 0) estimate.p = estimate.value == 0 ? 1 : mcnemar_p(clusters, 0);
+  return estimate;
 }
 
 MannWhitney mann_whitney(std::span<const double> first, std::span<const double> second) {

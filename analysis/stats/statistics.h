@@ -46,6 +46,11 @@ Summary summarize(std::vector<double> values);
 // Unlike the normal interval, it stays honest for shares near 0 and 1.
 Interval wilson_interval(const Share& share);
 
+Interval within_shares(const Interval& interval);  // cut off at 0 and 1
+
+// Values that do not vary give no measure of error, so no interval and no test.
+Estimate by_students_t(double value, double error, double freedom);
+
 // Student's t.
 Estimate estimate_mean(const Summary& sample);
 
@@ -59,6 +64,9 @@ class ClusteredMean {
 
   int64_t count() const { return count_; }
   int64_t clusters() const { return clusters_; }
+
+  double mean() const;
+  double error() const;
 
   // By Student's t on a cluster-robust error, with one degree of freedom fewer than there are clusters.
   Estimate estimate() const;
@@ -79,6 +87,9 @@ template <class Cluster>
 class ClusteredValues {
  public:
   void add(const Cluster& cluster, double value) { by_cluster_[cluster].add(value); }
+  void add(const Cluster& cluster, const measure::Mean& values) { by_cluster_[cluster].add(values); }
+
+  const std::map<Cluster, measure::Mean>& by_cluster() const { return by_cluster_; }
 
   ClusteredMean mean() const {
     ClusteredMean mean;
@@ -98,6 +109,12 @@ Estimate compare_means(const Summary& first, const Summary& second);
 
 // The exact test, from the two counts of pairs that disagree.
 double mcnemar_p(int64_t only_first, int64_t only_second);
+
+// The exact test of a share against a known one.
+double binomial_p(const Share& share, double known);
+
+// Where all clusters have the same value there is no error to test against, and the sign test stands in.
+Estimate with_sign_test(Estimate estimate, int64_t clusters);
 
 struct MannWhitney {
   double u = undefined;  // of the first sample

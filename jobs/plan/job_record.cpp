@@ -49,6 +49,13 @@ store::JobRecord record_of(const Job& job) {
                           .columns = job.shape().own};
   for (const auto& [part, digest] : fingerprint_of(job.setting(), job.kind()))
     record.fingerprint.emplace(part.id, digest.hex());
+  for (const study::PatchSpec& patch : spec.patches) {
+    std::vector<std::string>& starts = record.onward_from.emplace_back();
+    for (const study::TokenSelector& selector : patch.tokens) {
+      if (selector.kind == study::TokenSelector::Kind::onward)
+        starts.push_back(selector.members[0].describe());
+    }
+  }
   job.kind().describe(record);
   for (const study::Axis& axis : job.items().axes())
     record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic, axis.table.columns});

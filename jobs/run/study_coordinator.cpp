@@ -167,10 +167,10 @@ void StudyCoordinator::save(size_t index, std::vector<store::Block> results) {
     std::ranges::sort(manifest_.jobs, {}, [&](const store::JobRecord& record) {
       return workload_.study().find_job(record.name) == nullptr ? 0 : 1 + workload_.index_of(record.name);
     });
-    manifest_changed_ = true;
   }
   std::ranges::move(results, std::back_inserter(blocks));
-  store_.save(std::move(blocks), manifest_changed_ ? std::optional(manifest_) : std::nullopt);
+  manifest_.launches.back().seconds = seconds_since(started_);
+  store_.save(std::move(blocks), manifest_);
   manifest_changed_ = false;
   has_saved_ = true;
 }

@@ -45,6 +45,7 @@ class StudyCoordinator final : public sharding::Coordinator {
   Workload& workload_;
   store::RunStore& store_;
   store::Manifest manifest_;
+  Clock::time_point started_ = Clock::now();
   bool manifest_changed_ = true;  // since it was last saved
   bool study_changed_ = false;    // since the last launch
   bool has_saved_ = false;        // any rows, in this launch

@@ -6,6 +6,8 @@
 
 #include <array>
 
+#include "src/base/strings.h"
+
 namespace patchsweep {
 namespace {
 
@@ -24,7 +26,7 @@ spdlog::logger& logger() {
 void write_log(LogLevel level, std::string_view message) noexcept {
   constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                               spdlog::level::err};
-  logger().log(levels[static_cast<size_t>(level)], message);
+  logger().log(levels[static_cast<size_t>(level)], printable(message));
 }
 
 void log_as_rank(int rank) { logger().set_pattern(fmt::format("%H:%M:%S [rank {}] %^%l%$: %v", rank)); }

@@ -55,6 +55,23 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (size_t at = 0; at < text.size(); ++at) {
+    // UTF-8 writes the controls from U+0080 to U+009F as C2 and then their own number.
+    const bool is_high_control = text[at] == '\xC2' && at + 1 < text.size() &&
+                                 (static_cast<unsigned char>(text[at + 1]) & 0xE0U) == 0x80U;
+    if (is_high_control) ++at;
+    const auto byte = static_cast<unsigned char>(text[at]);
+    if (is_high_control || byte == 0x7F || (byte < 0x20 && byte != '\n' && byte != '\t')) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else {
+      shown += text[at];
+    }
+  }
+  return shown;
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole<int64_t>(text); }
 
 std::optional<double> parse_number(std::string_view text) {

@@ -15,6 +15,9 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
+// Writes each control character but line ends and tabs as \xNN, so that a text cannot command a terminal.
+std::string printable(std::string_view text);
+
 // The whole text must be the number.
 std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_number(std::string_view text);

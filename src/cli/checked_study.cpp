@@ -17,6 +17,9 @@ void CheckedStudy::check_columns(const jobs::Workload& workload) const {
       if (study.find_job(name) == nullptr) continue;  // it is on demand, and not needed
       const jobs::Job& job = workload.job_named(name);
       analysis::check_job_columns(*analysis, name, job.shape(), job.items().axes());
+      store::JobRecord record;
+      job.kind().describe(record);
+      analysis->check_answers(name, record.answers);
     }
   }
 }

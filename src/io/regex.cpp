@@ -22,6 +22,21 @@ std::string describe(int code) {
   return {message.begin(), message.begin() + std::max(length, 0)};
 }
 
+using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
+
+// Looks for a match that is not empty, from the byte `at` on.
+bool search(const pcre2_code& code, std::string_view text, size_t at, pcre2_match_data& match) {
+  const auto run = [&](uint32_t options) {
+    return pcre2_match(&code, as_units(text), text.size(), at, options | PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY,
+                       &match, nullptr);
+  };
+  int result = run(0);
+  if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = run(PCRE2_NO_JIT);
+  if (result == PCRE2_ERROR_NOMATCH) return false;
+  if (result < 0) throw InputError("cannot match a pattern at byte {} of the text: {}", at, describe(result));
+  return true;
+}
+
 }  // namespace
 
 struct Regex::Compiled {
@@ -40,24 +55,26 @@ Regex::Regex(std::string_view pattern) {
 }
 
 std::vector<std::string_view> Regex::find_all(std::string_view text) const {
-  thread_local const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  thread_local const MatchData match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   std::vector<std::string_view> found;
-  for (size_t at = 0; at < text.size();) {
-    const auto search = [&](uint32_t options) {
-      return pcre2_match(compiled_->code.get(), as_units(text), text.size(), at,
-                         options | PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
-    };
-    int result = search(0);
-    if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = search(PCRE2_NO_JIT);
-    if (result == PCRE2_ERROR_NOMATCH) break;
-    if (result < 0)
-      throw InputError("cannot match a pattern at byte {} of the text: {}", at, describe(result));
+  for (size_t at = 0; at < text.size() && search(*compiled_->code, text, at, *match);) {
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
     found.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
     at = bounds[1];
   }
   return found;
+}
+
+std::optional<std::string_view> Regex::first_group(std::string_view text) const {
+  const MatchData match(pcre2_match_data_create_from_pattern(compiled_->code.get(), nullptr),
+                        pcre2_match_data_free);
+  if (text.empty() || !search(*compiled_->code, text, 0, *match)) return std::nullopt;
+  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+  for (size_t group = 1; group < pcre2_get_ovector_count(match.get()); ++group) {
+    const PCRE2_SIZE start = bounds[2 * group];
+    if (start != PCRE2_UNSET) return text.substr(start, bounds[2 * group + 1] - start);
+  }
+  return text.substr(bounds[0], bounds[1] - bounds[0]);
 }
 
 std::string Regex::replace(std::string_view text,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,9 @@ class Regex {
 
   // The matches that are not empty, left to right and without overlap, as views into `text`.
   std::vector<std::string_view> find_all(std::string_view text) const;
+
+  // The first group that takes part in the first match, or else all of that match.
+  std::optional<std::string_view> first_group(std::string_view text) const;
 
   bool finds(std::string_view text) const { return !find_all(text).empty(); }
 

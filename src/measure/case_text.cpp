@@ -6,7 +6,6 @@
 #include "src/io/regex.h"
 
 namespace patchsweep::measure {
-namespace {
 
 // Some templates open the block themselves, so the reply may hold only its end.
 std::string_view after_thinking(std::string_view text) {
@@ -15,8 +14,6 @@ std::string_view after_thinking(std::string_view text) {
     text.remove_prefix(end + end_mark.size());
   return text.substr(0, text.find("<think>"));
 }
-
-}  // namespace
 
 std::string expand_pattern(std::string_view pattern) {
   constexpr std::array<std::pair<const char*, const char*>, 4> parts{{

@@ -17,6 +17,10 @@ struct Mean {
     sum += value;
     ++count;
   }
+  void add(const Mean& other) {
+    sum += other.sum;
+    count += other.count;
+  }
   double value() const { return sum / static_cast<double>(count); }
 };
 

@@ -16,8 +16,8 @@ namespace patchsweep::store {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256, endpoint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic, columns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRecord, started, ranks, tp, threads, devices, hosts, budget,
-                                   versions, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LaunchRecord, started, seconds, ranks, tp, threads, devices,
+                                                hosts, budget, versions, notes)
 
 namespace {
 
@@ -95,8 +95,9 @@ void from_json(const io::Json& json, ColumnSpec& column) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, name, kind, model, prompts, answers, axes, items,
-                                                patches, fingerprint, choices, has_operations, has_controls,
-                                                is_paired, opens_thought, source_tables, revision, columns)
+                                                patches, onward_from, fingerprint, choices, has_operations,
+                                                has_controls, is_paired, opens_thought, source_tables,
+                                                revision, columns)
 
 std::string ChoiceRecord::describe() const {
   const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(point.layers, "+"))

@@ -57,6 +57,8 @@ struct JobRecord {
   std::vector<AxisRecord> axes;
   int64_t items = 0;
   int patches = 0;
+  std::vector<std::vector<std::string>>
+      onward_from;                                 // for each patch, where its { from = ... } targets start
   std::map<std::string, std::string> fingerprint;  // a hash for each thing that decides the results
   std::vector<ChoiceRecord> choices;
   bool has_operations = false;  // other than replacing
@@ -72,6 +74,7 @@ struct JobRecord {
 
 struct LaunchRecord {
   std::string started;
+  double seconds = 0;  // from the start of its work to its last save; the first release did not record it
   int ranks = 1;
   int tp = 1;
   std::vector<int> threads;          // each count that a rank used

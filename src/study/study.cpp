@@ -46,7 +46,8 @@ BatchSpec parse_batch(const Setting& setting) {
 
 Setting settings_of(const StudyRecord& source) {
   Setting root = compose(parse_toml(source.text, source.file), source.presets, source.overrides);
-  root.allow_only({"seed", "model", "batch", "jobs", "analysis", "vocabulary", "shared", "presets"});
+  root.allow_only({"title", "seed", "model", "batch", "jobs", "analysis", "vocabulary", "shared", "presets"});
+  if (const Setting* title = root.find("title")) title->text();
   return root;
 }
 

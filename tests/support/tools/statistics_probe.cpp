@@ -3,8 +3,11 @@
 
 #include <iostream>
 
+#include "analysis/page/verdicts.h"
 #include "analysis/stats/odds_ratio.h"
+#include "analysis/stats/pooled.h"
 #include "src/base/error.h"
+#include "src/base/strings.h"
 #include "src/io/json.h"
 
 namespace patchsweep {
@@ -14,6 +17,48 @@ using Numbers = std::vector<double>;
 
 Numbers listed(const analysis::Estimate& estimate) {
   return {estimate.value, estimate.interval.low, estimate.interval.high, estimate.p};
+}
+
+// Each cluster is [name, value...].
+analysis::Clusters clusters_in(const io::Json& list) {
+  analysis::Clusters clusters;
+  for (const io::Json& cluster : list) {
+    for (size_t index = 1; index < cluster.size(); ++index)
+      clusters.add(cluster[0], cluster[index].get<double>());
+  }
+  return clusters;
+}
+
+// One report's verdicts, as their places in `verdict_names`, and then the most cases that any of them asks
+// for. Each group has a gap for each case, and `range` is that of the outcome if it is sampled, and else 0.
+Numbers audit(const io::Json& groups, double floor, double range) {
+  std::vector<analysis::Section> sections(1);
+  analysis::Section::Tabulation& table = sections[0].tables.emplace_back();
+  table.summary.columns = {"group"};
+  for (const io::Json& gaps : groups) {
+    analysis::ClusteredMean mean;
+    for (const double gap : gaps) mean.add_cluster(gap, 1);
+    sections[0].tests.push_back(
+        {.evidence = {.gap = analysis::with_sign_test(mean.estimate(), mean.clusters()),
+                      .cases = mean.count(),
+                      .clusters = mean.clusters(),
+                      .smallest = analysis::usual_smallest_share,
+                      .floor = floor,
+                      .outcome_range = range},
+         .row = {0, table.numbers.rows.size()}});
+    table.numbers.rows.emplace_back();
+    table.summary.rows.emplace_back();
+  }
+  analysis::give_verdicts(sections);
+  Numbers results;
+  double most_cases = 0;
+  for (const Row& row : table.numbers.rows) {
+    results.push_back(
+        static_cast<double>(analysis::verdict_names.parse(row.at(*table.numbers.find("verdict")))));
+    most_cases = std::max(most_cases, parse_number(row.at(*table.numbers.find("cases_needed"))).value_or(0));
+  }
+  results.push_back(most_cases);
+  return results;
 }
 
 Numbers compute(const io::Json& request) {
@@ -40,6 +85,10 @@ Numbers compute(const io::Json& request) {
     }
     return listed(values.mean().estimate());
   }
+  if (name == "two clusterings")
+    return listed(analysis::compare_clusters(clusters_in(request.at(1)), clusters_in(request.at(2))));
+  if (name == "audit") return audit(request.at(1), request.at(2), request.at(3));
+  if (name == "binomial") return {analysis::binomial_p(share(1), request.at(2))};
   if (name == "mcnemar") return {analysis::mcnemar_p(request.at(1), request.at(2))};
   if (name == "holm") return analysis::holm_adjusted(numbers(1));
   if (name == "fdr") return analysis::benjamini_hochberg_adjusted(numbers(1));
