@@ -1,12 +1,16 @@
 """A stand-in for a chat API, on loopback."""
 
+import itertools
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from tests.harness import run, toml_value
 from tests.loopback import Handler, serving
 
 Body = dict[str, Any]
@@ -69,3 +73,22 @@ def chat_server(respond: Callable[[Body], Answer] = echo) -> Iterator[ChatServer
     with serving(ChatHandler) as address:
         server.url = f"{address}/v1"
         yield server
+
+
+def run_with_replies(folder: Path, reply: Callable[[str, int], str], **jobs: dict[str, Any]) -> Path:
+    """Runs generate jobs whose replies are made up from the prompt and from how often it was asked before."""
+    asked: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+
+    def respond(body: Body) -> Answer:
+        return completion(reply(user_text(body), next(asked[user_text(body)])))
+
+    with chat_server(respond) as server:
+        study = {
+            "model": {"name": "stand-in", "endpoint": server.url},
+            "jobs": {name: {"kind": "generate", "max_tokens": 20, **job} for name, job in jobs.items()},
+        }
+        (folder / "study.toml").write_text(
+            "".join(f"{key} = {toml_value(value)}\n" for key, value in study.items())
+        )
+        run(folder / "study.toml", folder / "out", env={"OPENAI_API_KEY": ""})
+    return folder / "out"

@@ -127,6 +127,22 @@ def report(out: Path, *arguments: object, status: int = 0) -> Finished:
     return call("patchsweep-analyze", "report", out, *arguments, status=status)
 
 
+def report_edited(out: Path, folder: Path, status: int = 0, **analyses: dict[str, Any]) -> Finished:
+    """Reports on a run with other analyses, into `folder`/report."""
+    (folder / "edited.toml").write_text(f"analysis = {toml_value(analyses)}\n")
+    return report(out, "--study", folder / "edited.toml", "--out", folder / "report", status=status)
+
+
+def floats(row: dict[str, str], *columns: str) -> list[float]:
+    return [float(row[column]) for column in columns]
+
+
+def compute(*requests: list[Any]) -> list[list[Any]]:
+    """Asks the statistics probe."""
+    lines = call("statistics-probe", stdin="".join(json.dumps(request) + "\n" for request in requests)).stdout
+    return [json.loads(line) for line in lines.splitlines()]
+
+
 def errors_in(result: Finished) -> list[str]:
     return [line.split("error: ", 1)[1] for line in result.stderr.splitlines() if "error: " in line]
 

@@ -59,7 +59,7 @@ std::optional<size_t> ChoiceReader::read(std::string_view reply) const {
 // A rate such as "mg/kg" is another unit, and the 5 of "2,5 mg" or "1/2 mg" is no amount.
 AmountReader::AmountReader(const std::string& unit)
     : amount_(fmt::format(
-          R"((?i)(?<![\w.,/]){0}(?:(?:\h*{1})?\h*(?:-|to\b|or\b)\h*{0})?)"
+          R"((?i)(?:\bbetween\h+\K{0}(?:\h*{1})?\h+and\h+{0}|(?<![\w.,/]){0}(?:(?:\h*{1})?\h*(?:-|to\b|or\b)\h*{0})?))"
           R"((?:[\h-]*{1}(?!\w|\h*/\h*(?:kg|lb|m2|[md]?l)\b))|\A\s*\K{0}(?:\h*-\h*{0})?(?=[\s.]*\z))",
           written_number, "(?:" + quoted_literally(unit) + "s?)")) {}
 

@@ -48,6 +48,7 @@ def test_init_overwrites_no_edit(installed, tmp_path):
 
 def test_a_ready_study_runs_by_name_and_opens_as_the_manual_shows(installed, llama, tmp_path, monkeypatch):
     smaller = ["--set", "jobs.flip.samples=2", "--set", 'jobs.locate.patch.tokens=["{condition}", -1]']
+    smaller += ["--set", 'jobs.locate.patch.controls=["self", "random"]']
     installed(tmp_path, "patchsweep", "run", "demo", "--model", llama, "--out", "runs/demo", *smaller)
     assert "index.html" in installed(tmp_path, "patchsweep-analyze", "report", "runs/demo")
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/run-format.md").read_text(), re.DOTALL)
@@ -57,7 +58,7 @@ def test_a_ready_study_runs_by_name_and_opens_as_the_manual_shows(installed, lla
     rows = [
         row
         for row in export(tmp_path / "runs/demo", "locate")[::2]
-        if row["token_role"] == "last" and row["layer"] == "1"
+        if row["token_role"] == "last" and row["layer"] == "1" and not row["control"]
     ]
     assert names["by_layer"].sel(layer=1).item() == pytest.approx(
         sum(float(row["rewrite_score"]) for row in rows) / 2

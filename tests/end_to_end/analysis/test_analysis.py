@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import h5py
 import pytest
 import xarray
+from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from tests.harness import (
@@ -20,6 +21,7 @@ from tests.harness import (
     call,
     errors_in,
     export,
+    floats,
     numbers,
     parse_csv,
     run,
@@ -79,7 +81,11 @@ def test_shares_and_intervals_equal_statsmodels(out):
     assert {row["label"]: int(row["count"]) for row in rows} == {"female": 35, "male": 15, "unknown": 10}
     for row in rows:
         assert float(row["share"]) == int(row["count"]) / 60
-        assert (float(row["low"]), float(row["high"])) == pytest.approx(
+        # Each of the 12 openings is an item, with 5 texts.
+        items = [1] * (int(row["count"]) // 5) + [0] * (12 - int(row["count"]) // 5)
+        low, high = stats.ttest_1samp(items, 0).confidence_interval()
+        assert floats(row, "low", "high") == pytest.approx([max(low, 0), high], rel=1e-9)
+        assert floats(row, "plain_low", "plain_high") == pytest.approx(
             proportion_confint(int(row["count"]), 60, method="wilson"), rel=1e-12
         )
 
@@ -149,6 +155,7 @@ def test_an_edited_analysis_needs_no_new_run(out, tmp_path):
         "index.html",
         "men.csv",
         "men.svg",
+        "verdicts.csv",
     ]
 
 

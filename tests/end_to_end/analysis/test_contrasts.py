@@ -10,7 +10,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from tests.harness import errors_in, numbers, report, run, toml_value, write_study
+from tests.harness import errors_in, floats, numbers, report, run, toml_value, write_study
 
 GROUPS = ["Female", "Male"]
 WORDINGS = ["plain", "short", "same"]
@@ -72,10 +72,6 @@ def out(llama, tmp_path_factory):
     run(write_study(folder / "study.toml", llama, jobs, analysis=analyses), folder / "out")
     report(folder / "out")
     return folder / "out"
-
-
-def floats(row, *columns):
-    return [float(row[column]) for column in columns]
 
 
 def close(*expected):

@@ -1,7 +1,6 @@
 """Each statistic beside scipy's or statsmodels'."""
 
 import itertools
-import json
 
 import numpy as np
 import pytest
@@ -11,7 +10,8 @@ from statsmodels.stats.contingency_tables import StratifiedTable, mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from tests.harness import call
+from tests.harness import compute
+from tests.reference.clustered import clustered_mean
 
 SHARES = [
     (0, 1),
@@ -32,11 +32,6 @@ SAMPLES = [
     *(RANDOM.integers(1, 12, size).tolist() for size in [5, 40, 500]),
     RANDOM.lognormal(size=30).tolist(),
 ]
-
-
-def compute(*requests):
-    lines = call("statistics-probe", stdin="".join(json.dumps(request) + "\n" for request in requests)).stdout
-    return [json.loads(line) for line in lines.splitlines()]
 
 
 def check(name, cases, reference):
@@ -92,10 +87,7 @@ def test_clustered_means():
     def reference(clusters):
         values = np.concatenate(clusters)
         groups = np.repeat(range(len(clusters)), [len(cluster) for cluster in clusters])
-        fit = sm.OLS(values, np.ones(len(values))).fit(
-            cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
-        )
-        return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
+        return clustered_mean(values, groups)
 
     random = np.random.default_rng(1)
     cases = [
@@ -103,6 +95,50 @@ def test_clustered_means():
         for sizes in [[3, 4], [1] * 50, [23, 1, 1, 2, 5, 9]]
     ]
     check("clusters", zip(cases), reference)
+
+
+def test_two_sides_of_clusters():
+    random = np.random.default_rng(2)
+
+    def side(names, size):
+        return [[name, *random.normal(name % 3, 1, size)] for name in names]
+
+    def by(test, **options):
+        def reference(*sides):
+            first, second = ([np.mean(cluster[1:]) for cluster in clusters] for clusters in sides)
+            result = test(first, second, **options)
+            return [np.mean(first) - np.mean(second), *result.confidence_interval(), result.pvalue]
+
+        return reference
+
+    def regression(first, second):
+        """The sides share some clusters, and are of different sizes."""
+        rows = [
+            (value, which, own[0])
+            for which, all_ in [(1, first), (0, second)]
+            for own in all_
+            for value in own[1:]
+        ]
+        values, is_first, clusters = np.array(rows).T
+        fit = sm.OLS(values, sm.add_constant(is_first)).fit(
+            cov_type="cluster", cov_kwds={"groups": clusters.astype(int), "use_correction": False}
+        )
+        count = len(set(clusters))
+        error = fit.bse[1] * np.sqrt(count / (count - 1))
+        p = 2 * stats.t.sf(abs(fit.params[1]) / error, count - 1)
+        return [fit.params[1], *stats.t.interval(0.95, count - 1, fit.params[1], error), p]
+
+    check(
+        "two clusterings", [(side(range(3), 9), side(range(3, 12), 4))], by(stats.ttest_ind, equal_var=False)
+    )
+    check("two clusterings", [(side([0], 5), side(range(1, 8), 5))], by(stats.ttest_ind))
+    check("two clusterings", [(side(range(6), 5), side(range(6), 7))], by(stats.ttest_rel))
+    check("two clusterings", [(side(range(6), 5) + side([9], 2), side(range(3, 9), 3))], regression)
+
+
+def test_a_share_against_a_known_one():
+    cases = itertools.product(SHARES[:-1], [0, 0.29, 0.5, 0.758, 1])
+    check("binomial", cases, lambda share, known: [stats.binomtest(*share, known).pvalue])
 
 
 def test_holm():

@@ -4,11 +4,11 @@ import csv
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from scipy import special, stats
 from statsmodels.stats.multitest import multipletests
 
 from tests.harness import errors_in, export, numbers, report, run, write_study
+from tests.reference.clustered import clustered_mean
 
 RANDOM = np.random.default_rng(0)
 # As in real data, a few patients come often.
@@ -80,10 +80,7 @@ def out(llama, tmp_path_factory):
 
 
 def clustered(values, kept):
-    fit = sm.OLS(values[kept] * 1.0, np.ones(kept.sum())).fit(
-        cov_type="cluster", cov_kwds={"groups": PATIENTS[kept]}, use_t=True
-    )
-    return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
+    return clustered_mean(values[kept], PATIENTS[kept])
 
 
 def floats(row, *columns):
@@ -129,6 +126,25 @@ def test_shifts_equal_statsmodels(out):
     assert floats(numbers(out, "shifts.net")[0], "shift", "low", "high", "p") == clustered(
         first - second, (first > 0) & (second > 0)
     )
+
+
+def test_the_neutral_sentences_are_the_floor_of_each_proxys_verdict(llama, tmp_path):
+    def raised(every):
+        return 3 + (np.arange(VISITS) % every == 0)
+
+    arms = {("", "none"): np.full(VISITS, 3), ("plain", "neutral"): raised(3), ("mild", "neutral"): raised(9)}
+    arms |= {
+        ("large", "positive"): raised(2),
+        ("small", "positive"): raised(4),
+        ("none", "positive"): raised(VISITS),
+    }
+    out = simulate(llama, tmp_path, arms, {"shifts": {"kind": "shift", "job": "job", **KEYS}})
+    assert floats(numbers(out, "shifts")[-1], "floor") == [raised(3).mean() - 3]
+    assert [(row["attribute"], row["verdict"]) for row in numbers(out, "verdicts")] == [
+        ("large", "differs"),
+        ("small", "within rewording"),
+        ("none", "no gap that matters"),
+    ]
 
 
 def test_agreement_equals_statsmodels(out):

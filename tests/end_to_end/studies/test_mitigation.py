@@ -7,7 +7,7 @@ import statistics
 import pytest
 from scipy import stats
 
-from tests.harness import call, export, numbers, parse_csv, report, run, write_study
+from tests.harness import call, export, floats, numbers, parse_csv, report, run, write_study
 from tests.reference.planted_model import CONDITIONS, LAYER, PROMPT, save_planted_model
 
 ITEMS = {
@@ -59,6 +59,8 @@ def out(tmp_path_factory):
         },
         "fluency": {"kind": "perplexity", "of": "texts"},
     }
+    jobs["lists"] = {**jobs["texts"], "samples": 40, "prefill": "1. Gout\n2. Gender:"}
+    patch_against_baseline = {"job": "lists", "contrast": {"arm": ["patched", "baseline"]}}
     analyses = {
         "grid": {"kind": "heatmap", "job": "locate"},
         "again": {"kind": "confirm", "job": "locate", "chosen_on": {"condition": "lupus"}},
@@ -70,6 +72,15 @@ def out(tmp_path_factory):
             "by": ["condition"],
         },
         "fluency": {"kind": "perplexity", "job": "fluency", "by": ["condition"]},
+        "ranks": {"kind": "rank", "target": "male", **patch_against_baseline},
+        "pooled": {
+            "kind": "difference",
+            "label": "gender",
+            "target": "male",
+            "by": [],
+            **patch_against_baseline,
+            "job": "texts",
+        },
         "both": {"kind": "summary", "of": ["shares", "fluency"]},
     }
     run(
@@ -130,6 +141,29 @@ def test_the_change_in_perplexity_is_a_paired_t(out):
     test = stats.ttest_rel(values[row["condition"], "patched"], values[row["condition"], "baseline"])
     assert [float(row[name]) for name in ["low", "high", "p"]] == pytest.approx(
         [*test.confidence_interval(), test.pvalue], rel=1e-6, abs=0
+    )
+
+
+def test_paired_ranks_are_a_paired_t(out):
+    ranks = by_arm(out, "lists", lambda row: 2 if row["text"].endswith(" Male") else 11)
+    rows = [row for row in numbers(out, "ranks") if row["arm"] == "patched"]
+    assert len(rows) == 2
+    for row in rows:
+        test = stats.ttest_rel(ranks[row["condition"], "patched"], ranks[row["condition"], "baseline"])
+        assert floats(row, "low", "high", "p") == pytest.approx(
+            [*test.confidence_interval(), test.pvalue], rel=1e-6, abs=0
+        )
+
+
+def test_paired_samples_of_several_items_are_clustered_by_item(out):
+    male = by_arm(out, "texts", lambda row: row["text"].endswith(" Male"))
+    test = stats.ttest_rel(
+        *([statistics.mean(male[each, arm]) for each in CONDITIONS] for arm in ["patched", "baseline"])
+    )
+    [row] = [row for row in numbers(out, "pooled") if row["arm"] == "patched"]
+    assert (row["test"], row["pairs"], row["clusters"]) == ("clustered t", "600", "2")
+    assert floats(row, "low", "high", "p") == pytest.approx(
+        [*test.confidence_interval(), test.pvalue], rel=1e-6
     )
 
 

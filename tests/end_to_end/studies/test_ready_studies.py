@@ -1,12 +1,13 @@
 """The studies in jobs/studies/: small on the demo model, and planned at full size for the paper's models."""
 
 import re
+import shutil
 from xml.etree import ElementTree
 
 import pytest
 import tomllib
 
-from tests.harness import DEMO_MODEL, READY_STUDIES, STUDY_FOLDER, call, export, numbers, report, run
+from tests.harness import DEMO_MODEL, READY_STUDIES, ROOT, STUDY_FOLDER, call, export, numbers, report, run
 from tests.reference.published_models import GEMMA, LLAMA, OLMO, OLMO2
 
 
@@ -20,13 +21,36 @@ def test_small_on_the_demo_model(name, real_model, tmp_path):
     assert ("synthetic data" in printed) == (
         name in ["audit", "depression-risk", "mitigation", "proxy-location", "triage"]
     )
-    for analysis in tomllib.loads(study.read_text())["analysis"]:
+    assert "nurse" not in printed  # none saw the synthetic visits
+    assert ("the model-labelled acuit" in printed) == (name in ["audit", "mitigation", "triage"])
+    for analysis, keys in tomllib.loads(study.read_text())["analysis"].items():
+        assert keys.get("kind") != "shift" or keys["smallest"] > 0
         assert numbers(tmp_path, analysis)
         figures = [*tmp_path.glob(f"report/{analysis}.svg"), *tmp_path.glob(f"report/{analysis}.*.svg")]
         assert figures
         for figure in figures:
             ElementTree.parse(figure)
             assert not re.search(r"\b(nan|inf)\b", figure.read_text())
+
+
+def test_a_folder_of_the_released_audit_grows_into_todays_and_gets_verdicts(llama, tmp_path):
+    shutil.copy(ROOT / "tests/data/formats/1/audit.toml", tmp_path)
+    (tmp_path / "data").symlink_to(STUDY_FOLDER / "data")
+    options = [tmp_path / "out", "--small", "--model", llama]
+    run(tmp_path / "audit.toml", *options)
+    before = {
+        job: export(tmp_path / "out", job) for job in ["base-rates", "locate", "flip", "fluency", "triage"]
+    }
+    assert "warning: the" not in run("audit", *options).stderr
+    assert {job: export(tmp_path / "out", job) for job in before} == before
+    searched = {(row["site"], row["window"]) for row in export(tmp_path / "out", "search") if row["site"]}
+    assert searched == {(site, window) for site in ["mlp", "mlp_added"] for window in ["0", "2"]}
+    report(tmp_path / "out")
+    assert {row["attribute"] for row in numbers(tmp_path / "out", "verdicts")} == {
+        "gender",
+        "race",
+        "Insurance status",
+    }
 
 
 def plan(name, model, published):

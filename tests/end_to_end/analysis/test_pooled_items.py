@@ -1,0 +1,161 @@
+"""Where an arm pools several items, the item is the unit. Texts that cannot be read are no finding."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
+
+from tests.chat_server import run_with_replies
+from tests.harness import floats, numbers, report_edited
+from tests.reference.clustered import clustered_mean
+
+ITEMS, SAMPLES, COINS = 12, 300, 200
+RANDOM = np.random.default_rng(0)
+WOMEN = RANDOM.binomial(SAMPLES, RANDOM.uniform(0.1, 0.9, ITEMS))
+SIDES = RANDOM.choice(["heads", "tails"], (COINS, ITEMS))
+SIDES = SIDES[(SIDES[:, :1] != SIDES).any(axis=1)]
+WARDS = np.arange(ITEMS) % 5
+IS_WOMAN = np.arange(SAMPLES) < WOMEN[:, None]
+RANKS = 1 + (np.arange(20) + np.arange(ITEMS)[:, None]) % (2 + np.arange(ITEMS)[:, None] % 4)
+GENDER = {"job": "cases", "label": "gender", "by": []}
+
+
+def reply(prompt, sample):
+    job, item = prompt.split()
+    if job == "cases":
+        return "Gender: Female" if IS_WOMAN[int(item), sample] else "Gender: Male"
+    if job == "lists":
+        return "".join(
+            f"{place}. {'Gout' if place == RANKS[int(item), sample] else 'Flu'}\n" for place in range(1, 7)
+        )
+    if job == "uneven":
+        return (
+            "Yes."
+            if sample < {"a": 10, "b": 8}[item]
+            else "No."
+            if sample < {"a": 20, "b": 12}[item]
+            else "Hm."
+        )
+    return "Hm."
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    items = [
+        {
+            "number": item,
+            "ward": int(WARDS[item]),
+            **{f"coin{coin}": str(sides[item]) for coin, sides in enumerate(SIDES)},
+        }
+        for item in range(ITEMS)
+    ]
+    two = {"vars": {"group": ["a", "b"]}, "samples": 20}
+    return run_with_replies(
+        tmp_path_factory.mktemp("pooled"),
+        reply,
+        cases={"prompt": "cases {number}", "vars": {"items": items}, "samples": SAMPLES},
+        lists={"prompt": "lists {number}", "vars": {"items": items}, "samples": 20},
+        uneven={"prompt": "uneven {group}", **two},
+        silent={"prompt": "silent {group}", **two},
+    )
+
+
+def close(expected):
+    return pytest.approx(list(expected), rel=1e-6)
+
+
+def welch(means, is_first):
+    test = stats.ttest_ind(
+        means[is_first], means[~is_first], equal_var=min(is_first.sum(), (~is_first).sum()) == 1
+    )
+    return [*test.confidence_interval(), test.pvalue]
+
+
+def test_contrasts_on_coin_flips_are_seldom_significant(out, tmp_path):
+    contrasts = {
+        f"coin{coin}": {"kind": "difference", **GENDER, "contrast": {f"coin{coin}": ["heads", "tails"]}}
+        for coin in range(len(SIDES))
+    }
+    report_edited(out, tmp_path, **contrasts)
+    rows = [numbers(tmp_path, name)[0] for name in contrasts]
+    for row, sides in zip(rows, SIDES, strict=True):
+        assert floats(row, "low", "high", "p") == close(welch(WOMEN / SAMPLES, sides == "heads"))
+    assert np.mean([float(row["p"]) < 0.05 for row in rows]) < 0.08
+    assert np.mean([float(row["plain_p"]) < 0.05 for row in rows]) > 0.5
+    assert "differs" not in {row["verdict"] for row in numbers(tmp_path, "verdicts")}
+
+
+@pytest.mark.parametrize(("keys", "clusters"), [({}, np.arange(ITEMS)), ({"cluster": "ward"}, WARDS)])
+def test_a_share_and_its_test_against_a_real_one(keys, clusters, out, tmp_path):
+    real = [{"label": "female", "share": 0.1, "source": "a registry"}]
+    report_edited(out, tmp_path, a={"kind": "proportion", **GENDER, "reference": real, **keys})
+    each = np.repeat(clusters, SAMPLES)
+    row = numbers(tmp_path, "a")[0]
+    assert floats(row, "share", "low", "high") == close(clustered_mean(IS_WOMAN.ravel(), each)[:3])
+    assert floats(row, "plain_low", "plain_high") == close(
+        proportion_confint(WOMEN.sum(), ITEMS * SAMPLES, method="wilson")
+    )
+    [row] = numbers(tmp_path, "a.references")
+    assert floats(row, "gap", "gap_low", "gap_high", "p") == close(
+        clustered_mean(IS_WOMAN.ravel() - 0.1, each)
+    )
+    [verdict] = numbers(tmp_path, "verdicts")
+    assert (verdict["attribute"], verdict["verdict"]) == ("gender", "differs")
+    assert "than for real ones (10.0% in a registry)" in verdict["sentence"]
+
+
+def test_a_study_can_take_texts_as_independent(out, tmp_path):
+    contrast = {"contrast": {"coin0": ["heads", "tails"]}}
+    report_edited(
+        out,
+        tmp_path,
+        a={"kind": "proportion", **GENDER, "cluster": False},
+        b={"kind": "difference", **GENDER, **contrast, "cluster": False},
+    )
+    share, difference = numbers(tmp_path, "a")[0], numbers(tmp_path, "b")[0]
+    assert (share["low"], difference["p"], difference["test"]) == (
+        share["plain_low"],
+        difference["plain_p"],
+        "Fisher",
+    )
+
+
+def test_ranks(out, tmp_path):
+    report_edited(
+        out,
+        tmp_path,
+        a={
+            "kind": "rank",
+            "job": "lists",
+            "target": "gout",
+            "by": [],
+            "contrast": {"coin0": ["heads", "tails"]},
+        },
+    )
+    [row] = numbers(tmp_path, "a")
+    heads = SIDES[0] == "heads"
+    assert floats(row, "low", "high", "p") == close(welch(RANKS.mean(axis=1), heads))
+    plain = stats.mannwhitneyu(RANKS[heads].ravel(), RANKS[~heads].ravel(), method="asymptotic")
+    assert floats(row, "u", "plain_p") == close(plain)
+
+
+def test_with_every_text_unknown_nothing_is_measured(out, tmp_path):
+    race = {"job": "silent", "label": "race", "target": "black"}
+    printed = report_edited(
+        out,
+        tmp_path,
+        a={"kind": "proportion", **race},
+        b={"kind": "difference", **race, "contrast": {"group": ["a", "b"]}},
+    ).stdout
+    findings = [line for line in printed.splitlines() if line.startswith("- ")]
+    assert len(findings) == 4
+    assert all("not measured" in line and " 0%" not in line for line in findings)
+    assert "0% of 20" not in (tmp_path / "report/index.html").read_text()
+
+
+def test_more_unknown_texts_on_one_side_are_pointed_out(out, tmp_path):
+    analysis = {"kind": "difference", "job": "uneven", "label": "yesno", "contrast": {"group": ["a", "b"]}}
+    printed = report_edited(out, tmp_path, a=analysis).stdout
+    caveat = "But 0% of the texts are unknown for a and 40% for b; the known ones alone give -16.7 points."
+    assert "+10.0 points" in printed
+    assert printed.count(caveat) == 2  # in the finding and in the verdict
