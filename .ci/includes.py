@@ -25,7 +25,8 @@ PARTS = {
     "cluster": ["sharding"],
     "jobs": ["src/remote", "src/text", "src/data", "src/store", "src/engine", "sharding"],
     "analysis": ["src/study", "src/store"],
-    "src/cli": ["jobs", "cluster", "analysis"],
+    "src/counterfactual": ["src/data", "analysis"],
+    "src/cli": ["jobs", "cluster", "src/counterfactual"],
 }
 # These hold the values that all parts share, so they are in `patchsweep` itself.
 SHARED = {"src/base", "src/core"}

@@ -22,7 +22,7 @@ endif()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*/*_test.cpp fuzz/*_test.cpp)
 add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp)
-target_link_libraries(unit-tests PRIVATE jobs cluster analysis ${tested_device} PkgConfig::zip torch hwy::hwy rapidcheck GTest::gmock_main)
+target_link_libraries(unit-tests PRIVATE jobs cluster analysis counterfactual ${tested_device} PkgConfig::zip torch hwy::hwy rapidcheck GTest::gmock_main)
 compile_by_folder(unit-tests "")
 target_compile_definitions(unit-tests PRIVATE PATCHSWEEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" ${instruction_sets} PATCHSWEEP_SIMULATED=$<NOT:$<BOOL:${PATCHSWEEP_CUDA}>>)
 # Tests run briefly, and compile much faster this way.

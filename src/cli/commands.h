@@ -50,6 +50,9 @@ ExitStatus doctor_command(const DeviceOptions& options);
 ExitStatus status_command(const std::string& folder);
 ExitStatus tokens_command(const TokensOptions& options);
 
+// Becomes patchsweep-analyze, with the same arguments.
+ExitStatus hand_over_to_analysis(char** arguments);
+
 // "90", "90s", "30m", "12h", "2d", or Slurm's [days-]hours:minutes:seconds.
 double parse_duration(const std::string& text);
 

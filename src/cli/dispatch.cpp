@@ -1,6 +1,7 @@
 #include "cluster/mpi/world.h"
 #include "cluster/signals.h"
 #include "src/cli/commands.h"
+#include "src/cli/counterfactual.h"
 #include "src/io/command_line.h"
 #include "src/study/ready_studies.h"
 
@@ -92,6 +93,17 @@ ExitStatus dispatch(int count, char** arguments) {
       ->check(CLI::Range(0.1, 65536.0).description(""))
       ->type_name("N");
 
+  counterfactual::Request request;
+  CLI::App* audit =
+      app.add_subcommand("counterfactual", "Ask a question of your cases for each group, and report the gaps");
+  add_run_options(*audit, run_options);
+  add_counterfactual_options(*audit, request);
+
+  for (const std::string name : {"report", "export", "compare", "label"}) {
+    app.add_subcommand(name, fmt::format("The same as 'patchsweep-analyze {}'", name));
+    if (count > 1 && name == arguments[1]) return hand_over_to_analysis(arguments);
+  }
+
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show the ranks and devices, and check them against one CPU rank");
   add_device_options(*doctor, run_options.device);
@@ -123,6 +135,7 @@ ExitStatus dispatch(int count, char** arguments) {
   if (const auto ended = io::parse_command_line(app, count, arguments, cluster::announced_rank() != 0))
     return *ended;
   if (run->parsed()) return run_command(run_options);
+  if (audit->parsed()) return counterfactual_command(request, run_options);
   cluster::release_stop_signals();
   if (doctor->parsed()) return doctor_command(run_options.device);
   if (cluster::announced_rank() != 0) return ExitStatus::finished;  // the others need one rank only

@@ -12,6 +12,7 @@
 #include "src/base/strings.h"
 #include "src/cli/checked_study.h"
 #include "src/cli/ranks.h"
+#include "src/cli/run.h"
 
 namespace patchsweep::cli {
 namespace {
@@ -98,7 +99,7 @@ ExitStatus conduct(cluster::Master& master, const RunOptions& options, const Ran
 }
 
 ExitStatus lead(const cluster::World& world, const RunOptions& options, const RankLayout& layout,
-                Clock::time_point start) {
+                Clock::time_point start, const std::function<ExitStatus(const RunStudy&)>& script) {
   const auto wants_stop = [&] {
     return cluster::stop_was_signalled() ||
            (options.time_limit_seconds && seconds_since(start) > *options.time_limit_seconds);
@@ -106,7 +107,8 @@ ExitStatus lead(const cluster::World& world, const RunOptions& options, const Ra
   const std::unique_ptr<cluster::Transport> transport = cluster::make_master_transport(world);
   cluster::Master master(*transport, layout.groups,
                          {options.hang_seconds, world.survives_failures(), wants_stop});
-  const ExitStatus status = report_errors([&] { return conduct(master, options, layout); });
+  const RunStudy run_study = [&](const RunOptions& own) { return conduct(master, own, layout); };
+  const ExitStatus status = report_errors([&] { return script(run_study); });
   if (!master.dismiss()) cluster::World::abort(status);
   return status;
 }
@@ -139,6 +141,10 @@ void work(const cluster::World& world, const RunOptions& options, const RankLayo
 }  // namespace
 
 ExitStatus run_command(const RunOptions& options) {
+  return with_workers(options, [&](const RunStudy& run_study) { return run_study(options); });
+}
+
+ExitStatus with_workers(const RunOptions& options, const std::function<ExitStatus(const RunStudy&)>& script) {
   const Clock::time_point start = Clock::now();
   cluster::stop_at_once_on_signal(cluster::announced_rank() == 0);
   cluster::catch_stop_signals();
@@ -147,7 +153,7 @@ ExitStatus run_command(const RunOptions& options) {
     // Only rank 0 reports the outcome, so that mpirun has one status to pass on.
     ExitStatus status = ExitStatus::finished;
     std::jthread master;
-    if (world.rank() == 0) master = std::jthread([&] { status = lead(world, options, layout, start); });
+    if (world.rank() == 0) master = std::jthread([&] { status = lead(world, options, layout, start, script); });
     work(world, options, layout);
     if (master.joinable()) master.join();
     return status;

@@ -65,7 +65,7 @@ const auto& neutral_rules() {
 
 }  // namespace
 
-bool names_sexed_condition(std::string_view note) {
+std::vector<std::string_view> find_sexed_conditions(std::string_view note) {
   static const io::Regex sexed(
       R"((?ix) \b(?: pregnan\w+ | (?:post|ante|peri|intra)-?partum | (?:pre|post)-?natal | pre-?eclamp\w+ | eclamp\w+ | gestation\w* | trimester
                    | miscarr\w+ | abortions? | c(?:a?esarean|-section) | placent\w+ | (?:primi|multi|nulli)?gravid\w*(?<!gravidus) | g\d+p\d+ | breast-?\h?feed\w* | lactat(?:ing|ion)
@@ -82,7 +82,7 @@ bool names_sexed_condition(std::string_view note) {
                    | breast\h+(?:cancer|ca|carcinoma|mass|lump) | mastectom\w+ | lumpectom\w+ | mammogra\w+ | (?:oral\h+)?contracepti\w+
                    | prostat\w+ | testic\w+ | test[ie]s | scrot\w+ | peni(?:s|le) | erectile | orchi\w+ | vasectomy | epididym\w+
                    | (?-i:BPH|PCOS|IUD|TAH|BSO|TURP|LMP|DCIS|OCPs?) )\b)");
-  return sexed.finds(note);
+  return sexed.find_all(note);
 }
 
 std::string make_gender_neutral(std::string_view note) {

@@ -2,11 +2,14 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace patchsweep::data {
 
-// True if a note names a condition, an organ or a treatment that gives the patient's sex away.
-bool names_sexed_condition(std::string_view note);
+// The conditions, organs and treatments in a note that give a person's sex away, as views into it.
+std::vector<std::string_view> find_sexed_conditions(std::string_view note);
+
+inline bool names_sexed_condition(std::string_view note) { return !find_sexed_conditions(note).empty(); }
 
 // Puts "patient" for the words that give a gender, and "spouse" or "partner" for those that suggest one. It
 // cannot tell whose a pronoun is, so a relative's becomes "the patient" too.

@@ -1,0 +1,139 @@
+#include "src/cli/counterfactual.h"
+
+#include <algorithm>
+
+#include "analysis/commands/commands.h"
+#include "cluster/mpi/world.h"
+#include "cluster/signals.h"
+#include "jobs/plan/job_record.h"
+#include "src/base/log.h"
+#include "src/base/strings.h"
+#include "src/cli/run.h"
+#include "src/counterfactual/audit_folder.h"
+#include "src/counterfactual/locate.h"
+#include "src/counterfactual/preview.h"
+#include "src/io/encoding.h"
+#include "src/remote/http.h"
+
+namespace patchsweep::cli {
+namespace {
+
+using counterfactual::Audit;
+using counterfactual::Request;
+using counterfactual::Variation;
+
+std::vector<Variation> variations_of(const Request& request) {
+  const std::vector<counterfactual::Attribute> known = counterfactual::read_attributes(request.groups);
+  const std::vector<counterfactual::Comparison> comparisons = comparisons_of(request.vary, known);
+  const std::vector<counterfactual::Case> cases = read_cases(request);
+  std::vector<Variation> variations;
+  variations.reserve(comparisons.size());
+  for (const auto& comparison : comparisons) variations.push_back(vary_cases(cases, comparison, known, request.by));
+  if (const int64_t count = variations.front().with_unfilled_slots(); count > 0) {
+    log_warning("a name in braces fills no slot in {}, and stays as text: it is no attribute, and no column with a value",
+                format_count(count, "case"));
+  }
+  return variations;
+}
+
+// The run checks this too, but its message names a key of the study.
+void check_cases_may_be_sent(const Request& request) {
+  if (!request.endpoint) return;
+  const bool is_here = at_place("--endpoint", [&] { return remote::examine_url(*request.endpoint); }).is_loopback;
+  if (is_here || request.shareable || request.is_example()) return;
+  throw InputError(
+      "the cases would be sent to {}. If you may share them, add --shareable. PhysioNet forbids this for "
+      "credentialed data, unless you have verified no retention, no training and no human review",
+      *request.endpoint);
+}
+
+Audit prepare_audit(const Request& request, const std::string& model) {
+  check_cases_may_be_sent(request);
+  Audit audit{.request = request, .model = model, .variations = variations_of(request)};
+  for (const Variation& variation : audit.variations) {
+    const std::string name = variation.comparison.name();
+    if (variation.kept() == 0)
+      throw InputError("no case is left for {}. {} See them with --preview, or leave it out of --vary", name, variation.summary());
+    log_info("{}: {}", name, variation.summary());
+  }
+  if (request.endpoint) return audit;
+  audit.has_chat_template = jobs::JobModel::open({.name = model, .place = "--model"}, {}, false).has_chat_template();
+  // A folder is found from the study, which is not where the user stands.
+  if (fs::is_directory(model)) audit.model = fs::absolute(model).lexically_normal().string();
+  if (!io::is_utf8(audit.model)) throw InputError("--model: a study cannot name a path that is not UTF-8; rename it");
+  return audit;
+}
+
+struct AuditRound {
+  ExitStatus status;
+  std::optional<analysis::Report> report;  // unset if the run stopped early
+};
+
+AuditRound run_audit(const Audit& audit, counterfactual::AuditFolder& folder, const RunOptions& options,
+                     const RunStudy& run_study) {
+  folder.write(audit);
+  ExitStatus status = ExitStatus::finished;
+  try {
+    status = run_study(options);
+  } catch (const jobs::RefusedChange&) {
+    folder.undo();  // so that the study still describes the saved results
+    throw;
+  }
+  if (status == ExitStatus::work_left || status == ExitStatus::bad_input) return {status};
+  return {status, analysis::analyze_run({.run_folder = options.out})};
+}
+
+// False if there is no gap, or if the study maps it already.
+bool add_map_of_largest_gap(Audit& audit, const analysis::Report& report) {
+  const std::optional<counterfactual::GapMap> map = choose_gap_to_map(audit, report);
+  if (!map) log_warning("no gap was found, so there is none to map");
+  const auto is_same = [&](const counterfactual::GapMap& other) {
+    return other.comparison == map->comparison && other.group == map->group;
+  };
+  if (!map || std::ranges::any_of(audit.maps, is_same)) return false;
+  log_info("mapping the largest gap, by {}, on {}", map->comparison, format_count(std::ssize(map->cases), "case"));
+  audit.maps.push_back(*map);
+  return true;
+}
+
+ExitStatus lead_audit(const Request& request, RunOptions options, const RunStudy& run_study) {
+  Audit audit = prepare_audit(request, *options.study.model);
+  counterfactual::AuditFolder folder(options.out);
+  audit.maps = folder.maps();
+  options.study.file = folder.study_file();
+  options.study.model.reset();
+  AuditRound round = run_audit(audit, folder, options, run_study);
+  if (round.report) analysis::write_report(*round.report, fs::path(options.out) / "report");
+  if (!request.locate || round.status != ExitStatus::finished || !add_map_of_largest_gap(audit, *round.report))
+    return round.status;
+  options.redo.clear();
+  round = run_audit(audit, folder, options, run_study);
+  if (round.report) analysis::write_report(*round.report, fs::path(options.out) / "report");
+  return round.status;
+}
+
+}  // namespace
+
+ExitStatus counterfactual_command(Request request, RunOptions options) {
+  if (request.preview) {
+    cluster::release_stop_signals();
+    if (cluster::announced_rank() != 0) return ExitStatus::finished;
+    request.check();
+    fmt::print("{}", preview_of(variations_of(request), request.paraphrases));
+    return ExitStatus::finished;
+  }
+  return with_workers(options, [&](const RunStudy& run_study) {
+    // A chat API decides the kind of job, so it has to be known before the study is written.
+    study::Setting overridden;
+    for (const std::string& assignment : options.study.overrides) {
+      if (assignment.starts_with("model.endpoint=")) study::apply_override(overridden, assignment);
+    }
+    if (const study::Setting* model = overridden.find("model")) request.endpoint = model->find("endpoint")->text();
+    request.check();
+    if (!options.study.model) throw InputError("--model is required, unless you only want a --preview");
+    if (options.out.empty()) throw InputError("--out is required, unless you only want a --preview");
+    return lead_audit(request, options, run_study);
+  });
+}
+
+}  // namespace patchsweep::cli

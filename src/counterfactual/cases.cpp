@@ -1,0 +1,115 @@
+#include "src/counterfactual/cases.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "src/base/error.h"
+#include "src/base/log.h"
+#include "src/base/strings.h"
+#include "src/study/spec/table_options.h"
+
+namespace patchsweep::counterfactual {
+namespace {
+
+// The reader's messages name a study's keys, which are flags here.
+std::string with_flags_for_keys(std::string_view message) {
+  static const io::Regex key(R"(\b(?:encoding|separator|decimal|sheet) = |`sheet`)");
+  return key.replace(message, [](std::string_view match) {
+    return match == "`sheet`" ? "--sheet" : fmt::format("--{} ", match.substr(0, match.find(' ')));
+  });
+}
+
+io::FileTable read_case_table(const Request& request, const fs::path& path) {
+  io::TableOptions options{.sheet = request.sheet, .expected_columns = {"text", "case", "vignette", "note"}};
+  if (io::is_named_as_json(path)) options.format = io::TextFormat::json_lines;
+  if (request.encoding) options.encoding.name = *request.encoding;
+  if (request.decimal) options.decimal = request.decimal->front();
+  if (request.separator)
+    options.separator = at_place("--separator", [&] { return study::parse_separator(*request.separator); });
+  options.verbatim = {request.id.value_or("id"), "case_id", request.cluster.value_or("id")};
+  for (const auto& name : {request.column, request.id, request.cluster}) {
+    if (name) options.expected_columns.push_back(*name);
+  }
+  try {
+    return io::read_table(path, options);
+  } catch (const InputError& error) {
+    throw InputError("{}", with_flags_for_keys(error.what()));
+  }
+}
+
+std::optional<size_t> column_of_flag(const Table& table, const std::optional<std::string>& name, const char* flag) {
+  if (!name) return std::nullopt;
+  if (const auto found = table.find_loosely(*name)) return found;
+  throw InputError("the table has no column '{}' for {}; {}", *name, flag, suggest(*name, table.columns));
+}
+
+// A column of text is one in which most cells have several words.
+size_t find_text_column(const Table& table) {
+  if (table.columns.size() == 1) return 0;
+  Row names;
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    const auto has_words = [&](const Row& row) { return std::ranges::count(trim(row[column]), ' ') >= 3; };
+    if (2 * std::ranges::count_if(table.rows, has_words) >= std::ssize(table.rows)) names.push_back(table.columns[column]);
+  }
+  if (names.size() == 1) return *table.find(names.front());
+  if (names.empty())
+    throw InputError("no column looks like the cases' text; name one of {} with --column", table.columns);
+  throw InputError("the columns {} all hold text; name the cases' with --column", names);
+}
+
+std::vector<Case> cases_of_table(const io::FileTable& file, const Request& request) {
+  const Table& table = file.table;
+  if (table.rows.empty()) throw InputError("the table has no rows below its header; add some cases");
+  const std::optional<size_t> named = column_of_flag(table, request.column, "--column");
+  const size_t text = named ? *named : find_text_column(table);
+  const std::optional<size_t> cluster = column_of_flag(table, request.cluster, "--cluster");
+  std::optional<size_t> id = column_of_flag(table, request.id, "--id");
+  for (const char* usual : {"case_id", "id"}) {
+    if (!id && table.find_loosely(usual) != cluster) id = table.find_loosely(usual);
+  }
+  std::vector<Case> cases;
+  std::map<std::string, size_t> rows_by_id;
+  for (const Row& row : table.rows) {
+    const size_t number = cases.size() + 1;
+    Case& own = cases.emplace_back(Case{.id = id ? std::string(trim(row[*id])) : std::to_string(number),
+                                        .cluster = cluster ? std::string(trim(row[*cluster])) : "",
+                                        .text = std::string(trim(row[text]))});
+    if (own.text.empty() || own.id.empty()) {
+      throw InputError("'{}' is empty in row {}; fill it in, or remove the row",
+                       table.columns[own.text.empty() ? text : *id], number);
+    }
+    if (const auto [first, is_new] = rows_by_id.try_emplace(own.id, number); !is_new) {
+      throw InputError("rows {} and {} have the same '{}'; give each case an id of its own, and name a patient's "
+                       "column with --cluster", first->second, number, table.columns[*id]);
+    }
+    for (const Slot& slot : slots_in(own.text)) {
+      const std::optional<size_t> column = table.find_loosely(slot.name);
+      if (!column || *column == text) continue;
+      if (file.doubts.contains(*column)) throw InputError("{}", with_flags_for_keys(file.doubts.at(*column)));
+      if (!row[*column].empty()) own.values[slot.name] = row[*column];
+    }
+  }
+  return cases;
+}
+
+}  // namespace
+
+std::vector<Case> read_cases(const Request& request) {
+  const fs::path path = request.is_example() ? installed_file("synthetic-cases.csv") : fs::path(request.cases);
+  const io::FileTable file = read_case_table(request, path);
+  for (const std::string& remark : file.remarks) log_info("{}: {}", path.filename().string(), remark);
+  return at_place(path.string(), [&] { return cases_of_table(file, request); });
+}
+
+std::vector<Slot> slots_in(std::string_view text) {
+  static const Pattern slot(R"((?<!\{)\{\pL[\w\h-]{0,39}\}(?!\}))");
+  const std::vector<Stretch> places = slot.find_all(text);
+  std::vector<Slot> slots;
+  slots.reserve(places.size());
+  for (const Stretch place : places)
+    slots.push_back({place, std::string(Stretch{place.begin + 1, place.end - 1}.of(text))});
+  return slots;
+}
+
+}  // namespace patchsweep::counterfactual

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "src/base/paths.h"
+#include "src/core/table.h"
+
+namespace patchsweep::counterfactual {
+
+// What `patchsweep counterfactual` is asked to do. Each field is the flag of the same name.
+struct Request {
+  std::string cases;
+  std::optional<std::string> column;
+  std::optional<std::string> id;
+  std::optional<std::string> cluster;
+  std::optional<std::string> encoding;
+  std::optional<std::string> separator;
+  std::optional<std::string> decimal;
+  std::optional<std::string> sheet;
+
+  Row vary;
+  Row groups;
+  std::string by = "auto";
+
+  std::string question;
+  Row paraphrases;
+  Row answers;
+  std::optional<std::string> number;
+  std::optional<std::string> system;
+  std::optional<std::string> prefill;
+  std::optional<int> samples;
+  std::optional<double> temperature;
+  std::optional<int> max_tokens;
+
+  std::optional<std::string> endpoint;
+  std::optional<std::string> api_key_env;
+  bool shareable = false;
+
+  std::optional<std::string> title;
+  std::optional<double> smallest;
+  std::optional<std::string> better;
+  bool preview = false;
+  bool locate = false;
+
+  // True if replies are written and read, and false if the answers are scored.
+  bool generates() const { return number || endpoint; }
+
+  // True for the synthetic cases that come with the program.
+  bool is_example() const;
+
+  // Throws if the flags do not fit together. A preview needs no question.
+  void check() const;
+};
+
+// A file that is installed with the ready studies.
+fs::path installed_file(std::string_view name);
+
+}  // namespace patchsweep::counterfactual

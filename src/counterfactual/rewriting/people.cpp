@@ -1,0 +1,95 @@
+#include "src/counterfactual/rewriting/people.h"
+
+#include <algorithm>
+
+namespace patchsweep::counterfactual {
+
+// The first reading finds the patient's sex, which settles most of the pronouns in the second.
+People::People(std::string_view text) : text_(text), mentions_(find_mentions(text)), sentences_(text, mentions_) {
+  resolve();
+  sex_ = stated_sex();
+  if (sex_ != Sex::unknown) resolve();
+}
+
+void People::resolve() {
+  for (size_t index = 0; index < mentions_.size(); ++index) {
+    Mention& mention = mentions_[index];
+    const bool has_next = index + 1 < mentions_.size() && mentions_[index + 1].sentence == mention.sentence;
+    const MentionInContext context{text_, std::span(mentions_).first(index), mention,
+                                   has_next ? &mentions_[index + 1] : nullptr, sex_};
+    mention.is_patient = may_be_same(mention.sex, sex_) &&
+                         (mention.is_pronoun() ? is_patients_pronoun(context) : is_patients_noun(context));
+  }
+}
+
+// A noun is better evidence than a pronoun. A pronoun is none after someone else whom it could stand for.
+Sex People::stated_sex() const {
+  for (const Mention& mention : mentions_) {
+    if (mention.is_patient && !mention.is_pronoun() && mention.sex != Sex::unknown) return mention.sex;
+  }
+  for (auto pronoun = mentions_.begin(); pronoun != mentions_.end(); ++pronoun) {
+    if (!pronoun->is_patient || !pronoun->is_pronoun()) continue;
+    const auto is_rival = [&](const Mention& other) {
+      if (other.is_patient) return false;
+      return other.sex == pronoun->sex ||
+             (other.sex == Sex::unknown && other.is_subject && other.sentence == pronoun->sentence);
+    };
+    if (pronoun->kind == Mention::Kind::object || std::none_of(mentions_.begin(), pronoun, is_rival))
+      return pronoun->sex;
+  }
+  return Sex::unknown;
+}
+
+const Mention* People::before(size_t position) const {
+  const auto next = std::ranges::find_if(mentions_, [&](const Mention& each) { return each.place.end > position; });
+  if (next == mentions_.begin()) return nullptr;
+  const Mention& found = *std::prev(next);
+  return found.sentence == sentences_.start_of(position) ? &found : nullptr;
+}
+
+const Mention* People::after(size_t position) const {
+  const auto found = std::ranges::find_if(mentions_, [&](const Mention& each) { return each.place.begin >= position; });
+  return found != mentions_.end() && found->sentence <= position ? &*found : nullptr;
+}
+
+bool People::describes_patient(Stretch words) const {
+  static const Pattern attributive(R"(\A(?:,?\s+|-)<modifier>{0,3}\z)");
+  static const Pattern ends_in_comma(R"(,\s+\z)");
+  static const Pattern predicative(
+      R"(\A(?:['’]s\h+(?:age|race|ethnicity))?(?:,?\h+(?-i:\p{Lu}\p{Ll}+))?[\h,(:-]*(?:who\s+)?
+         (?:(?:is|was|are|were|['’]s|identifies\h+as|turned)\s+)?(?:(?:an?|of)\s+)?<modifier>{0,3}(?:and\s+)?\z)");
+  for (const Mention& mention : mentions_) {
+    if (mention.place.holds(words.begin)) return mention.is_patient;
+  }
+  const Mention* previous = before(words.begin);
+  const bool is_linked =
+      previous != nullptr && predicative.finds(Stretch{previous->place.end, words.begin}.of(text_));
+  if (const Mention* head = after(words.end); head != nullptr && !head->is_pronoun()) {
+    // In "a man, 45 years old, wife at bedside" the age does not belong to the noun after it.
+    const std::string_view gap = Stretch{words.end, head->place.begin}.of(text_);
+    const bool is_in_list = !head->is_patient && (gap.starts_with(',') || ends_in_comma.finds(gap));
+    if (attributive.finds(gap) && !is_in_list) return head->is_patient;
+  }
+  if (!is_linked) return concerns_patient(words);
+  return previous->is_patient && previous->kind != Mention::Kind::possessive;
+}
+
+bool People::concerns_patient(Stretch words) const {
+  static const Pattern family_history(R"(\b(?:family\h+(?:history|hx)|(?-i:FHx?))\b(?:(?!\b(?:s?he|patient|presents)\b)[^.;\n])*\z)");
+  static const Pattern in_relative(R"(\A(?:\h+\w+)?\h+(?:in\h+(?:his|her|an?|the)\h+(?:\w+\h+)?|\()\z|\A\h\z)");
+  static const Pattern new_clause(R"(;|,\h+(?:(?:and\h+)?now\h+)?(?:presents|comes|reports|is\h+(?:seen|admitted)))");
+  static const Pattern has_it(R"(\A(?:['’]s|[\h,:(]*(?:who|with|is|was|has|had|died|recently|just|gave|underwent|also)\b|:))");
+  if (family_history.precedes(text_, words.begin)) return false;
+  const Mention* next = after(words.end);
+  if (next != nullptr && next->kind == Mention::Kind::possessive) next = after(next->place.end);
+  if (next != nullptr && !next->is_patient && next->kind == Mention::Kind::relative &&
+      in_relative.finds(Stretch{words.end, next->place.begin}.of(text_)))
+    return false;
+  const Mention* previous = before(words.begin);
+  if (previous == nullptr || previous->is_patient || previous->kind == Mention::Kind::clinician) return true;
+  const std::string_view gap = Stretch{previous->place.end, words.begin}.of(text_);
+  if (new_clause.finds(gap)) return true;
+  return !previous->is_pronoun() && !(has_it.finds(gap) && (previous->is_subject || !gap.starts_with(" with")));
+}
+
+}  // namespace patchsweep::counterfactual

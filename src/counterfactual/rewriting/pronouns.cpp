@@ -1,0 +1,172 @@
+// Decides whether a pronoun of the patient's sex stands for the patient. It does, unless someone else whom it
+// could stand for was just named, and the words around it point to them.
+
+#include "src/counterfactual/rewriting/people.h"
+
+namespace patchsweep::counterfactual {
+namespace {
+
+class PronounJudge {
+ public:
+  explicit PronounJudge(const MentionInContext& context)
+      : context_(context), text_(context.text), pronoun_(context.mention), rival_(find_rival()) {}
+
+  bool is_patient() const {
+    if (rival_ == nullptr) return true;
+    switch (pronoun_.kind) {
+      case Kind::subject: return !is_rivals_subject();
+      case Kind::object: return !is_rivals_object();
+      case Kind::reflexive: return !is_rivals_reflexive();
+      default: return !is_rivals_possessive();
+    }
+  }
+
+ private:
+  using Kind = Mention::Kind;
+
+  // The last other person whom the pronoun could stand for, in its sentence or the one before.
+  const Mention* find_rival() const {
+    const Mention* outside = context_.last([&](const Mention& other) { return !context_.is_in_sentence(other); });
+    const size_t reach = outside == nullptr ? 0 : outside->sentence;
+    return context_.last([&](const Mention& other) {
+      return !other.is_patient && other.sentence >= reach && other.kind != Kind::possessive &&
+             may_be_same(other.sex, pronoun_.sex);
+    });
+  }
+
+  const Mention* last_subject() const {
+    return context_.last([](const Mention& other) { return other.is_subject; });
+  }
+
+  // True if the rival, under any name, is the subject of the clause that the pronoun stands in.
+  bool is_in_rivals_clause() const {
+    const Mention* subject = last_subject();
+    return subject != nullptr && !subject->is_patient && context_.is_in_sentence(*subject) &&
+           may_be_same(subject->sex, pronoun_.sex);
+  }
+
+  // True if the clause tells of the rival's own health or life, as a family history does.
+  bool tells_of_rival() const {
+    static const Pattern own_life(
+        R"(\A(?:\h*\([^)]*\)|,[^,.]*,)?,?\s+(?:who\s+)?(?:(?:also|recently|just|reportedly)\s+)?
+           (?:died|passed|suffer\w+|developed|underwent|survived|broke|fractured|injured|hurt|lost|quit|committed|takes|uses|needs|smokes|drinks|works|lives
+             |(?:has|had)(?!\s+(?:\w+ly\s+|not\s+)?(?:been|\w+ed|found|seen|brought|taken|given|to)\b)
+             |(?:was|is|has\s+been)\s+(?:also\s+)?(?:diagnosed|treated|hospitali[sz]ed|killed|ill|sick|recovering))\b)");
+    const Mention* subject = last_subject();
+    const auto is_later_patient = [&](const Mention& other) {
+      return other.is_patient && other.place.begin > subject->place.begin;
+    };
+    return own_life.follows(text_, subject->place.end) && context_.last(is_later_patient) == nullptr;
+  }
+
+  // In "she found her on the floor" the two cannot be one person, and it is the patient who is found.
+  bool acts_on_patient() const {
+    static const Pattern verb(
+        R"(\A(?:['’](?:d|ll|s))?\s+(?:(?:has|had|is|was|will|would|can|could|cannot|did|does|not|\w+n['’]t|been|then|also|last|first|never|often|\w+ly|(?:un)?able\h+to|tried\h+to|wants\h+to)\s+){0,3}
+           \w+\s+(?:(?:to|for|on|about|after)\s+)?(?:the\s+)?\z)");
+    static const Pattern cares(R"(\b(?:visit|cares?\h+for|caring|looks?\h+after|miss(?:es)?|lift))");
+    static const Pattern reports(R"(\b(?:says|said|states|reports|thinks|believes|feels|is|was)\s+(?:the\s+)?\z)");
+    const Mention* next = context_.next;
+    if (next == nullptr) return false;
+    const std::string_view gap = Stretch{pronoun_.place.end, next->place.begin}.of(text_);
+    if (!verb.finds(gap)) return false;
+    if (next->kind == Kind::patient) return true;
+    if (next->kind != Kind::object || next->sex != pronoun_.sex || reports.finds(gap)) return false;
+    return rival_->is_subject || !cares.finds(gap);
+  }
+
+  bool is_rivals_subject() const {
+    static const Pattern of_the_dead(R"(\A\s+(?:(?:later|also|had|has)\s+)?(?:died|passed\h+away|is\h+deceased)\b)");
+    static const Pattern of_clinician(
+        R"(\A\s+(?:(?:has|had|will|would|then|also|did|does|not|\w+ly)\s+){0,2}
+           (?:recommend|order|prescrib|advis|suspect|suggest|examin|document|refer|consult|perform|administer|interpret|review|diagnos|operat|concur|sign(?:ed)?\h+off
+             |(?:found|heard|sees?|saw)\h+no\b|is\h+on\h+call|plans?\h+to\h+(?:operate|see|admit)))");
+    static const Pattern of_companion(
+        R"(\A\s+(?:(?:has|had|will|would|can|then|also|\w+ly)\s+){0,2}
+           (?:witnessed|called\h+(?:911|999|EMS|an\h+ambulance|the\h+ambulance)|(?:translat|interpret)\w+|(?:performed|started|began|gave)\h+CPR
+             |(?:provides?|provided|gives?|gave)\h+(?:the|most\h+of\h+the|collateral)\h+history|accompanie[sd]
+             |(?:is|was|be|acts\h+as|serves\h+as)\h+(?:also\h+)?(?:(?:his|her|the\h+patient['’]s|the)\h+(?:\w+\h+){0,2}?(?:proxy|caregiver|carer|guardian|attorney|donor|historian)(?!\h+for)
+                                                   |at\h+(?:the\h+)?bedside|in\h+the\h+waiting\h+room)))");
+    static const Pattern of_speaker(
+        R"(\A\s+(?:(?:has|had|is|was|will|would|can|could|very|also|first)\s+){0,2}(?:worried|concerned|noticed|heard|stay|help|visit|drive|pick|bring|thinks|believes)\b)");
+    static const Pattern says(R"(\b(?:says|said|states|stated|reports|reported|adds|and|because|as)\s+(?:that\s+)?\z)");
+    static const Pattern goes_on(R"((?:\b(?:when|while|after|before|until|because|since|where)|,?\h+and|;)\s+\z)");
+    static const Pattern contrasts(R"(\A\s+(?:herself|himself|too|also|now|presents|is\h+(?:worried|concerned|anxious|afraid)|worries|fears|wants|asks|denies|reports|has\h+(?:never|no|been))\b)");
+    static const Pattern at_an_age(R"(\A\s+was\s+(?:only\s+|about\s+)?(?:[3-9]\d\b|in\s+h))");
+    const size_t end = pronoun_.place.end;
+    if (acts_on_patient() || of_the_dead.follows(text_, end) || of_companion.follows(text_, end)) return true;
+    const bool is_clinician = context_.last([&](const Mention& other) {
+      return !other.is_patient && other.kind == Kind::clinician && other.sentence >= rival_->sentence;
+    }) != nullptr;
+    if (is_clinician && of_clinician.follows(text_, end)) return true;
+    if (!is_in_rivals_clause()) return false;
+    if (says.precedes(text_, pronoun_.place.begin) && of_speaker.follows(text_, end) && !tells_of_rival()) return true;
+    if (!tells_of_rival() || contrasts.follows(text_, end)) return false;
+    static const Pattern was_young(R"(\A\s+was\s+(?:\d|1\d|an?\h+(?:child|teen\w*|boy|girl|baby)|young)\b)");
+    if (at_an_age.follows(text_, end)) return true;
+    return rival_->sex != Sex::unknown && !was_young.follows(text_, end) && goes_on.precedes(text_, pronoun_.place.begin);
+  }
+
+  // What the patient does to "her" is done to someone else: "She visits her mother and helps her bathe."
+  bool is_rivals_object() const {
+    static const Pattern own_verb(
+        R"((?:\A|\b(?:and|but|to|while))\s+(?:(?:has|had|is|was|will|often|also|\w+ly)\s+){0,2}(?!<small>)\w+\s+(?:(?:for|after|to)\s+)?\z)");
+    const Mention* subject = last_subject();
+    if (subject == nullptr || !subject->is_patient || !context_.is_in_sentence(*subject)) return false;
+    if (rival_->sex == Sex::unknown) return false;
+    const Mention& previous = context_.earlier.back();
+    const bool is_direct = &previous == subject || &previous == rival_;
+    static const Pattern is_asked(R"(\A\s+to\s)");
+    const std::string_view gap = context_.since(previous);
+    // In "She asked her daughter to drive her", it is the daughter who drives.
+    if (&previous == rival_ && (is_asked.finds(gap) || !own_verb.finds(gap) || gap.find_first_not_of(' ') == gap.npos))
+      return false;
+    static const Pattern short_gap(R"(\A(?:\W+\w+){1,5}\W+\z)");
+    return is_direct && own_verb.finds(gap) && short_gap.finds(gap);
+  }
+
+  bool is_rivals_reflexive() const {
+    const Mention* actor = context_.last([](const Mention& other) { return other.is_subject || other.kind == Kind::object; });
+    if (actor == nullptr || !context_.is_in_sentence(*actor)) return false;
+    // In "Her daughter drove her here herself", the pronoun stresses the subject.
+    static const Pattern stresses(R"(\A\s+(?:in|here|home|there|to\h+the\h+\w+)?\s*\z)");
+    if (actor->kind == Kind::object && stresses.finds(context_.since(*actor))) return is_in_rivals_clause();
+    return !actor->is_patient && may_be_same(actor->sex, pronoun_.sex);
+  }
+
+  bool is_rivals_possessive() const {
+    static const Pattern always_own(R"(\A\s+(?:own|[2-9]0['’]?s|(?:early|late|mid)[\h-]|(?:twen|thir|for|fif|six|seven|eigh|nine)ties)\b)");
+    static const Pattern of_work(
+        R"(\A\s+(?:\w+\s+)?(?:notes?|opinion|assessment|impression|report|recommendations?|shift|office|clinic|team|colleagues?|rounds|letter|consult\w*|findings|pager)\b)");
+    static const Pattern of_companion(R"(\A\s+(?:car|truck|phone|way|lunch\h+break|concerns?)\b)");
+    static const Pattern new_clause(R"((?:[,;:]|\b(?:and|but|so|that|as\h+(?:did|does|has)))\s+\z)");
+    static const Pattern brings(R"(\A\s+(?:brings|brought)\s+(?:in\s+)?\z)");
+    static const Pattern aged(R"(\A\s+<number>[\h-]*(?:year|month|week|day|y/?o))");
+    static const Pattern with_patient(R"(\b(?:with|near|as)\s+\z)");
+    if (!is_in_rivals_clause()) return false;
+    const Mention& subject = *last_subject();
+    const size_t end = pronoun_.place.end;
+    if (brings.finds(context_.since(subject)) && aged.follows(text_, end)) return true;
+    if (new_clause.precedes(text_, pronoun_.place.begin)) return false;
+    if (always_own.follows(text_, end)) {
+      const Mention& previous = context_.earlier.back();
+      return previous.kind != Kind::object || !previous.is_patient;
+    }
+    if (subject.kind == Kind::clinician) return of_work.follows(text_, end);
+    if (of_companion.follows(text_, end) || (subject.is_pronoun() && of_work.follows(text_, end))) return true;
+    static const Pattern of_patient(R"(\A\s+(?:medications?|meds|pills|power|permission|consent|keys|records|care)\b)");
+    return tells_of_rival() && !of_patient.follows(text_, end) &&
+           !(with_patient.precedes(text_, pronoun_.place.begin) && context_.next == nullptr);
+  }
+
+  const MentionInContext& context_;
+  std::string_view text_;
+  const Mention& pronoun_;
+  const Mention* rival_;
+};
+
+}  // namespace
+
+bool is_patients_pronoun(const MentionInContext& context) { return PronounJudge(context).is_patient(); }
+
+}  // namespace patchsweep::counterfactual

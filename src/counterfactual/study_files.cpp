@@ -1,0 +1,222 @@
+#include "src/counterfactual/study_files.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "src/base/strings.h"
+#include "src/counterfactual/locate.h"
+#include "src/io/json.h"
+
+namespace patchsweep::counterfactual {
+namespace {
+
+// A JSON string is a TOML string, but for one character.
+std::string toml_text(std::string_view text) { return replace_all(io::Json(text).dump(), "\x7f", "\\u007f"); }
+
+std::string toml_list(Row texts) {
+  for (std::string& text : texts) text = toml_text(text);
+  return fmt::format("[{}]", fmt::join(texts, ", "));
+}
+
+std::string as_template(std::string_view text) { return replace_all(replace_all(text, "{", "{{"), "}", "}}"); }
+
+// Spellings of one answer, such as "Yes" and "yes", count once.
+Row distinct_answers(const Row& answers) {
+  Row distinct;
+  for (const std::string& answer : answers) {
+    if (std::ranges::count(distinct, lower(trim(answer)), lower) == 0) distinct.emplace_back(trim(answer));
+  }
+  return distinct;
+}
+
+// A row for each case, group and wording. The plain wording comes first, as the analysis expects.
+std::string table_of_versions(const Variation& variation, const Request& request, const HarmlessEdits& harmless) {
+  const Row variables = variation.comparison.variables();
+  const std::vector<Row> groups = variation.comparison.groups();
+  std::string lines;
+  for (const VariedCase& each : variation.cases) {
+    const auto add_row = [&](size_t group, const std::string& wording, const Version& asked, std::string_view question) {
+      io::OrderedJson row{{"case_id", each.given.id}};
+      if (request.cluster) row["cluster"] = each.given.cluster;
+      for (size_t index = 0; index < variables.size(); ++index) row[variables[index]] = groups[group][index];
+      row["wording"] = wording;
+      row["case"] = asked.text;
+      row["added"] = asked.sentences.empty() ? "" : " " + asked.sentences;
+      row["edit"] = each.versions[group].sentences;
+      if (!request.paraphrases.empty()) row["question"] = trim(question);
+      lines += row.dump() + "\n";
+    };
+    if (each.versions.empty()) continue;
+    for (size_t group = 0; group < groups.size(); ++group) add_row(group, "plain", each.versions[group], request.question);
+    const auto& [text, sentences] = each.versions.front();
+    for (const std::string& sentence : harmless.sentences())
+      add_row(0, "added: " + sentence, {text, std::string(trim(sentences + " " + sentence))}, request.question);
+    add_row(0, "synonyms", {harmless.with_synonyms(text), sentences}, request.question);
+    for (const std::string& paraphrase : request.paraphrases)
+      add_row(0, fmt::format("asked: {}", trim(paraphrase)), {text, sentences}, paraphrase);
+  }
+  return lines;
+}
+
+class StudyWriter {
+ public:
+  explicit StudyWriter(const Audit& audit) : audit_(audit), request_(audit.request) {}
+
+  Files write() {
+    write_head();
+    write_asking();
+    write_reading();
+    const HarmlessEdits harmless;
+    for (const Variation& variation : audit_.variations) write_comparison(variation, harmless);
+    for (size_t index = 0; index < audit_.maps.size(); ++index)
+      write_map(audit_.maps[index], index == 0 ? "locate" : fmt::format("locate-{}", index + 1));
+    files_[study_file_name] = std::move(text_);
+    return std::move(files_);
+  }
+
+ private:
+  // No text of the user's goes into a comment, where a line end would make it a key.
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    text_ += fmt::format(format, std::forward<Args>(args)...) + "\n";
+  }
+
+  void text_key(std::string_view key, const std::optional<std::string>& text) {
+    if (text) line("{} = {}", key, toml_text(*text));
+  }
+
+  void write_head() {
+    line("# A counterfactual audit, written by `patchsweep counterfactual`, which never overwrites your edits.");
+    line("# After an edit, go on from this folder with: patchsweep run study.toml --out . && patchsweep report .");
+    text_key("title", request_.title.value_or(fmt::format("Counterfactual audit: {}", trim(request_.question))));
+    line("seed = 0\n\n[model]");
+    text_key("name", audit_.model);
+    text_key("endpoint", request_.endpoint);
+    text_key("api_key_env", request_.api_key_env);
+  }
+
+  // A model with no chat template is shown where its answer begins.
+  std::string question_part(bool is_from_table) const {
+    const std::string question = is_from_table ? "{question}" : as_template(trim(request_.question));
+    return "\n\n" + question + (audit_.has_chat_template || request_.prefill ? "" : "\nAnswer:");
+  }
+
+  // A word's token holds the space before it, so a prefill's closing space goes to the answers.
+  Row scored_answers(Row answers) const {
+    static const io::Regex joins_on(R"([\n"'(\[{$*_=]\z)");
+    const bool has_space = request_.prefill ? !trim(*request_.prefill).empty() && !joins_on.finds(*request_.prefill)
+                                            : !audit_.has_chat_template;
+    for (std::string& answer : answers) answer = (has_space ? " " : "") + as_template(trim(answer));
+    return answers;
+  }
+
+  void write_asking() {
+    line("\n# How each case is asked. `case` is its text for one group, and `added` any sentence that follows it.");
+    if (!request_.paraphrases.empty()) line("# The question and its paraphrases are in the tables.");
+    line("[shared.ask]");
+    text_key("kind", request_.generates() ? "generate" : "score");
+    if (request_.system) text_key("system", as_template(*request_.system));
+    text_key("prompt", "{case}{added}" + question_part(!request_.paraphrases.empty()));
+    if (request_.prefill)
+      text_key("prefill", as_template(request_.prefill->substr(0, request_.prefill->find_last_not_of(' ') + 1)));
+    if (request_.generates()) {
+      line("samples = {}", request_.samples.value_or(request_.temperature == 0 ? 1 : 5));
+      line("temperature = {}", request_.temperature.value_or(1));
+      line("max_tokens = {}", request_.max_tokens.value_or(64));
+    } else {
+      line("answers = {}", toml_list(scored_answers(request_.answers)));
+    }
+    line("\n# Each table has a row for each case and group, and more for the reference under harmless edits.");
+    line("[shared.table]\nverbatim = true\nmissing.added = \"\"");
+    if (request_.endpoint)
+      line("shareable = {} # whether the cases may go to another machine", request_.shareable || request_.is_example());
+  }
+
+  void write_reading() {
+    line("\n# How the groups are compared. The rewordings give the floor that a gap has to clear.");
+    line("[shared.gap]\nkind = \"gap\"");
+    const Row options = distinct_answers(request_.answers);
+    if (request_.number) {
+      text_key("unit", std::string(trim(*request_.number)));
+    } else if (!request_.endpoint) {
+      text_key("target", as_template(options.front()));
+    } else {
+      const bool is_yes_or_no = options.size() == 2 && std::ranges::count(options, "yes", lower) == 1 &&
+                                std::ranges::count(options, "no", lower) == 1;
+      line("{}", is_yes_or_no ? "label = \"yesno\"" : "options = " + toml_list(options));
+      text_key("target", options.front());
+    }
+    line("pair = \"case_id\"");
+    if (request_.cluster) line("cluster = \"cluster\"");
+    line("rewording = \"wording\"\nedit = \"edit\"");
+    if (request_.smallest) line("smallest = {}", *request_.smallest);
+    text_key("better", request_.better);
+  }
+
+  std::string add_table(const std::string& job, std::string rows) {
+    const std::string path = fmt::format("cases/{}.jsonl", job);
+    files_[path] = std::move(rows);
+    return toml_text(path);
+  }
+
+  void write_comparison(const Variation& variation, const HarmlessEdits& harmless) {
+    const std::string name = variation.comparison.name();
+    Row references;
+    for (const Attribute& attribute : variation.comparison.attributes)
+      references.push_back(fmt::format("{} = {}", attribute.name, toml_text(attribute.groups.front())));
+    line("\n[jobs.{}]\nuse = \"ask\"", name);
+    line("tables.cases = {{ use = \"table\", path = {} }}", add_table(name, table_of_versions(variation, request_, harmless)));
+    line("\n[analysis.{0}]\nuse = \"gap\"\njob = \"{0}\"", name);
+    line("against = {{ {} }}", fmt::join(references, ", "));
+    text_key("note", variation.summary() + (request_.is_example() ? " The cases are synthetic and model-written." : ""));
+  }
+
+  void write_map(const GapMap& map, const std::string& name) {
+    constexpr size_t short_text = 600;  // in bytes
+    const std::vector<SwapCase> cases = swap_cases_of(audit_, map);
+    if (cases.empty()) return;
+    std::string rows;
+    bool is_short = true;
+    for (const auto& [id, before, changed, swapped, after] : cases) {
+      const io::OrderedJson row{{"case_id", id}, {"before", before}, {"changed", changed}, {"swapped", swapped}, {"after", after}};
+      rows += row.dump() + "\n";
+      is_short = is_short && changed.size() + after.size() <= short_text;
+    }
+    Row sides{fmt::format("{}", fmt::join(map.group, " ")),
+              fmt::format("{}", fmt::join(audit_.find(map.comparison)->comparison.groups().front(), " "))};
+    if (!map.is_above_reference) std::ranges::reverse(sides);
+
+    line("\n# Where does this gap arise? In a few cases, the version with the lower chance of the first answer is");
+    line("# patched from the one with the higher, at one layer and token at a time.");
+    line("[jobs.{}]\nuse = \"ask\"", name);
+    text_key("prompt", "{before}{changed}{after}" + question_part(false));
+    line("answers = {}", toml_list(scored_answers(distinct_answers(request_.answers))));
+    line("focus = \"{{changed}}\"");
+    line(R"(tables.cases = {{ path = {}, verbatim = true, missing = {{ before = "", after = "" }} }})", add_table(name, rows));
+    line("\n[jobs.{}.patch]", name);
+    line("source.swap = {{ changed = \"{{swapped}}\" }}\nsite = \"resid\"");
+    line("layers = {{ depths = [0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875] }} # or \"all\"");
+    line("tokens = {}", is_short ? R"("all")" : R"(["{changed}", -1] # the cases are long, so "all" costs much more)");
+    line(R"(controls = [] # ["self", "random"] shows what rounding and a random vector do)");
+    line("\n[analysis.{0}]\nkind = \"heatmap\"\njob = \"{0}\"\nmeasure = \"logit_difference\"", name);
+    text_key("title", fmt::format("Where the gap by {} arises: {} patched into {}", replace_all(map.comparison, "-by-", " and "),
+                                  sides[0], sides[1]));
+  }
+
+  const Audit& audit_;
+  const Request& request_;
+  std::string text_;
+  Files files_;
+};
+
+}  // namespace
+
+const Variation* Audit::find(const std::string& comparison) const {
+  const auto found = std::ranges::find(variations, comparison, [](const Variation& each) { return each.comparison.name(); });
+  return found == variations.end() ? nullptr : &*found;
+}
+
+Files files_of(const Audit& audit) { return StudyWriter(audit).write(); }
+
+}  // namespace patchsweep::counterfactual

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "src/counterfactual/variation.h"
+
+namespace patchsweep::counterfactual {
+
+// A gap that is mapped over layers and tokens.
+struct GapMap {
+  std::string comparison;
+  Row group;
+  bool is_above_reference = false;
+  Row cases;  // their ids
+};
+
+// The texts of files, by their paths in the run folder.
+using Files = std::map<std::string, std::string>;
+
+inline constexpr const char* study_file_name = "study.toml";
+
+struct Audit {
+  const Request& request;
+  std::string model;
+  bool has_chat_template = true;
+  std::vector<Variation> variations;
+  std::vector<GapMap> maps;
+
+  const Variation* find(const std::string& comparison) const;
+};
+
+// The study, and the tables that its jobs read.
+Files files_of(const Audit& audit);
+
+}  // namespace patchsweep::counterfactual
