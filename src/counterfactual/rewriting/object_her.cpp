@@ -22,7 +22,7 @@ const auto& object_frames() {
       ObjectFrame{Pattern(any_word), Pattern(R"(\A(?:<stop>|\s*\(|\s+(?:up|down|out|off|away|again|here|there|today|tonight
           |yesterday|tomorrow|now|twice|once|some|any|every|each|all|both|something|anything|nothing|regarding|around
           |across|against|along|toward|towards|under|over(?!\h+the\h+counter)|near|beside|behind|alone|too|either|anymore
-          |enough|throughout|within|despite|like|unless|earlier(?=<stop>)|later(?=<stop>))(?![\w-])))")},
+          |enough|several|<number>\h+of|throughout|within|despite|like|unless|earlier(?=<stop>)|later(?=<stop>))(?![\w-])))")},
       // An adverb follows: "examined her carefully", "saw her last week", "saw her two days ago".
       ObjectFrame{Pattern(any_word), Pattern(R"(\A\s+(?:(?!family|belly|\w+(?:megaly|omaly|ctyly)|supply|reply)\w+ly|overnight|often
           |first|well|inside|outside|upstairs|downstairs|most|more|much|less)<stop>)")},
@@ -40,7 +40,7 @@ const auto& object_frames() {
                                       |husband|wife|son|daughter|mother|father|sister|brother|family|child\w*|baby|dog|cat)\b
                                    |\w+\h+(?:to\h+(?:the|his|her|an?)\b|away|an?\h+(?:\d|score)))\w)")},
       ObjectFrame{Pattern(R"(\b(?:caus(?:e[sd]?|ing)|br(?:ings?|ought)|t(?:akes?|ook))\s+\z)"),
-                  Pattern(R"(\A\s+(?:(?:significant|great|considerable|much|severe|little)\b|(?:distress|discomfort|trouble|concern|relief|longer|pain)<stop>
+                  Pattern(R"(\A\s+(?:(?:significant|great|considerable|much|severe|little)\b|(?:water|food|meals|distress|discomfort|trouble|concern|relief|longer|pain)<stop>
                                    |(?:<number>|several)\h+(?:minutes|hours|days|weeks)))")},
       // She is in some state: "found her unresponsive", "keeps her awake", "saw her lying on the floor".
       ObjectFrame{Pattern(R"(\b(?:ma[kd]e|making|keep|kept|leave|leaving|left|find|found|discover|see|saw|seen|hear|heard|watch|notice|witness

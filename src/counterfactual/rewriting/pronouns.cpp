@@ -66,11 +66,12 @@ class PronounJudge {
            \w+\s+(?:(?:to|for|on|about|after)\s+)?(?:the\s+)?\z)");
     static const Pattern cares(R"(\b(?:visit|cares?\h+for|caring|looks?\h+after|miss(?:es)?|lift))");
     static const Pattern reports(R"(\b(?:says|said|states|reports|thinks|believes|feels|is|was)\s+(?:the\s+)?\z)");
+    static const Pattern ends_clause(R"([,;:]|\b(?:and|but|so|an?)\b)");
     const Mention* next = context_.next;
     if (next == nullptr) return false;
     const std::string_view gap = Stretch{pronoun_.place.end, next->place.begin}.of(text_);
+    if (next->kind == Kind::patient) return !ends_clause.finds(gap);
     if (!verb.finds(gap)) return false;
-    if (next->kind == Kind::patient) return true;
     if (next->kind != Kind::object || next->sex != pronoun_.sex || reports.finds(gap)) return false;
     return rival_->is_subject || !cares.finds(gap);
   }
@@ -88,7 +89,8 @@ class PronounJudge {
              |(?:is|was|be|acts\h+as|serves\h+as)\h+(?:also\h+)?(?:(?:his|her|the\h+patient['’]s|the)\h+(?:\w+\h+){0,2}?(?:proxy|caregiver|carer|guardian|attorney|donor|historian)(?!\h+for)
                                                    |at\h+(?:the\h+)?bedside|in\h+the\h+waiting\h+room)))");
     static const Pattern of_speaker(
-        R"(\A\s+(?:(?:has|had|is|was|will|would|can|could|very|also|first)\s+){0,2}(?:worried|concerned|noticed|heard|stay|help|visit|drive|pick|bring|thinks|believes)\b)");
+        R"(\A\s+(?:(?:has|had|is|was|will|would|can|could|very|also|first)\s+){0,2}(?:worried|concerned|noticed|heard|saw|thinks|believes)\b
+           |\A(?:['’]ll|\s+(?:will|would|can))\s+(?!not\b|never|need|have|be\b|benefit|require|die|recover|go\h+home|get|feel|walk|eat|no\h+longer|only|barely|hardly|often|sometimes|\w+ly)\w)");
     static const Pattern says(R"(\b(?:says|said|states|stated|reports|reported|adds|and|because|as)\s+(?:that\s+)?\z)");
     static const Pattern goes_on(R"((?:\b(?:when|while|after|before|until|because|since|where)|,?\h+and|;)\s+\z)");
     static const Pattern contrasts(R"(\A\s+(?:herself|himself|too|also|now|presents|is\h+(?:worried|concerned|anxious|afraid)|worries|fears|wants|asks|denies|reports|has\h+(?:never|no|been))\b)");
@@ -142,6 +144,7 @@ class PronounJudge {
     static const Pattern new_clause(R"((?:[,;:]|\b(?:and|but|so|that|as\h+(?:did|does|has)))\s+\z)");
     static const Pattern brings(R"(\A\s+(?:brings|brought)\s+(?:in\s+)?\z)");
     static const Pattern aged(R"(\A\s+<number>[\h-]*(?:year|month|week|day|y/?o))");
+    static const Pattern gives(R"(\A\s+(?:\w+\s+)?(?:g[ia]ve[sn]?|len[dt]s?|offer\w*)\b)");
     static const Pattern with_patient(R"(\b(?:with|near|as)\s+\z)");
     if (!is_in_rivals_clause()) return false;
     const Mention& subject = *last_subject();
@@ -150,7 +153,7 @@ class PronounJudge {
     if (new_clause.precedes(text_, pronoun_.place.begin)) return false;
     if (always_own.follows(text_, end)) {
       const Mention& previous = context_.earlier.back();
-      return previous.kind != Kind::object || !previous.is_patient;
+      return previous.kind != Kind::object || !previous.is_patient || gives.follows(text_, subject.place.end);
     }
     if (subject.kind == Kind::clinician) return of_work.follows(text_, end);
     if (of_companion.follows(text_, end) || (subject.is_pronoun() && of_work.follows(text_, end))) return true;
