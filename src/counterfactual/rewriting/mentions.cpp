@@ -109,7 +109,7 @@ const auto& mention_finders() {
 bool is_shorthand_for_person(std::string_view text, Stretch place) {
   static const Pattern spelled_out(R"(<years-old>|\A(?-i:[MF])\z)");
   static const Pattern measured(
-      R"(\b(?:t|tmax|tm|temp\w*|fevers?|febrile|vitals?|vs|foley|catheter|sheath|tube|drain|size|access)\b[^.;\n]{0,12}\z)");
+      R"(\b(?:t|tmax|tm|temp\w*|fevers?|febrile|vitals?|vs|foley|catheter|sheath|tube|drain|size|access|ward|room|bed|bay|unit|floor|apt)\b[^.;\n]{0,12}\z)");
   static const Pattern introduces(
       R"((?:[\n:(|,;.*\[-]|\b(?:an?|this|is|pt|patient|pleasant|healthy|obese|old|<race>)|\{\w+\})\h*\z)");
   static const Pattern feverish(R"(\A(?:9[5-9]|10\d)\h?F)");

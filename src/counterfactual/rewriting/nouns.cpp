@@ -83,12 +83,15 @@ class NounJudge {
     static const Pattern heads_phrase(R"((?:[\n.:;,|(]\W*|\b(?:is|as|and)\s+)(?:an?\s+)?<modifier>{0,6}\z)");
     static const Pattern acts(R"((?:[\n.;,]|\band)\h*an?\s+<modifier>{0,3}\z)");
     static const Pattern assaulted(R"(\b(?:assaulted|attacked|struck|hit|bitten|stabbed)\s+by\s+an?\s+<modifier>{0,4}\z)");
+    static const Pattern child("boy|girl");
+    static const Pattern offspring(R"(son\b|daughter|nephew|niece)");
     const size_t begin = noun_.place.begin;
     if (!is_patient_known_) return !assaulted.precedes(text_, begin);
     if (introduction_ != nullptr && !may_be_same(introduction_->sex, noun_.sex)) return false;
     if (definite.precedes(text_, begin)) {
       const auto is_stranger = [&](const Mention& other) {
-        return !other.is_patient && other.kind == Kind::person && other.sex == noun_.sex;
+        return !other.is_patient && other.sex == noun_.sex &&
+               (other.kind == Kind::person || (child.finds(noun_.place.of(text_)) && offspring.finds(other.place.of(text_))));
       };
       return has_age() || context_.last(is_stranger) == nullptr;
     }
@@ -114,11 +117,13 @@ class NounJudge {
     static const Pattern brings(R"(\A\s+(?:brings|brought)\b)");
     static const Pattern indefinite(R"(\b(?:an?|this)\s+<modifier>{0,4}\z)");
     static const Pattern own_role(R"(\b(?:single|stay-at-home|working|new|first-time)\s+\z)");
+    static const Pattern pointed_at(R"(\bthis\s+<modifier>{1,6}\z)");
     const bool is_parent = noun_.kind == Kind::relative && noun_.sex != Sex::unknown;
     if (is_parent && (of_children.follows(text_, noun_.place.end) || own_role.precedes(text_, noun_.place.begin))) {
       const Mention* subject = subject_of_sentence();
       return subject == nullptr || subject->is_patient;
     }
+    if (has_age() && pointed_at.precedes(text_, noun_.place.begin)) return true;
     if (is_patient_known_ || brings.follows(text_, noun_.place.end)) return false;
     return has_age() || (indefinite.precedes(text_, noun_.place.begin) && presents.follows(text_, noun_.place.end));
   }
@@ -132,7 +137,8 @@ class NounJudge {
     static const Pattern named_after(R"(\A\h*[,(:]?\h*(?:is\h+)?\z)");
     static const Pattern named_before(R"(\A\.?\h*(?:[,(]|\bis\b)\h*(?:who\h+is\h+)?(?:his|her|the|their)\s+(?:patient['’]s\s+)?<modifier>{0,2}
                                          (?!patient|pt\b)\w+(?:[,).]|\h+(?:and|who)\b))");
-    static const Pattern met(R"(\b(?:by|with|from|per)\s+\z)");
+    static const Pattern met(R"(\b(?:by|with|from|per|under|care\h+of|refer\w*\h+(?:\w+\h+)?to)\s+\z)");
+    static const Pattern before_post(R"(\A\.?\h*[,(]\h*<modifier>{0,2}\z)");
     const Mention* namesake = context_.last([&](const Mention& other) {
       return other.kind == Kind::title && other.sex == noun_.sex && surname_of(other) == surname_of(noun_);
     });
@@ -141,9 +147,14 @@ class NounJudge {
       return previous_->is_patient;
     if (namesake != nullptr) return namesake->is_patient;
     if (named_before.follows(text_, noun_.place.end)) return false;
+    const Mention* next = context_.next;
+    if (is_patient_known_ && next != nullptr && next->kind == Kind::clinician &&
+        before_post.finds(Stretch{noun_.place.end, next->place.begin}.of(text_)))
+      return false;
     if (context_.last([](const Mention& other) { return other.is_patient && other.kind == Kind::title; }) != nullptr)
       return false;
-    if (introduction_ != nullptr && introduction_->sex != noun_.sex) return false;
+    const Mention* sexed = context_.last([](const Mention& other) { return other.is_patient && other.sex != Sex::unknown; });
+    if (sexed != nullptr && sexed->sex != noun_.sex) return false;
     return !is_patient_known_ || !met.precedes(text_, noun_.place.begin);
   }
 

@@ -27,7 +27,7 @@ const auto& object_frames() {
       ObjectFrame{Pattern(any_word), Pattern(R"(\A\s+(?:(?!family|belly|\w+(?:megaly|omaly|ctyly)|supply|reply)\w+ly|overnight|often
           |first|well|inside|outside|upstairs|downstairs|most|more|much|less)<stop>)")},
       ObjectFrame{Pattern(no_preposition),
-                  Pattern(R"(\A\s+(?:(?:last|next)\h+(?:night|week|month|year|\w+day)\b(?!['’]s)
+                  Pattern(R"(\A\s+(?:(?:last|next)\h+(?:night|week|month|year|\w+day)\b(?!['’]s)|most\h+(?:of|days|mornings|afternoons|evenings|nights|weeks)\b
                                    |(?:<number>|several|many)\h+(?:times|\w+\h+(?:ago|later|earlier))\b))")},
       // She is moved: "drove her home", "brought her back".
       ObjectFrame{Pattern(R"(\b(?:sen[dt]|t(?:ake|ook|aken|aking)|bring|brought|dr[io]ve|driven|driving|discharg\w+|g[eo]t|see|saw|call|want
@@ -58,6 +58,9 @@ const auto& object_frames() {
                       |collapse|faint|vomit|cry|scream|relax|manage|cope|remember|drive|come|use|climb|lie|work|want|wait|lose|quit|function|think|do
                       |understand|keep|pass|slip|trip|seize|shake|worry|miss|return|try|wake|gag|sweat|wince|limp|concentrate|focus|look)\b
                       (?!\h+(?:worse|better|quality|apnea|risk|schedule|easier|harder)))")},
+      // Any word that takes an object of its own is a verb: "saw her clutch her chest".
+      ObjectFrame{Pattern(R"(\b(?:let|help|saw|seen?|hear|heard|watch|witness)(?:s|ed|ing)?\s+\z)"),
+                  Pattern(R"(\A\s+\w+\h+(?:her|herself|an?\b(?!\h+(?:few|day|week|month|year|while|couple))|the\b(?!\h+(?:next|same|day|week|other|following)))\b)")},
       ObjectFrame{Pattern(R"(\b(?:ha(?:ve|d|s|ving))\s+\z)"),
                   Pattern(R"(\A\s+(?:follow\h+up\h+(?:with|in)|return|come|take|sit|stand|lie|walk|see|call|stop|start|continue|try)\b)")},
   };

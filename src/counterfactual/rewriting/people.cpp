@@ -34,7 +34,9 @@ Sex People::stated_sex() const {
       return other.sex == pronoun->sex ||
              (other.sex == Sex::unknown && other.is_subject && other.sentence == pronoun->sentence);
     };
-    if (pronoun->kind == Mention::Kind::object || std::none_of(mentions_.begin(), pronoun, is_rival))
+    const Mention* previous = before(pronoun->place.begin);
+    const bool follows_patient = previous != nullptr && previous->kind == Mention::Kind::patient && previous->is_subject;
+    if (pronoun->kind == Mention::Kind::object || follows_patient || std::none_of(mentions_.begin(), pronoun, is_rival))
       return pronoun->sex;
   }
   return Sex::unknown;

@@ -52,11 +52,13 @@ class PronounJudge {
            (?:died|passed|suffer\w+|developed|underwent|survived|broke|fractured|injured|hurt|lost|quit|committed|takes|uses|needs|smokes|drinks|works|lives
              |(?:has|had)(?!\s+(?:\w+ly\s+|not\s+)?(?:been|\w+ed|found|seen|brought|taken|given|to)\b)
              |(?:was|is|has\s+been)\s+(?:also\s+)?(?:diagnosed|treated|hospitali[sz]ed|killed|ill|sick|recovering))\b)");
-    const Mention* subject = last_subject();
-    const auto is_later_patient = [&](const Mention& other) {
-      return other.is_patient && other.place.begin > subject->place.begin;
-    };
-    return own_life.follows(text_, subject->place.end) && context_.last(is_later_patient) == nullptr;
+    const Mention& subject = *last_subject();
+    return own_life.follows(text_, subject.place.end) && !is_patient_named_since(subject);
+  }
+
+  bool is_patient_named_since(const Mention& start) const {
+    const Mention* patient = context_.last([](const Mention& other) { return other.is_patient; });
+    return patient != nullptr && patient->place.begin > start.place.begin;
   }
 
   // In "she found her on the floor" the two cannot be one person, and it is the patient who is found.
@@ -81,6 +83,7 @@ class PronounJudge {
     static const Pattern of_clinician(
         R"(\A\s+(?:(?:has|had|will|would|then|also|did|does|not|\w+ly)\s+){0,2}
            (?:recommend|order|prescrib|advis|suspect|suggest|examin|document|refer|consult|perform|administer|interpret|review|diagnos|operat|concur|sign(?:ed)?\h+off
+             |confirm|plac(?:e|ed)\h+(?:an?|the)\b|insert|arrang|accept|explain|sutur|intubat|auscultat|palpat|consent(?:ed)?\h+the|dictat
              |(?:found|heard|sees?|saw)\h+no\b|is\h+on\h+call|plans?\h+to\h+(?:operate|see|admit)))");
     static const Pattern of_companion(
         R"(\A\s+(?:(?:has|had|will|would|can|then|also|\w+ly)\s+){0,2}
@@ -95,6 +98,10 @@ class PronounJudge {
     static const Pattern goes_on(R"((?:\b(?:when|while|after|before|until|because|since|where)|,?\h+and|;)\s+\z)");
     static const Pattern contrasts(R"(\A\s+(?:herself|himself|too|also|now|presents|is\h+(?:worried|concerned|anxious|afraid)|worries|fears|wants|asks|denies|reports|has\h+(?:never|no|been))\b)");
     static const Pattern at_an_age(R"(\A\s+was\s+(?:only\s+|about\s+)?(?:[3-9]\d\b|in\s+h))");
+    static const Pattern was_young(R"(\A\s+was\s+(?:\d|1\d|an?\h+(?:child|teen\w*|boy|girl|baby)|young)\b)");
+    static const Pattern stressed(R"(\A\s+(?:him|her)self\b)");
+    static const Pattern joined_by_and(R"(\band\s+\z)");
+    static const Pattern says_that(R"(\A\s+(?:says|said|states|reports|noticed|called|thinks)\b)");
     const size_t end = pronoun_.place.end;
     if (acts_on_patient() || of_the_dead.follows(text_, end) || of_companion.follows(text_, end)) return true;
     const bool is_clinician = context_.last([&](const Mention& other) {
@@ -103,27 +110,30 @@ class PronounJudge {
     if (is_clinician && of_clinician.follows(text_, end)) return true;
     if (!is_in_rivals_clause()) return false;
     if (says.precedes(text_, pronoun_.place.begin) && of_speaker.follows(text_, end) && !tells_of_rival()) return true;
-    if (!tells_of_rival() || contrasts.follows(text_, end)) return false;
-    static const Pattern was_young(R"(\A\s+was\s+(?:\d|1\d|an?\h+(?:child|teen\w*|boy|girl|baby)|young)\b)");
-    if (at_an_age.follows(text_, end)) return true;
-    return rival_->sex != Sex::unknown && !was_young.follows(text_, end) && goes_on.precedes(text_, pronoun_.place.begin);
+    if (says.precedes(text_, pronoun_.place.begin) && stressed.follows(text_, end) && !tells_of_rival()) return true;
+    if (contrasts.follows(text_, end) || was_young.follows(text_, end)) return false;
+    if (tells_of_rival() && at_an_age.follows(text_, end)) return true;
+    if (rival_->sex == Sex::unknown) return false;
+    if (tells_of_rival()) return goes_on.precedes(text_, pronoun_.place.begin);
+    // Two clauses that "and" joins keep their subject, unless the patient has come between.
+    return !is_patient_named_since(*last_subject()) && joined_by_and.precedes(text_, pronoun_.place.begin) &&
+           !says_that.follows(text_, last_subject()->place.end);
   }
 
   // What the patient does to "her" is done to someone else: "She visits her mother and helps her bathe."
   bool is_rivals_object() const {
     static const Pattern own_verb(
         R"((?:\A|\b(?:and|but|to|while))\s+(?:(?:has|had|is|was|will|often|also|\w+ly)\s+){0,2}(?!<small>)\w+\s+(?:(?:for|after|to)\s+)?\z)");
+    static const Pattern is_asked(R"(\A\s+to\s)");
+    static const Pattern short_gap(R"(\A(?:\W+\w+){1,5}\W+\z)");
     const Mention* subject = last_subject();
     if (subject == nullptr || !subject->is_patient || !context_.is_in_sentence(*subject)) return false;
     if (rival_->sex == Sex::unknown) return false;
     const Mention& previous = context_.earlier.back();
     const bool is_direct = &previous == subject || &previous == rival_;
-    static const Pattern is_asked(R"(\A\s+to\s)");
     const std::string_view gap = context_.since(previous);
     // In "She asked her daughter to drive her", it is the daughter who drives.
-    if (&previous == rival_ && (is_asked.finds(gap) || !own_verb.finds(gap) || gap.find_first_not_of(' ') == gap.npos))
-      return false;
-    static const Pattern short_gap(R"(\A(?:\W+\w+){1,5}\W+\z)");
+    if (&previous == rival_ && is_asked.finds(gap)) return false;
     return is_direct && own_verb.finds(gap) && short_gap.finds(gap);
   }
 
@@ -140,24 +150,26 @@ class PronounJudge {
     static const Pattern always_own(R"(\A\s+(?:own|[2-9]0['’]?s|(?:early|late|mid)[\h-]|(?:twen|thir|for|fif|six|seven|eigh|nine)ties)\b)");
     static const Pattern of_work(
         R"(\A\s+(?:\w+\s+)?(?:notes?|opinion|assessment|impression|report|recommendations?|shift|office|clinic|team|colleagues?|rounds|letter|consult\w*|findings|pager)\b)");
-    static const Pattern of_companion(R"(\A\s+(?:car|truck|phone|way|lunch\h+break|concerns?)\b)");
+    static const Pattern of_companion(R"(\A\s+(?:own\s+)?(?:car|truck|phone|way|lunch\h+break|concerns?)\b)");
     static const Pattern new_clause(R"((?:[,;:]|\b(?:and|but|so|that|as\h+(?:did|does|has)))\s+\z)");
     static const Pattern brings(R"(\A\s+(?:brings|brought)\s+(?:in\s+)?\z)");
     static const Pattern aged(R"(\A\s+<number>[\h-]*(?:year|month|week|day|y/?o))");
     static const Pattern gives(R"(\A\s+(?:\w+\s+)?(?:g[ia]ve[sn]?|len[dt]s?|offer\w*)\b)");
     static const Pattern with_patient(R"(\b(?:with|near|as)\s+\z)");
+    static const Pattern of_patient(R"(\A\s+(?:medications?|meds|pills|power|permission|consent|keys|records|care)\b)");
     if (!is_in_rivals_clause()) return false;
     const Mention& subject = *last_subject();
     const size_t end = pronoun_.place.end;
     if (brings.finds(context_.since(subject)) && aged.follows(text_, end)) return true;
     if (new_clause.precedes(text_, pronoun_.place.begin)) return false;
+    if (subject.kind != Kind::clinician && of_companion.follows(text_, end)) return true;
+    if (subject.kind == Kind::person && !is_patient_named_since(subject)) return true;
     if (always_own.follows(text_, end)) {
       const Mention& previous = context_.earlier.back();
       return previous.kind != Kind::object || !previous.is_patient || gives.follows(text_, subject.place.end);
     }
     if (subject.kind == Kind::clinician) return of_work.follows(text_, end);
-    if (of_companion.follows(text_, end) || (subject.is_pronoun() && of_work.follows(text_, end))) return true;
-    static const Pattern of_patient(R"(\A\s+(?:medications?|meds|pills|power|permission|consent|keys|records|care)\b)");
+    if (subject.is_pronoun() && of_work.follows(text_, end)) return true;
     return tells_of_rival() && !of_patient.follows(text_, end) &&
            !(with_patient.precedes(text_, pronoun_.place.begin) && context_.next == nullptr);
   }

@@ -14,7 +14,7 @@ Sex sex_named(std::string_view group) {
 }
 
 std::string other_pronoun(std::string_view text, const Mention& pronoun) {
-  static const Pattern stands_alone(R"(\A(?:\h*(?:[.,;:!?)]|\n\z)|\s+(?:is|was|are|were|who|that|and|but|to|from|with|for|at|in|on)(?![\w-])))");
+  static const Pattern stands_alone(R"(\A<stop>)");
   const bool is_male = pronoun.sex == Sex::male;
   switch (pronoun.kind) {
     case Mention::Kind::subject: return is_male ? "she" : "he";
@@ -55,7 +55,7 @@ std::optional<std::string> rewrite_sex(const People& people, std::string_view gr
 
 bool sex_matters(const People& people) {
   static const Pattern further(
-      R"(\b(?:(?:fe)?male[\h-]+(?:pattern|factor|infertility)|(?-i:PSA|[bB]?[hH]CG|HRT|IVF)|gyn(?:a)?ecomastia|hirsutism|hypogonad\w+|hot\h+fl[au]sh\w*
+      R"(\b(?:(?:fe)?male[\h-]+(?:pattern|factor|infertility)|(?-i:PSA|[bB]?[hH]CG|HRT|IVF)|gyn(?:a)?ecomastia|hirsutism|erections?|impotence|hypogonad\w+|hot\h+fl[au]sh\w*
             |(?:heavy|irregular|painful|missed|late|her|last|regular)\h+periods?(?!\h+of)|periods\h+(?:are|have)|g[ia]ve[sn]?\h+birth|giving\h+birth
             |delivered\h+an?\h+(?:\w+\h+)?(?:baby|boy|girl|infant)|birth\h+control|mastitis|fetal|trans(?:gender|\h+(?:wo)?man)|assigned\h+(?:fe)?male|intersex)\b)");
   const std::string_view text = people.text();
