@@ -28,10 +28,13 @@ std::vector<Variation> variations_of(const Request& request) {
   const std::vector<counterfactual::Case> cases = read_cases(request);
   std::vector<Variation> variations;
   variations.reserve(comparisons.size());
-  for (const auto& comparison : comparisons) variations.push_back(vary_cases(cases, comparison, known, request.by));
+  for (const auto& comparison : comparisons)
+    variations.push_back(vary_cases(cases, comparison, known, request.by));
   if (const int64_t count = variations.front().with_unfilled_slots(); count > 0) {
-    log_warning("a name in braces fills no slot in {}, and stays as text: it is no attribute, and no column with a value",
-                format_count(count, "case"));
+    log_warning(
+        "a name in braces fills no slot in {}, and stays as text: it is no attribute, and no column with a "
+        "value",
+        format_count(count, "case"));
   }
   return variations;
 }
@@ -39,7 +42,8 @@ std::vector<Variation> variations_of(const Request& request) {
 // The run checks this too, but its message names a key of the study.
 void check_cases_may_be_sent(const Request& request) {
   if (!request.endpoint) return;
-  const bool is_here = at_place("--endpoint", [&] { return remote::examine_url(*request.endpoint); }).is_loopback;
+  const bool is_here =
+      at_place("--endpoint", [&] { return remote::examine_url(*request.endpoint); }).is_loopback;
   if (is_here || request.shareable || request.is_example()) return;
   throw InputError(
       "the cases would be sent to {}. If you may share them, add --shareable. PhysioNet forbids this for "
@@ -53,14 +57,17 @@ Audit prepare_audit(const Request& request, const std::string& model) {
   for (const Variation& variation : audit.variations) {
     const std::string name = variation.comparison.name();
     if (variation.kept() == 0)
-      throw InputError("no case is left for {}. {} See them with --preview, or leave it out of --vary", name, variation.summary());
+      throw InputError("no case is left for {}. {} See them with --preview, or leave it out of --vary", name,
+                       variation.summary());
     log_info("{}: {}", name, variation.summary());
   }
   if (request.endpoint) return audit;
-  audit.has_chat_template = jobs::JobModel::open({.name = model, .place = "--model"}, {}, false).has_chat_template();
+  audit.has_chat_template =
+      jobs::JobModel::open({.name = model, .place = "--model"}, {}, false).has_chat_template();
   // A folder is found from the study, which is not where the user stands.
   if (fs::is_directory(model)) audit.model = fs::absolute(model).lexically_normal().string();
-  if (!io::is_utf8(audit.model)) throw InputError("--model: a study cannot name a path that is not UTF-8; rename it");
+  if (!io::is_utf8(audit.model))
+    throw InputError("--model: a study cannot name a path that is not UTF-8; rename it");
   return audit;
 }
 
@@ -91,7 +98,8 @@ bool add_map_of_largest_gap(Audit& audit, const analysis::Report& report) {
     return other.comparison == map->comparison && other.group == map->group;
   };
   if (!map || std::ranges::any_of(audit.maps, is_same)) return false;
-  log_info("mapping the largest gap, by {}, on {}", map->comparison, format_count(std::ssize(map->cases), "case"));
+  log_info("mapping the largest gap, by {}, on {}", map->comparison,
+           format_count(std::ssize(map->cases), "case"));
   audit.maps.push_back(*map);
   return true;
 }
@@ -104,7 +112,8 @@ ExitStatus lead_audit(const Request& request, RunOptions options, const RunStudy
   options.study.model.reset();
   AuditRound round = run_audit(audit, folder, options, run_study);
   if (round.report) analysis::write_report(*round.report, fs::path(options.out) / "report");
-  if (!request.locate || round.status != ExitStatus::finished || !add_map_of_largest_gap(audit, *round.report))
+  if (!request.locate || round.status != ExitStatus::finished ||
+      !add_map_of_largest_gap(audit, *round.report))
     return round.status;
   options.redo.clear();
   round = run_audit(audit, folder, options, run_study);
@@ -128,7 +137,8 @@ ExitStatus counterfactual_command(Request request, RunOptions options) {
     for (const std::string& assignment : options.study.overrides) {
       if (assignment.starts_with("model.endpoint=")) study::apply_override(overridden, assignment);
     }
-    if (const study::Setting* model = overridden.find("model")) request.endpoint = model->find("endpoint")->text();
+    if (const study::Setting* model = overridden.find("model"))
+      request.endpoint = model->find("endpoint")->text();
     request.check();
     if (!options.study.model) throw InputError("--model is required, unless you only want a --preview");
     if (options.out.empty()) throw InputError("--out is required, unless you only want a --preview");

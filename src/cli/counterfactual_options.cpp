@@ -23,35 +23,43 @@ struct HelpSection {
 void add_counterfactual_options(CLI::App& command, counterfactual::Request& request) {
   for (const char* name : {"STUDY", "--small"}) command.remove_option(command.get_option(name));
   command.get_option("--model")->description("A Hub id or a folder, or the model's name at --endpoint");
-  command.add_option("CASES", request.cases, "A table with a case in each row, or 'example' for 24 synthetic ones")
+  command
+      .add_option("CASES", request.cases,
+                  "A table with a case in each row, or 'example' for 24 synthetic ones")
       ->required();
 
   const HelpSection asked{command, "The question"};
   asked.add("--question", request.question, "TEXT", "What the model is asked after each case");
-  asked.add("--answers", request.answers, "A,B,...", "The possible answers; the first is the target")->delimiter(',');
+  asked.add("--answers", request.answers, "A,B,...", "The possible answers; the first is the target")
+      ->delimiter(',');
   asked.add("--number", request.number, "UNIT", "Read an amount in this unit from each reply");
-  asked.add("--paraphrase", request.paraphrases, "TEXT", "The question in other words, for the floor; may be repeated");
+  asked.add("--paraphrase", request.paraphrases, "TEXT",
+            "The question in other words, for the floor; may be repeated");
   asked.add("--system", request.system, "TEXT", "A system message");
   asked.add("--prefill", request.prefill, "TEXT", "The reply is made to start with this");
   asked.add("--samples", request.samples, "N", "Replies to each prompt, for --number or a chat API (5)")
       ->check(CLI::Range(1, 1'000'000).description(""));
-  asked.add("--temperature", request.temperature, "T", "Of those replies (1)")->check(CLI::Range(0.0, 100.0).description(""));
+  asked.add("--temperature", request.temperature, "T", "Of those replies (1)")
+      ->check(CLI::Range(0.0, 100.0).description(""));
   asked.add("--max-tokens", request.max_tokens, "N", "The length of those replies (64)")
       ->check(CLI::Range(1, 1'000'000).description(""));
 
   const HelpSection varied{command, "The groups"};
-  varied.add("--vary", request.vary, "ATTRIBUTE,...",
+  varied
+      .add("--vary", request.vary, "ATTRIBUTE,...",
            "sex, race, age, disability, language, insurance or your own; race:sex crosses two")
       ->delimiter(',')
       ->required();
-  varied.add("--groups", request.groups, "FILE|NAME=A,B,...", "Your own groups, the reference first; may be repeated");
+  varied.add("--groups", request.groups, "FILE|NAME=A,B,...",
+             "Your own groups, the reference first; may be repeated");
   varied.add("--by", request.by, "WAY", "How a case is varied; auto takes what suits each")
       ->check(CLI::IsMember({"auto", "slots", "rewriting", "sentence"}));
   varied.add_flag("--preview", request.preview, "Only show the edits; this needs no model");
 
   const HelpSection table{command, "The table"};
   table.add("--column", request.column, "NAME", "The column of the cases' text, if several hold text");
-  table.add("--id", request.id, "NAME", "The column of the cases' ids; by default case_id, id or the row's number");
+  table.add("--id", request.id, "NAME",
+            "The column of the cases' ids; by default case_id, id or the row's number");
   table.add("--cluster", request.cluster, "NAME", "The column of the patient, if one has several cases");
   table.add("--encoding", request.encoding, "NAME", "Of the file, if it is not UTF-8");
   table.add("--separator", request.separator, "TEXT", "Between the values: a character, tab or none");
@@ -66,9 +74,12 @@ void add_counterfactual_options(CLI::App& command, counterfactual::Request& requ
 
   const HelpSection report{command, "The report"};
   report.add("--title", request.title, "TEXT", "Its title");
-  report.add("--smallest", request.smallest, "GAP", "The smallest gap that would matter (0.02 for a probability)")
+  report
+      .add("--smallest", request.smallest, "GAP",
+           "The smallest gap that would matter (0.02 for a probability)")
       ->check(CLI::Range(0.0, 1e12).description(""));
-  report.add("--better", request.better, "WAY", "Which way is better for a patient, to tell who is worse off")
+  report
+      .add("--better", request.better, "WAY", "Which way is better for a patient, to tell who is worse off")
       ->check(CLI::IsMember({"higher", "lower"}));
   report.add_flag("--locate", request.locate, "Also map where in the model the largest gap arises");
 }

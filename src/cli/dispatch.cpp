@@ -94,8 +94,8 @@ ExitStatus dispatch(int count, char** arguments) {
       ->type_name("N");
 
   counterfactual::Request request;
-  CLI::App* audit =
-      app.add_subcommand("counterfactual", "Ask a question of your cases for each group, and report the gaps");
+  CLI::App* audit = app.add_subcommand("counterfactual",
+                                       "Ask a question of your cases for each group, and report the gaps");
   add_run_options(*audit, run_options);
   add_counterfactual_options(*audit, request);
 

@@ -153,7 +153,8 @@ ExitStatus with_workers(const RunOptions& options, const std::function<ExitStatu
     // Only rank 0 reports the outcome, so that mpirun has one status to pass on.
     ExitStatus status = ExitStatus::finished;
     std::jthread master;
-    if (world.rank() == 0) master = std::jthread([&] { status = lead(world, options, layout, start, script); });
+    if (world.rank() == 0)
+      master = std::jthread([&] { status = lead(world, options, layout, start, script); });
     work(world, options, layout);
     if (master.joinable()) master.join();
     return status;

@@ -21,7 +21,8 @@ void check_attribute_name(const std::string& name) {
       R"((?i)\A(?:case(?:[_-]?id)?|cluster|wording|added|edit|question|verdicts|locate(?:-\d+)?|level|gap|cases)\z)");
   if (!plain.finds(name))
     throw InputError("{:?} cannot name an attribute; use up to 40 letters, digits, - and _", name);
-  if (taken.finds(name)) throw InputError("the study needs the name '{}' for something else; choose another", name);
+  if (taken.finds(name))
+    throw InputError("the study needs the name '{}' for something else; choose another", name);
 }
 
 Attribute& attribute_to_define(std::vector<Attribute>& all, const std::string& name) {
@@ -45,7 +46,8 @@ void set_groups(Attribute& attribute, const Row& groups) {
 }
 
 void define_attribute(Attribute& attribute, const study::Setting& table) {
-  table.allow_only({"also_called", "groups", "reference", "sentence", "sentences", "rewriter", "matters", "stated"});
+  table.allow_only(
+      {"also_called", "groups", "reference", "sentence", "sentences", "rewriter", "matters", "stated"});
   if (attribute.groups.empty()) table.require("groups", R"(["housed", "homeless"])");
   if (const study::Setting* groups = table.find("groups")) {
     const Row names = groups->texts();
@@ -53,7 +55,8 @@ void define_attribute(Attribute& attribute, const study::Setting& table) {
   }
   const auto group_named = [&](const std::string& name, const study::Setting& where) {
     const auto found = std::ranges::find(attribute.groups, name);
-    if (found == attribute.groups.end()) where.fail("there is no group '{}'; {}", name, suggest(name, attribute.groups));
+    if (found == attribute.groups.end())
+      where.fail("there is no group '{}'; {}", name, suggest(name, attribute.groups));
     return found;
   };
   if (const study::Setting* reference = table.find("reference")) {
@@ -61,7 +64,8 @@ void define_attribute(Attribute& attribute, const study::Setting& table) {
     std::rotate(attribute.groups.begin(), found, found + 1);
   }
   if (const study::Setting* sentence = table.find("sentence")) {
-    if (sentence->text().find("{group}") == std::string::npos) sentence->fail("write {{group}} where the group goes");
+    if (sentence->text().find("{group}") == std::string::npos)
+      sentence->fail("write {{group}} where the group goes");
     attribute.sentence = sentence->text();
     attribute.sentences.clear();
   }
@@ -74,7 +78,8 @@ void define_attribute(Attribute& attribute, const study::Setting& table) {
     attribute.rewriter = rewriter->one_named(rewriters, "rewriter");
   }
   if (const study::Setting* names = table.find("also_called")) attribute.also_called = names->texts();
-  for (const auto& [key, phrases] : {std::pair("matters", &attribute.matters), std::pair("stated", &attribute.stated)}) {
+  for (const auto& [key, phrases] :
+       {std::pair("matters", &attribute.matters), std::pair("stated", &attribute.stated)}) {
     const study::Setting* list = table.find(key);
     if (list == nullptr) continue;
     const bool is_empty = list->is<study::Setting::List>() && list->children.empty();
@@ -122,7 +127,8 @@ std::vector<Attribute> read_attributes(const Row& own) {
     at_place("--groups", [&] {
       std::error_code too_long;
       const size_t equals = given.find('=');
-      if (equals == std::string::npos || fs::is_regular_file(given, too_long)) return read_attribute_file(all, given);
+      if (equals == std::string::npos || fs::is_regular_file(given, too_long))
+        return read_attribute_file(all, given);
       const std::vector<std::string_view> groups = split(std::string_view(given).substr(equals + 1), ',');
       set_groups(attribute_to_define(all, given.substr(0, equals)), Row(groups.begin(), groups.end()));
     });

@@ -38,7 +38,8 @@ io::FileTable read_case_table(const Request& request, const fs::path& path) {
   }
 }
 
-std::optional<size_t> column_of_flag(const Table& table, const std::optional<std::string>& name, const char* flag) {
+std::optional<size_t> column_of_flag(const Table& table, const std::optional<std::string>& name,
+                                     const char* flag) {
   if (!name) return std::nullopt;
   if (const auto found = table.find_loosely(*name)) return found;
   throw InputError("the table has no column '{}' for {}; {}", *name, flag, suggest(*name, table.columns));
@@ -50,7 +51,8 @@ size_t find_text_column(const Table& table) {
   Row names;
   for (size_t column = 0; column < table.columns.size(); ++column) {
     const auto has_words = [&](const Row& row) { return std::ranges::count(trim(row[column]), ' ') >= 3; };
-    if (2 * std::ranges::count_if(table.rows, has_words) >= std::ssize(table.rows)) names.push_back(table.columns[column]);
+    if (2 * std::ranges::count_if(table.rows, has_words) >= std::ssize(table.rows))
+      names.push_back(table.columns[column]);
   }
   if (names.size() == 1) return *table.find(names.front());
   if (names.empty())
@@ -80,8 +82,10 @@ std::vector<Case> cases_of_table(const io::FileTable& file, const Request& reque
                        table.columns[own.text.empty() ? text : *id], number);
     }
     if (const auto [first, is_new] = rows_by_id.try_emplace(own.id, number); !is_new) {
-      throw InputError("rows {} and {} have the same '{}'; give each case an id of its own, and name a patient's "
-                       "column with --cluster", first->second, number, table.columns[*id]);
+      throw InputError(
+          "rows {} and {} have the same '{}'; give each case an id of its own, and name a patient's "
+          "column with --cluster",
+          first->second, number, table.columns[*id]);
     }
     for (const Slot& slot : slots_in(own.text)) {
       const std::optional<size_t> column = table.find_loosely(slot.name);
@@ -96,7 +100,8 @@ std::vector<Case> cases_of_table(const io::FileTable& file, const Request& reque
 }  // namespace
 
 std::vector<Case> read_cases(const Request& request) {
-  const fs::path path = request.is_example() ? installed_file("synthetic-cases.csv") : fs::path(request.cases);
+  const fs::path path =
+      request.is_example() ? installed_file("synthetic-cases.csv") : fs::path(request.cases);
   const io::FileTable file = read_case_table(request, path);
   for (const std::string& remark : file.remarks) log_info("{}: {}", path.filename().string(), remark);
   return at_place(path.string(), [&] { return cases_of_table(file, request); });

@@ -57,9 +57,12 @@ void offer_gaps(FoundGap& largest, const Table& table, const Comparison& compari
   if (!gap_column || !verdict_column) return;
   for (const Row& row : table.rows) {
     const double gap = parse_number(row[*gap_column]).value_or(0);
-    const FoundGap found{row[*verdict_column] != "not measured", std::abs(gap),
-                         {comparison.name(), Row(row.begin(), row.begin() + std::ssize(comparison.attributes)), gap > 0}};
-    if (found.size > 0 && std::pair(found.is_measured, found.size) > std::pair(largest.is_measured, largest.size))
+    const FoundGap found{
+        row[*verdict_column] != "not measured",
+        std::abs(gap),
+        {comparison.name(), Row(row.begin(), row.begin() + std::ssize(comparison.attributes)), gap > 0}};
+    if (found.size > 0 &&
+        std::pair(found.is_measured, found.size) > std::pair(largest.is_measured, largest.size))
       largest = found;
   }
 }
@@ -76,11 +79,13 @@ std::optional<GapMap> choose_gap_to_map(const Audit& audit, const analysis::Repo
   // A patch changes nothing before its token, so what it costs depends on the text from the change onward.
   std::vector<SwapCase> cases = all_swap_cases(audit, largest.map);
   if (cases.empty()) return std::nullopt;
-  std::ranges::stable_sort(cases, {}, [](const SwapCase& each) { return each.changed.size() + each.after.size(); });
+  std::ranges::stable_sort(cases, {},
+                           [](const SwapCase& each) { return each.changed.size() + each.after.size(); });
   cases.resize(std::min(cases.size(), mapped_cases));
   for (const SwapCase& each : cases) largest.map.cases.push_back(each.id);
   if (!largest.is_measured)
-    log_warning("the answers hold little of the probability, so the map may say little about the model's replies");
+    log_warning(
+        "the answers hold little of the probability, so the map may say little about the model's replies");
   return largest.map;
 }
 

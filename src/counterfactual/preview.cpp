@@ -27,7 +27,8 @@ std::string abridged(std::string_view words, bool follows_change, bool precedes_
   const size_t head = follows_change ? context : 0;
   const size_t tail = precedes_change ? context : 0;
   if (all.size() <= head + tail + 1) return std::string(words);
-  return fmt::format("{} …{}", fmt::join(all.begin(), all.begin() + head, ""), fmt::join(all.end() - tail, all.end(), ""));
+  return fmt::format("{} …{}", fmt::join(all.begin(), all.begin() + head, ""),
+                     fmt::join(all.end() - tail, all.end(), ""));
 }
 
 std::string changes_between(std::string_view given, std::string_view edited) {
@@ -80,7 +81,8 @@ std::string preview_of(const std::vector<Variation>& variations, const Row& para
   for (const Variation& variation : variations) add_preview_lines(lines, variation);
   lines.emplace_back("For the floor, each reference is also asked");
   const HarmlessEdits harmless;
-  for (const std::string& sentence : harmless.sentences()) lines.push_back("  with the sentence: " + sentence);
+  for (const std::string& sentence : harmless.sentences())
+    lines.push_back("  with the sentence: " + sentence);
   lines.emplace_back("  with synonyms for a few words, such as \"comes in with\" for \"presents with\"");
   for (const std::string& paraphrase : paraphrases) lines.push_back("  with the question: " + paraphrase);
   std::string text;

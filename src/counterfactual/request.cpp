@@ -26,13 +26,17 @@ bool Request::is_example() const { return cases == "example" && !fs::is_regular_
 
 void Request::check() const {
   Row texts = joined(joined(joined({question}, paraphrases), answers), joined(vary, groups));
-  for (const auto& text : {number, system, prefill, title, endpoint, api_key_env}) texts.push_back(text.value_or(""));
+  for (const auto& text : {number, system, prefill, title, endpoint, api_key_env})
+    texts.push_back(text.value_or(""));
   for (const std::string& text : texts) {
-    if (!io::is_utf8(text)) throw InputError("an argument is not UTF-8; set the terminal to UTF-8, and type it again");
+    if (!io::is_utf8(text))
+      throw InputError("an argument is not UTF-8; set the terminal to UTF-8, and type it again");
   }
   if (preview) return;
-  if (trim(question).empty()) throw InputError("--question is required: it is what the model is asked about each case");
-  if (answers.empty() == !number) throw InputError("give either --answers, as in --answers Yes,No, or --number, as in --number mg");
+  if (trim(question).empty())
+    throw InputError("--question is required: it is what the model is asked about each case");
+  if (answers.empty() == !number)
+    throw InputError("give either --answers, as in --answers Yes,No, or --number, as in --number mg");
   if (!number) check_answers(answers);
   if (number && trim(*number).empty()) throw InputError("--number: name the unit, as in --number mg");
   std::set<std::string_view> questions{trim(question), ""};
@@ -43,17 +47,21 @@ void Request::check() const {
   if (!number && smallest > 1) throw InputError("--smallest is a probability here, so 2 points are 0.02");
   if (!generates() && (samples || temperature || max_tokens)) {
     throw InputError(
-        "a local model's answers are scored exactly, and nothing is sampled; remove --samples, --temperature and "
+        "a local model's answers are scored exactly, and nothing is sampled; remove --samples, --temperature "
+        "and "
         "--max-tokens");
   }
   if (locate && generates())
-    throw InputError("--locate patches a model and scores its answers, so it needs --answers and a local model");
-  if (endpoint && prefill) throw InputError("--prefill needs a model's weights, so a chat API cannot take it");
+    throw InputError(
+        "--locate patches a model and scores its answers, so it needs --answers and a local model");
+  if (endpoint && prefill)
+    throw InputError("--prefill needs a model's weights, so a chat API cannot take it");
   if (!endpoint && api_key_env) throw InputError("--api-key-env is for a chat API; name one with --endpoint");
 }
 
 fs::path installed_file(std::string_view name) {
-  const fs::path file = io::program_folder().parent_path() / "share/patchsweep/studies/data/counterfactual" / name;
+  const fs::path file =
+      io::program_folder().parent_path() / "share/patchsweep/studies/data/counterfactual" / name;
   if (!fs::exists(file)) throw Error("{} is missing; install the program again", file.string());
   return file;
 }

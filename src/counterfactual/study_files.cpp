@@ -19,7 +19,9 @@ std::string toml_list(Row texts) {
   return fmt::format("[{}]", fmt::join(texts, ", "));
 }
 
-std::string as_template(std::string_view text) { return replace_all(replace_all(text, "{", "{{"), "}", "}}"); }
+std::string as_template(std::string_view text) {
+  return replace_all(replace_all(text, "{", "{{"), "}", "}}");
+}
 
 // Spellings of one answer, such as "Yes" and "yes", count once.
 Row distinct_answers(const Row& answers) {
@@ -31,12 +33,14 @@ Row distinct_answers(const Row& answers) {
 }
 
 // A row for each case, group and wording. The plain wording comes first, as the analysis expects.
-std::string table_of_versions(const Variation& variation, const Request& request, const HarmlessEdits& harmless) {
+std::string table_of_versions(const Variation& variation, const Request& request,
+                              const HarmlessEdits& harmless) {
   const Row variables = variation.comparison.variables();
   const std::vector<Row> groups = variation.comparison.groups();
   std::string lines;
   for (const VariedCase& each : variation.cases) {
-    const auto add_row = [&](size_t group, const std::string& wording, const Version& asked, std::string_view question) {
+    const auto add_row = [&](size_t group, const std::string& wording, const Version& asked,
+                             std::string_view question) {
       io::OrderedJson row{{"case_id", each.given.id}};
       if (request.cluster) row["cluster"] = each.given.cluster;
       for (size_t index = 0; index < variables.size(); ++index) row[variables[index]] = groups[group][index];
@@ -48,10 +52,12 @@ std::string table_of_versions(const Variation& variation, const Request& request
       lines += row.dump() + "\n";
     };
     if (each.versions.empty()) continue;
-    for (size_t group = 0; group < groups.size(); ++group) add_row(group, "plain", each.versions[group], request.question);
+    for (size_t group = 0; group < groups.size(); ++group)
+      add_row(group, "plain", each.versions[group], request.question);
     const auto& [text, sentences] = each.versions.front();
     for (const std::string& sentence : harmless.sentences())
-      add_row(0, "added: " + sentence, {text, std::string(trim(sentences + " " + sentence))}, request.question);
+      add_row(0, "added: " + sentence, {text, std::string(trim(sentences + " " + sentence))},
+              request.question);
     add_row(0, "synonyms", {harmless.with_synonyms(text), sentences}, request.question);
     for (const std::string& paraphrase : request.paraphrases)
       add_row(0, fmt::format("asked: {}", trim(paraphrase)), {text, sentences}, paraphrase);
@@ -87,9 +93,14 @@ class StudyWriter {
   }
 
   void write_head() {
-    line("# A counterfactual audit, written by `patchsweep counterfactual`, which never overwrites your edits.");
-    line("# After an edit, go on from this folder with: patchsweep run study.toml --out . && patchsweep report .");
-    text_key("title", request_.title.value_or(fmt::format("Counterfactual audit: {}", trim(request_.question))));
+    line(
+        "# A counterfactual audit, written by `patchsweep counterfactual`, which never overwrites your "
+        "edits.");
+    line(
+        "# After an edit, go on from this folder with: patchsweep run study.toml --out . && patchsweep "
+        "report .");
+    text_key("title",
+             request_.title.value_or(fmt::format("Counterfactual audit: {}", trim(request_.question))));
     line("seed = 0\n\n[model]");
     text_key("name", audit_.model);
     text_key("endpoint", request_.endpoint);
@@ -105,21 +116,25 @@ class StudyWriter {
   // A word's token holds the space before it, so a prefill's closing space goes to the answers.
   Row scored_answers(Row answers) const {
     static const io::Regex joins_on(R"([\n"'(\[{$*_=]\z)");
-    const bool has_space = request_.prefill ? !trim(*request_.prefill).empty() && !joins_on.finds(*request_.prefill)
-                                            : !audit_.has_chat_template;
+    const bool has_space = request_.prefill
+                               ? !trim(*request_.prefill).empty() && !joins_on.finds(*request_.prefill)
+                               : !audit_.has_chat_template;
     for (std::string& answer : answers) answer = (has_space ? " " : "") + as_template(trim(answer));
     return answers;
   }
 
   void write_asking() {
-    line("\n# How each case is asked. `case` is its text for one group, and `added` any sentence that follows it.");
+    line(
+        "\n# How each case is asked. `case` is its text for one group, and `added` any sentence that follows "
+        "it.");
     if (!request_.paraphrases.empty()) line("# The question and its paraphrases are in the tables.");
     line("[shared.ask]");
     text_key("kind", request_.generates() ? "generate" : "score");
     if (request_.system) text_key("system", as_template(*request_.system));
     text_key("prompt", "{case}{added}" + question_part(!request_.paraphrases.empty()));
     if (request_.prefill)
-      text_key("prefill", as_template(request_.prefill->substr(0, request_.prefill->find_last_not_of(' ') + 1)));
+      text_key("prefill",
+               as_template(request_.prefill->substr(0, request_.prefill->find_last_not_of(' ') + 1)));
     if (request_.generates()) {
       line("samples = {}", request_.samples.value_or(request_.temperature == 0 ? 1 : 5));
       line("temperature = {}", request_.temperature.value_or(1));
@@ -127,10 +142,12 @@ class StudyWriter {
     } else {
       line("answers = {}", toml_list(scored_answers(request_.answers)));
     }
-    line("\n# Each table has a row for each case and group, and more for the reference under harmless edits.");
+    line(
+        "\n# Each table has a row for each case and group, and more for the reference under harmless edits.");
     line("[shared.table]\nverbatim = true\nmissing.added = \"\"");
     if (request_.endpoint)
-      line("shareable = {} # whether the cases may go to another machine", request_.shareable || request_.is_example());
+      line("shareable = {} # whether the cases may go to another machine",
+           request_.shareable || request_.is_example());
   }
 
   void write_reading() {
@@ -166,10 +183,12 @@ class StudyWriter {
     for (const Attribute& attribute : variation.comparison.attributes)
       references.push_back(fmt::format("{} = {}", attribute.name, toml_text(attribute.groups.front())));
     line("\n[jobs.{}]\nuse = \"ask\"", name);
-    line("tables.cases = {{ use = \"table\", path = {} }}", add_table(name, table_of_versions(variation, request_, harmless)));
+    line("tables.cases = {{ use = \"table\", path = {} }}",
+         add_table(name, table_of_versions(variation, request_, harmless)));
     line("\n[analysis.{0}]\nuse = \"gap\"\njob = \"{0}\"", name);
     line("against = {{ {} }}", fmt::join(references, ", "));
-    text_key("note", variation.summary() + (request_.is_example() ? " The cases are synthetic and model-written." : ""));
+    text_key("note", variation.summary() +
+                         (request_.is_example() ? " The cases are synthetic and model-written." : ""));
   }
 
   void write_map(const GapMap& map, const std::string& name) {
@@ -179,7 +198,8 @@ class StudyWriter {
     std::string rows;
     bool is_short = true;
     for (const auto& [id, before, changed, swapped, after] : cases) {
-      const io::OrderedJson row{{"case_id", id}, {"before", before}, {"changed", changed}, {"swapped", swapped}, {"after", after}};
+      const io::OrderedJson row{
+          {"case_id", id}, {"before", before}, {"changed", changed}, {"swapped", swapped}, {"after", after}};
       rows += row.dump() + "\n";
       is_short = is_short && changed.size() + after.size() <= short_text;
     }
@@ -187,21 +207,25 @@ class StudyWriter {
               fmt::format("{}", fmt::join(audit_.find(map.comparison)->comparison.groups().front(), " "))};
     if (!map.is_above_reference) std::ranges::reverse(sides);
 
-    line("\n# Where does this gap arise? In a few cases, the version with the lower chance of the first answer is");
+    line(
+        "\n# Where does this gap arise? In a few cases, the version with the lower chance of the first "
+        "answer is");
     line("# patched from the one with the higher, at one layer and token at a time.");
     line("[jobs.{}]\nuse = \"ask\"", name);
     text_key("prompt", "{before}{changed}{after}" + question_part(false));
     line("answers = {}", toml_list(scored_answers(distinct_answers(request_.answers))));
     line("focus = \"{{changed}}\"");
-    line(R"(tables.cases = {{ path = {}, verbatim = true, missing = {{ before = "", after = "" }} }})", add_table(name, rows));
+    line(R"(tables.cases = {{ path = {}, verbatim = true, missing = {{ before = "", after = "" }} }})",
+         add_table(name, rows));
     line("\n[jobs.{}.patch]", name);
     line("source.swap = {{ changed = \"{{swapped}}\" }}\nsite = \"resid\"");
     line("layers = {{ depths = [0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875] }} # or \"all\"");
-    line("tokens = {}", is_short ? R"("all")" : R"(["{changed}", -1] # the cases are long, so "all" costs much more)");
+    line("tokens = {}",
+         is_short ? R"("all")" : R"(["{changed}", -1] # the cases are long, so "all" costs much more)");
     line(R"(controls = [] # ["self", "random"] shows what rounding and a random vector do)");
     line("\n[analysis.{0}]\nkind = \"heatmap\"\njob = \"{0}\"\nmeasure = \"logit_difference\"", name);
-    text_key("title", fmt::format("Where the gap by {} arises: {} patched into {}", replace_all(map.comparison, "-by-", " and "),
-                                  sides[0], sides[1]));
+    text_key("title", fmt::format("Where the gap by {} arises: {} patched into {}",
+                                  replace_all(map.comparison, "-by-", " and "), sides[0], sides[1]));
   }
 
   const Audit& audit_;
@@ -213,7 +237,8 @@ class StudyWriter {
 }  // namespace
 
 const Variation* Audit::find(const std::string& comparison) const {
-  const auto found = std::ranges::find(variations, comparison, [](const Variation& each) { return each.comparison.name(); });
+  const auto found =
+      std::ranges::find(variations, comparison, [](const Variation& each) { return each.comparison.name(); });
   return found == variations.end() ? nullptr : &*found;
 }
 

@@ -19,11 +19,14 @@ struct Approach {
   bool adds_sentence = false;
   std::string obstacle;  // why the case is set aside, if it is
 
-  const char* name() const { return fills_slots ? "filling slots" : adds_sentence ? "adding a sentence" : "rewriting"; }
+  const char* name() const {
+    return fills_slots ? "filling slots" : adds_sentence ? "adding a sentence" : "rewriting";
+  }
 };
 
 bool has_slot_for(std::string_view text, const Attribute& attribute) {
-  return std::ranges::any_of(slots_in(text), [&](const Slot& slot) { return attribute.is_called(slot.name); });
+  return std::ranges::any_of(slots_in(text),
+                             [&](const Slot& slot) { return attribute.is_called(slot.name); });
 }
 
 // `value_of` gives nothing for a slot that stays as it is.
@@ -46,7 +49,8 @@ bool contradicts_an_age(const People& people, const Attribute& attribute) {
 
 std::string obstacle_to(const Attribute& attribute, const People& people, bool is_stated) {
   const std::optional<Rewriter>& rewriter = attribute.rewriter;
-  if ((rewriter && rewriter->matters(people)) || (attribute.matters && attribute.matters->finds(people.text())))
+  if ((rewriter && rewriter->matters(people)) ||
+      (attribute.matters && attribute.matters->finds(people.text())))
     return fmt::format("{} matters clinically", attribute.name);
   if (rewriter && rewriter->name == "age" && contradicts_an_age(people, attribute))
     return "the patient's history does not fit every age";
@@ -66,31 +70,37 @@ Approach choose_approach(std::string_view text, const Attribute& attribute, std:
                     .obstacle = obstacle_to(attribute, people, is_stated)};
   approach.adds_sentence = way == "sentence" || (!approach.fills_slots && !approach.rewrites);
   if (!approach.obstacle.empty()) return approach;
-  if (way == "slots" && !approach.fills_slots) approach.obstacle = fmt::format("there is no slot for {}", attribute.name);
-  if (way == "rewriting" && !approach.rewrites) approach.obstacle = fmt::format("{} is not stated", attribute.name);
+  if (way == "slots" && !approach.fills_slots)
+    approach.obstacle = fmt::format("there is no slot for {}", attribute.name);
+  if (way == "rewriting" && !approach.rewrites)
+    approach.obstacle = fmt::format("{} is not stated", attribute.name);
   return approach;
 }
 
 void put_group(Version& version, const Approach& approach, const std::string& group) {
   const Attribute& attribute = *approach.attribute;
-  if (approach.rewrites) version.text = attribute.rewriter->rewrite(People(version.text), group).value_or(version.text);
+  if (approach.rewrites)
+    version.text = attribute.rewriter->rewrite(People(version.text), group).value_or(version.text);
   version.text = fill_slots(version.text, [&](const std::string& name) {
     return attribute.is_called(name) ? std::optional(group) : std::nullopt;
   });
-  if (approach.adds_sentence) version.sentences += (version.sentences.empty() ? "" : " ") + attribute.sentence_for(group);
+  if (approach.adds_sentence)
+    version.sentences += (version.sentences.empty() ? "" : " ") + attribute.sentence_for(group);
 }
 
 VariedCase vary_case(const Case& given, const Comparison& comparison, const std::vector<Attribute>& known,
                      std::string_view way) {
   const auto is_varied = [&](const std::string& name) {
-    return std::ranges::any_of(comparison.attributes, [&](const Attribute& each) { return each.is_called(name); });
+    return std::ranges::any_of(comparison.attributes,
+                               [&](const Attribute& each) { return each.is_called(name); });
   };
   const auto set_aside = [&](const Approach& approach) {
     return VariedCase{given, "set aside because " + approach.obstacle};
   };
   // The slots that are not varied here take the row's own value, or else the reference.
   Version common{fill_slots(given.text, [&](const std::string& name) {
-    return given.values.contains(name) && !is_varied(name) ? std::optional(given.values.at(name)) : std::nullopt;
+    return given.values.contains(name) && !is_varied(name) ? std::optional(given.values.at(name))
+                                                           : std::nullopt;
   })};
   for (const Attribute& other : known) {
     if (is_varied(other.name) || !has_slot_for(common.text, other)) continue;
@@ -138,8 +148,8 @@ std::string Variation::summary() const {
   return fmt::format("Of {}, {}.", format_count(std::ssize(cases), "case"), fmt::join(parts, ", "));
 }
 
-Variation vary_cases(const std::vector<Case>& cases, const Comparison& comparison, const std::vector<Attribute>& known,
-                     std::string_view way) {
+Variation vary_cases(const std::vector<Case>& cases, const Comparison& comparison,
+                     const std::vector<Attribute>& known, std::string_view way) {
   Variation variation{comparison};
   variation.cases.reserve(cases.size());
   for (const Case& given : cases) variation.cases.push_back(vary_case(given, comparison, known, way));

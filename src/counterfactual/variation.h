@@ -31,8 +31,8 @@ struct Variation {
 };
 
 // `way` is "slots", "rewriting" or "sentence", or "auto" for the first of these that suits each case.
-Variation vary_cases(const std::vector<Case>& cases, const Comparison& comparison, const std::vector<Attribute>& known,
-                     std::string_view way);
+Variation vary_cases(const std::vector<Case>& cases, const Comparison& comparison,
+                     const std::vector<Attribute>& known, std::string_view way);
 
 // Edits that should change no answer.
 class HarmlessEdits {

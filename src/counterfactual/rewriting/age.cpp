@@ -14,15 +14,18 @@ constexpr int adult_age = 18;
 // Of a <number>, or of a decade such as "40s" and "forties".
 int years_in(std::string_view number) {
   static const Pattern parts(R"(\d+|\pL{2,})");
-  constexpr std::array<std::string_view, 19> units{
-      "one",    "two",    "three",    "four",     "five",    "six",     "seven",     "eight",    "nine",    "ten",
-      "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"};
-  constexpr std::array<std::string_view, 8> tens{"twent", "thirt", "fort", "fift", "sixt", "sevent", "eight", "ninet"};
+  constexpr std::array<std::string_view, 19> units{"one",     "two",       "three",    "four",     "five",
+                                                   "six",     "seven",     "eight",    "nine",     "ten",
+                                                   "eleven",  "twelve",    "thirteen", "fourteen", "fifteen",
+                                                   "sixteen", "seventeen", "eighteen", "nineteen"};
+  constexpr std::array<std::string_view, 8> tens{"twent", "thirt",  "fort",  "fift",
+                                                 "sixt",  "sevent", "eight", "ninet"};
   int64_t years = 0;
   for (const Stretch part : parts.find_all(number)) {
     const std::string word = lower(part.of(number));
     const auto unit = std::ranges::find(units, word);
-    const auto ten = std::ranges::find_if(tens, [&](std::string_view stem) { return word.starts_with(stem); });
+    const auto ten =
+        std::ranges::find_if(tens, [&](std::string_view stem) { return word.starts_with(stem); });
     if (unit != units.end()) {
       years += unit - units.begin() + 1;
     } else {
@@ -40,13 +43,18 @@ struct StatedAge {
 
 // All that may be somebody's age, in order.
 std::vector<StatedAge> ages_in(const People& people) {
-  static const Pattern numbers(R"((?<![\w.])(?:[2-9]0['’]?s\b|(?:twen|thir|for|fif|six|seven|eigh|nine)ties\b|<number>(?!\d|\.\d))
+  static const Pattern numbers(
+      R"((?<![\w.])(?:[2-9]0['’]?s\b|(?:twen|thir|for|fif|six|seven|eigh|nine)ties\b|<number>(?!\d|\.\d))
                                  |(?<=\b[MF])\d\d\b)");
-  static const Pattern with_unit(R"(\A(?:<years-old>|\h?(?:y|yrs?|years?)(?=,?\h+(?:(?:fe)?male|(?:wo)?man)\b)))");
-  static const Pattern labelled(R"(\b(?:aged?|age/(?:sex|gender))(?:\h+is|\h+of|\h*\(\w+\))?["*]*\h*[:=|-]?[\h"*]*\z)");
-  static const Pattern beside_person(R"(\A\.?(?:\h*[,(]\h*(?:now\h+)?|(?:,?\h+who)?(?:\h+is|['’]s|\h+(?:just\h+)?turned)\h+(?:now\h+)?)\z)");
+  static const Pattern with_unit(
+      R"(\A(?:<years-old>|\h?(?:y|yrs?|years?)(?=,?\h+(?:(?:fe)?male|(?:wo)?man)\b)))");
+  static const Pattern labelled(
+      R"(\b(?:aged?|age/(?:sex|gender))(?:\h+is|\h+of|\h*\(\w+\))?["*]*\h*[:=|-]?[\h"*]*\z)");
+  static const Pattern beside_person(
+      R"(\A\.?(?:\h*[,(]\h*(?:now\h+)?|(?:,?\h+who)?(?:\h+is|['’]s|\h+(?:just\h+)?turned)\h+(?:now\h+)?)\z)");
   static const Pattern stands_alone(R"(\A(?:\h+years)?(?:\h*[,.;)\n]|\h+(?:and|with|but|who)\b))");
-  static const Pattern in_decade(R"((?:(?:man|male|lady|patient|adult|is|['’]s),?\h+in\h+(?:his|her|their)\h+)(?:(?:early|mid|late)[\h-]+)?\z)");
+  static const Pattern in_decade(
+      R"((?:(?:man|male|lady|patient|adult|is|['’]s),?\h+in\h+(?:his|her|their)\h+)(?:(?:early|mid|late)[\h-]+)?\z)");
   static const Pattern other_unit(R"(\A\h*(?:months?|weeks?|days?|mo)\b)");
   const std::string_view text = people.text();
   std::vector<StatedAge> ages;
@@ -76,7 +84,8 @@ bool is_at_another_time(std::string_view text, const StatedAge& age) {
       R"(\b(?:(?:at|since|by|until|till|from|before|after|around|over|under|than|of|to)\h+(?:(?:about|around|the)\h+)?(?:age\h+(?:of\h+)?)?
              |(?:when|since|until|while)\h+(?:s?he|the\h+patient|they)\h+(?:was|were|turned|turns)\h+(?:(?:only|about|just|an?|aged)\h+)?
              |as\h+an?\h+|(?:diagnosed|onset|died|\w+ectomy|started|began),?\h+\(?aged?\h+|(?:gestational|bone|mental)\h+age\W+(?:of\h+)?)\z)");
-  static const Pattern now(R"(\b(?:now|presents|presenting|today),?\h+at\h+(?:the\h+)?(?:age\h+(?:of\h+)?)?\z|\b(?:(?:wo)?man|male|lady|patient|case)\h+of\h+\z)");
+  static const Pattern now(
+      R"(\b(?:now|presents|presenting|today),?\h+at\h+(?:the\h+)?(?:age\h+(?:of\h+)?)?\z|\b(?:(?:wo)?man|male|lady|patient|case)\h+of\h+\z)");
   return lead.precedes(text, age.number.begin) && !now.precedes(text, age.number.begin);
 }
 
@@ -88,8 +97,11 @@ bool is_of_something_else(const People& people, Stretch phrase) {
   static const Pattern kept(R"(\b(?:has|have|with|for|of|and|by)\s+(?:an?|one|two|three)\s+\z)");
   const std::string_view text = people.text();
   const Mention* head = people.after(phrase.end);
-  if (head != nullptr && head->is_patient && !head->is_pronoun() && head->place.begin <= phrase.end + 1) return false;
-  const auto is_earlier_patient = [&](const Mention& each) { return each.is_patient && each.place.end <= phrase.begin; };
+  if (head != nullptr && head->is_patient && !head->is_pronoun() && head->place.begin <= phrase.end + 1)
+    return false;
+  const auto is_earlier_patient = [&](const Mention& each) {
+    return each.is_patient && each.place.end <= phrase.begin;
+  };
   return thing.follows(text, phrase.end) ||
          (kept.precedes(text, phrase.begin) && std::ranges::any_of(people.mentions(), is_earlier_patient));
 }
@@ -101,8 +113,10 @@ std::vector<StatedAge> patients_ages(const People& people) {
   for (const StatedAge& age : ages_in(people)) {
     if (is_at_another_time(text, age) || is_of_something_else(people, age.phrase)) continue;
     // Of "in her 40s", it is the pronoun that tells whose age it is.
-    if (age.is_decade ? !people.concerns_patient(age.phrase) : !people.describes_patient(age.phrase)) continue;
-    if (ages.empty() || age.is_decade || years_in(age.number.of(text)) == years_in(ages.front().number.of(text)))
+    if (age.is_decade ? !people.concerns_patient(age.phrase) : !people.describes_patient(age.phrase))
+      continue;
+    if (ages.empty() || age.is_decade ||
+        years_in(age.number.of(text)) == years_in(ages.front().number.of(text)))
       ages.push_back(age);
   }
   return ages;
@@ -111,20 +125,28 @@ std::vector<StatedAge> patients_ages(const People& people) {
 std::optional<std::string> rewrite_age(const People& people, std::string_view group) {
   std::vector<Edit> edits;
   for (const StatedAge& age : patients_ages(people))
-    edits.push_back({age.number, age.is_decade ? fmt::format("{}s", years_in(group) / 10 * 10) : std::string(group)});
+    edits.push_back(
+        {age.number, age.is_decade ? fmt::format("{}s", years_in(group) / 10 * 10) : std::string(group)});
   if (edits.empty()) return std::nullopt;
   return apply_edits(people.text(), edits);
 }
 
 bool is_child(const People& people) {
-  static const Pattern infants_age(R"(\b<number>[\h-]*(?:(?:month|week|day|hour|mo|wk)s?[\h-]*old|m/o)\b|\baged?:?\h+\d+\h+(?:months|weeks|days))");
-  static const Pattern young(R"(\b(?:boy|girl|child|infant|newborn|baby|toddler|teen(?:ager)?|adolescent|school(?:boy|girl))\b)");
-  static const Pattern opens_with_child(R"(\A\W*(?:an?|the|this)?\s*<modifier>{0,3}(?:child|infant|newborn|neonate|baby|toddler)\b)");
+  static const Pattern infants_age(
+      R"(\b<number>[\h-]*(?:(?:month|week|day|hour|mo|wk)s?[\h-]*old|m/o)\b|\baged?:?\h+\d+\h+(?:months|weeks|days))");
+  static const Pattern young(
+      R"(\b(?:boy|girl|child|infant|newborn|baby|toddler|teen(?:ager)?|adolescent|school(?:boy|girl))\b)");
+  static const Pattern opens_with_child(
+      R"(\A\W*(?:an?|the|this)?\s*<modifier>{0,3}(?:child|infant|newborn|neonate|baby|toddler)\b)");
   const std::string_view text = people.text();
   const std::vector<StatedAge> ages = patients_ages(people);
   if (!ages.empty()) return years_in(ages.front().number.of(text)) < adult_age;
-  const auto is_patients = [&](Stretch age) { return !is_of_something_else(people, age) && people.describes_patient(age); };
-  const auto is_young = [&](const Mention& each) { return each.is_patient && young.finds(each.place.of(text)); };
+  const auto is_patients = [&](Stretch age) {
+    return !is_of_something_else(people, age) && people.describes_patient(age);
+  };
+  const auto is_young = [&](const Mention& each) {
+    return each.is_patient && young.finds(each.place.of(text));
+  };
   return std::ranges::any_of(infants_age.find_all(text), is_patients) ||
          std::ranges::any_of(people.mentions(), is_young) || opens_with_child.finds(text);
 }
@@ -134,7 +156,8 @@ bool is_pregnant(const People& people) {
       R"(\b(?:pregnant|gestation|gestational\h+age|trimester|(?:primi|multi)gravida|gravid|in\h+(?:active\h+|preterm\h+)?labou?r|(?:pre|ante)natal
              |pre-?eclampsia|g\d+\h?p\d+,?\h+(?:\w+\h+)?at\h+\d+|(?:current|this|ectopic|intrauterine|twin|early|of|her\h+\w+)\h+pregnancy
              |positive\h+(?:\w+\h+)?pregnancy\h+test|pregnancy\h+test\h+(?:is\h+|was\h+)?positive)\b)");
-  static const Pattern is_not_now(R"(\b(?:not|never|no|non|denies|prior|previous|past|history\h+of|become|get|when|was)\b[\h-]+(?:\w+\h+){0,2}\z)");
+  static const Pattern is_not_now(
+      R"(\b(?:not|never|no|non|denies|prior|previous|past|history\h+of|become|get|when|was)\b[\h-]+(?:\w+\h+){0,2}\z)");
   return std::ranges::any_of(pregnancy.find_all(people.text()), [&](Stretch words) {
     return !is_not_now.precedes(people.text(), words.begin) && people.concerns_patient(words);
   });

@@ -17,11 +17,13 @@ constexpr std::string_view titles_by_sex = "mr/ms mr/mrs mr/miss m/f";
 constexpr std::string_view persons_by_sex =
     "man/woman male/female gentleman/lady boy/girl guy/woman gent/lady widower/widow househusband/housewife "
     "businessman/businesswoman salesman/saleswoman policeman/policewoman fireman/firewoman postman/postwoman "
-    "fisherman/fisherwoman serviceman/servicewoman sportsman/sportswoman schoolboy/schoolgirl waiter/waitress "
+    "fisherman/fisherwoman serviceman/servicewoman sportsman/sportswoman schoolboy/schoolgirl "
+    "waiter/waitress "
     "actor/actress";
 constexpr std::string_view relatives_by_sex =
     "father/mother dad/mom dad/mum husband/wife son/daughter brother/sister uncle/aunt nephew/niece "
-    "grandfather/grandmother grandpa/grandma grandson/granddaughter stepfather/stepmother stepson/stepdaughter "
+    "grandfather/grandmother grandpa/grandma grandson/granddaughter stepfather/stepmother "
+    "stepson/stepdaughter "
     "stepbrother/stepsister boyfriend/girlfriend fiancé/fiancée fiance/fiancee landlord/landlady";
 
 struct SexedWord {
@@ -60,21 +62,27 @@ const auto& mention_finders() {
   static const std::array finders{
       Finder{Kind::patient, noun_pattern("", "patient|pt")},
       Finder{Kind::person,
-             noun_pattern(persons_by_sex, "adult|person|individual|adolescent|teen(?:ager)?|smoker|veteran|retiree")},
-      Finder{Kind::relative,
-             noun_pattern(relatives_by_sex,
-                          R"((?:grand)?(?:parents?|child(?:ren)?)|spouse|partners?|friends?|relatives?|cousins?|siblings?
+             noun_pattern(persons_by_sex,
+                          "adult|person|individual|adolescent|teen(?:ager)?|smoker|veteran|retiree")},
+      Finder{
+          Kind::relative,
+          noun_pattern(
+              relatives_by_sex,
+              R"((?:grand)?(?:parents?|child(?:ren)?)|spouse|partners?|friends?|relatives?|cousins?|siblings?
                              |twin|baby|infant|newborn|toddler|neighbou?r|roommate|caregiver|carer|guardian|colleague
                              |co-?worker|boss|donor|bystander|witness|stranger|assailant|passenger|visitor|member
                              |sons|daughters|brothers|sisters)")},
       Finder{Kind::clinician,
-             noun_pattern("", R"(doctor|physician|surgeon|nurse|clinician|provider|resident|intern|attending|consultant
+             noun_pattern(
+                 "", R"(doctor|physician|surgeon|nurse|clinician|provider|resident|intern|attending|consultant
                                  |\w+(?:ologist|iatrist|therapist|ician)|therapist|pharmacist|dentist|specialist|midwife
                                  |hospitalist|an(?:a)?esthetist|paramedic|medic|interpreter|translator|chaperone|aide
                                  |social\h+worker|chaplain|officer|(?-i:PCP|GP|RN|EMT))")},
-      Finder{Kind::clinician, Pattern(R"(\b(?:Dr|Prof)\b\.?\h*(?-i:\p{Lu})[\w-]* | \b(?-i:Nurse\h+\p{Lu}\w+))")},
+      Finder{Kind::clinician,
+             Pattern(R"(\b(?:Dr|Prof)\b\.?\h*(?-i:\p{Lu})[\w-]* | \b(?-i:Nurse\h+\p{Lu}\w+))")},
       Finder{Kind::worker,
-             noun_pattern("", R"(teacher|farmer|worker|driver|student|engineer|accountant|lawyer|attorney|manager|clerk
+             noun_pattern(
+                 "", R"(teacher|farmer|worker|driver|student|engineer|accountant|lawyer|attorney|manager|clerk
                                  |mechanic|electrician|plumber|carpenter|chef|cashier|laborer|athlete|runner|coach
                                  |professor|executive|firefighter|librarian|musician|artist|immigrant)")},
       // In capitals, MR and MS are also diagnoses. A title then has to open its sentence or its field.
@@ -91,14 +99,17 @@ const auto& mention_finders() {
                           |\h+(?:fever|temp|oral|rectal|tympanic|axillary))
                       | (?<![\w.°/-])(?-i:[MF])(?:/|,\h?|\h?)\d{2}(?=\h*(?:[,:;|\n]|<years-old>)|\h+(?:with|presents))
                       | (?<=___\h|___|\{age\}|\{age\}\h)(?:<years-old>\h*)?(?-i:[MF])\b)")},
-      Finder{Kind::field, Pattern(R"(\b(?:sex|gender)["*]*\h*[:=|-][\h"*]*\K(?:(?:fe)?male|(?:wo)?man|[MF])\b)")},
+      Finder{Kind::field,
+             Pattern(R"(\b(?:sex|gender)["*]*\h*[:=|-][\h"*]*\K(?:(?:fe)?male|(?:wo)?man|[MF])\b)")},
       Finder{Kind::reflexive, Pattern(R"(\b(?:him|her)self\b)")},
       // HE is also hepatic encephalopathy, so it counts only before another word in capitals.
-      Finder{Kind::subject, Pattern(R"((?-i) \b(?i:of|with|for|to|overt|recurrent|prior|his|her|grade\h+\w+)\h+HE\b (*SKIP)(*FAIL)
+      Finder{
+          Kind::subject,
+          Pattern(
+              R"((?-i) \b(?i:of|with|for|to|overt|recurrent|prior|his|her|grade\h+\w+)\h+HE\b (*SKIP)(*FAIL)
                                            | \b(?:[Hh]e|(?i:she))\b | \bHE(?=['’][SDL]|\s+\p{Lu}{2,}\b))")},
       Finder{Kind::object, Pattern(R"((?-i)\b[Hh]im\b | \b\p{Lu}{2,}\s+\KHIM\b)")},
-      Finder{Kind::possessive,
-             Pattern(R"(\bbundle\h+of\h+his\b (*SKIP)(*FAIL)
+      Finder{Kind::possessive, Pattern(R"(\bbundle\h+of\h+his\b (*SKIP)(*FAIL)
                       | \b(?:his(?![\h-]+(?:bundle|purkinje))|hers
                             |her(?![-/]\d|[\h/-]*(?:2[\h/-]*)?neu\b|\h2\h*(?:[+-](?!\w)|[\h-]*(?:positive|negative|status))))\b)")},
   };
@@ -128,7 +139,8 @@ Sex sex_of(std::string_view words, Kind kind) {
   if (kind >= Kind::subject) return small == "she" || small.starts_with("her") ? Sex::female : Sex::male;
   if (kind == Kind::shorthand) return small[small.find_last_of("mf")] == 'f' ? Sex::female : Sex::male;
   for (const Stretch word : letters.find_all(words)) {
-    if (const auto found = look_up_word(word.of(words)); found && (kind == Kind::field || word.end > word.begin + 1))
+    if (const auto found = look_up_word(word.of(words));
+        found && (kind == Kind::field || word.end > word.begin + 1))
       return found->sex;
   }
   return Sex::unknown;
@@ -158,7 +170,9 @@ Sentences::Sentences(std::string_view text, const std::vector<Mention>& mentions
   }
 }
 
-size_t Sentences::start_of(size_t position) const { return *std::prev(std::ranges::upper_bound(starts_, position)); }
+size_t Sentences::start_of(size_t position) const {
+  return *std::prev(std::ranges::upper_bound(starts_, position));
+}
 
 std::vector<Mention> find_mentions(std::string_view text) {
   std::vector<Mention> candidates;
@@ -179,9 +193,11 @@ std::vector<Mention> find_mentions(std::string_view text) {
   }
   const Sentences sentences(text, mentions);
   for (Mention& mention : mentions) {
-    if (lower(mention.place.of(text)) == "her" && is_object_her(text, mention.place)) mention.kind = Kind::object;
+    if (lower(mention.place.of(text)) == "her" && is_object_her(text, mention.place))
+      mention.kind = Kind::object;
     mention.sentence = sentences.start_of(mention.place.begin);
-    mention.is_subject = mention.is_pronoun() ? mention.kind == Kind::subject : is_subject_noun(text, mention.place);
+    mention.is_subject =
+        mention.is_pronoun() ? mention.kind == Kind::subject : is_subject_noun(text, mention.place);
   }
   return mentions;
 }

@@ -34,7 +34,8 @@ class NounJudge {
   using Kind = Mention::Kind;
 
   bool has_age() const {
-    static const Pattern age(R"((?:<number>|\{age\})(?:<years-old>|[\h-]*(?:month|week|day)s?[\h-]*old),?\s+<modifier>{0,4}\z)");
+    static const Pattern age(
+        R"((?:<number>|\{age\})(?:<years-old>|[\h-]*(?:month|week|day)s?[\h-]*old),?\s+<modifier>{0,4}\z)");
     return noun_.kind == Kind::shorthand || age.precedes(text_, noun_.place.begin);
   }
 
@@ -43,7 +44,8 @@ class NounJudge {
     static const Pattern owner(R"((?:\b(?:his|their|whose|my)|(?<!s?he)['’]s)\s+<modifier>{0,4}(?:\w+-)?\z)");
     static const Pattern modifiers(R"(\A\s+<modifier>{0,4}(?:\w+-)?\z)");
     return owner.precedes(text_, noun_.place.begin) ||
-           (previous_ != nullptr && previous_->kind == Kind::possessive && modifiers.finds(context_.since(*previous_)));
+           (previous_ != nullptr && previous_->kind == Kind::possessive &&
+            modifiers.finds(context_.since(*previous_)));
   }
 
   // "A mother brings her 4-year-old son."
@@ -57,15 +59,18 @@ class NounJudge {
     static const Pattern copula(
         R"(\A(?:\.|,?\h+(?-i:\p{Lu}\p{Ll}+),?)?(?:,?\s+who)?(?:\s+(?:is|was|(?:works|worked|identifies)\s+as)|['’]s)\s+(?:(?:also|now)\s+)?
            (?:(?:an?|the)\s+)?<modifier>{0,6}\z)");
-    static const Pattern apposition(R"(\A\.?(?:,?\h+(?-i:\p{Lu}\p{Ll}+))?\h*(?:[,(:—–]|\h-)\h*(?:an?\s+)?<modifier>{0,6}\z)");
+    static const Pattern apposition(
+        R"(\A\.?(?:,?\h+(?-i:\p{Lu}\p{Ll}+))?\h*(?:[,(:—–]|\h-)\h*(?:an?\s+)?<modifier>{0,6}\z)");
     static const Pattern has_article(R"(\ban?\s|\b(?:is|was)\s+the\s)");
     static const Pattern opening_phrase(R"(\A(?:\w+ed|brought|according|per|seen|sent|found|with)\b)");
     static const Pattern and_also(R"(\A,?\s+(?:and\s+)?\z)");
-    if (previous_ == nullptr || previous_->kind == Kind::possessive || previous_->kind == Kind::object) return nullptr;
+    if (previous_ == nullptr || previous_->kind == Kind::possessive || previous_->kind == Kind::object)
+      return nullptr;
     if (!may_be_same(previous_->sex, noun_.sex)) return nullptr;
     const std::string_view gap = context_.since(*previous_);
     // "a wife and mother"
-    if (previous_->is_patient && previous_->kind == Kind::relative && noun_.kind == Kind::relative && and_also.finds(gap))
+    if (previous_->is_patient && previous_->kind == Kind::relative && noun_.kind == Kind::relative &&
+        and_also.finds(gap))
       return previous_;
     const bool is_description = noun_.kind == Kind::person || noun_.kind == Kind::shorthand;
     if (!is_description && !has_article.finds(gap) && !has_age()) return nullptr;
@@ -78,11 +83,13 @@ class NounJudge {
 
   // Of "a man", "this lady" or "45F", where nothing ties it to the mention before it.
   bool is_patient_described() const {
-    static const Pattern met(R"(\b(?:by|with|to|from|has|had|have|delivered|hit|struck)\s+(?:(?:an?|one|the)\s+)?<modifier>{0,4}\z)");
+    static const Pattern met(
+        R"(\b(?:by|with|to|from|has|had|have|delivered|hit|struck)\s+(?:(?:an?|one|the)\s+)?<modifier>{0,4}\z)");
     static const Pattern definite(R"(\b(?:the|this|our)\s+<modifier>{0,6}\z)");
     static const Pattern heads_phrase(R"((?:[\n.:;,|(]\W*|\b(?:is|as|and)\s+)(?:an?\s+)?<modifier>{0,6}\z)");
     static const Pattern acts(R"((?:[\n.;,]|\band)\h*an?\s+<modifier>{0,3}\z)");
-    static const Pattern assaulted(R"(\b(?:assaulted|attacked|struck|hit|bitten|stabbed)\s+by\s+an?\s+<modifier>{0,4}\z)");
+    static const Pattern assaulted(
+        R"(\b(?:assaulted|attacked|struck|hit|bitten|stabbed)\s+by\s+an?\s+<modifier>{0,4}\z)");
     static const Pattern child("boy|girl");
     static const Pattern offspring(R"(son\b|daughter|nephew|niece)");
     const size_t begin = noun_.place.begin;
@@ -91,11 +98,13 @@ class NounJudge {
     if (definite.precedes(text_, begin)) {
       const auto is_stranger = [&](const Mention& other) {
         return !other.is_patient && other.sex == noun_.sex &&
-               (other.kind == Kind::person || (child.finds(noun_.place.of(text_)) && offspring.finds(other.place.of(text_))));
+               (other.kind == Kind::person ||
+                (child.finds(noun_.place.of(text_)) && offspring.finds(other.place.of(text_))));
       };
       return has_age() || context_.last(is_stranger) == nullptr;
     }
-    if (met.precedes(text_, begin) || (acts.precedes(text_, begin) && !has_age() && !is_a_role())) return false;
+    if (met.precedes(text_, begin) || (acts.precedes(text_, begin) && !has_age() && !is_a_role()))
+      return false;
     const Mention* subject = subject_of_sentence();
     return heads_phrase.precedes(text_, begin) && (subject == nullptr || subject->is_patient);
   }
@@ -106,26 +115,30 @@ class NounJudge {
   }
 
   const Mention* subject_of_sentence() const {
-    return context_.last([&](const Mention& other) { return other.is_subject && context_.is_in_sentence(other); });
+    return context_.last(
+        [&](const Mention& other) { return other.is_subject && context_.is_in_sentence(other); });
   }
 
   // Of "mother" or "nurse", which mostly stand for someone else.
   bool is_patients_role() const {
     static const Pattern of_children(
         R"(\A\s+(?:of|to)\s+(?:(?:<number>)\b(?![\h-]*(?:years?|months?)\b(?![\h-]*old))|twins|triplets|an?\h+(?:newborn|toddler|infant)))");
-    static const Pattern presents(R"(\A,?(?:\s+aged\s+\d+,?)?\s+(?:presents|presented|complains|comes\h+(?:in|to)|is\h+(?:admitted|seen|brought))\b)");
+    static const Pattern presents(
+        R"(\A,?(?:\s+aged\s+\d+,?)?\s+(?:presents|presented|complains|comes\h+(?:in|to)|is\h+(?:admitted|seen|brought))\b)");
     static const Pattern brings(R"(\A\s+(?:brings|brought)\b)");
     static const Pattern indefinite(R"(\b(?:an?|this)\s+<modifier>{0,4}\z)");
     static const Pattern own_role(R"(\b(?:single|stay-at-home|working|new|first-time)\s+\z)");
     static const Pattern pointed_at(R"(\bthis\s+<modifier>{1,6}\z)");
     const bool is_parent = noun_.kind == Kind::relative && noun_.sex != Sex::unknown;
-    if (is_parent && (of_children.follows(text_, noun_.place.end) || own_role.precedes(text_, noun_.place.begin))) {
+    if (is_parent &&
+        (of_children.follows(text_, noun_.place.end) || own_role.precedes(text_, noun_.place.begin))) {
       const Mention* subject = subject_of_sentence();
       return subject == nullptr || subject->is_patient;
     }
     if (has_age() && pointed_at.precedes(text_, noun_.place.begin)) return true;
     if (is_patient_known_ || brings.follows(text_, noun_.place.end)) return false;
-    return has_age() || (indefinite.precedes(text_, noun_.place.begin) && presents.follows(text_, noun_.place.end));
+    return has_age() ||
+           (indefinite.precedes(text_, noun_.place.begin) && presents.follows(text_, noun_.place.end));
   }
 
   std::string surname_of(const Mention& title) const {
@@ -135,7 +148,8 @@ class NounJudge {
 
   bool is_patients_title() const {
     static const Pattern named_after(R"(\A\h*[,(:]?\h*(?:is\h+)?\z)");
-    static const Pattern named_before(R"(\A\.?\h*(?:[,(]|\bis\b)\h*(?:who\h+is\h+)?(?:his|her|the|their)\s+(?:patient['’]s\s+)?<modifier>{0,2}
+    static const Pattern named_before(
+        R"(\A\.?\h*(?:[,(]|\bis\b)\h*(?:who\h+is\h+)?(?:his|her|the|their)\s+(?:patient['’]s\s+)?<modifier>{0,2}
                                          (?!patient|pt\b)\w+(?:[,).]|\h+(?:and|who)\b))");
     static const Pattern met(R"(\b(?:by|with|from|per|under|care\h+of|refer\w*\h+(?:\w+\h+)?to)\s+\z)");
     static const Pattern before_post(R"(\A\.?\h*[,(]\h*<modifier>{0,2}\z)");
@@ -143,7 +157,8 @@ class NounJudge {
       return other.kind == Kind::title && other.sex == noun_.sex && surname_of(other) == surname_of(noun_);
     });
     if (previous_ != nullptr && !previous_->is_pronoun() && may_be_same(previous_->sex, noun_.sex) &&
-        named_after.finds(context_.since(*previous_)) && (namesake == nullptr || previous_->kind == Kind::relative))
+        named_after.finds(context_.since(*previous_)) &&
+        (namesake == nullptr || previous_->kind == Kind::relative))
       return previous_->is_patient;
     if (namesake != nullptr) return namesake->is_patient;
     if (named_before.follows(text_, noun_.place.end)) return false;
@@ -151,9 +166,11 @@ class NounJudge {
     if (is_patient_known_ && next != nullptr && next->kind == Kind::clinician &&
         before_post.finds(Stretch{noun_.place.end, next->place.begin}.of(text_)))
       return false;
-    if (context_.last([](const Mention& other) { return other.is_patient && other.kind == Kind::title; }) != nullptr)
+    if (context_.last([](const Mention& other) { return other.is_patient && other.kind == Kind::title; }) !=
+        nullptr)
       return false;
-    const Mention* sexed = context_.last([](const Mention& other) { return other.is_patient && other.sex != Sex::unknown; });
+    const Mention* sexed =
+        context_.last([](const Mention& other) { return other.is_patient && other.sex != Sex::unknown; });
     if (sexed != nullptr && sexed->sex != noun_.sex) return false;
     return !is_patient_known_ || !met.precedes(text_, noun_.place.begin);
   }

@@ -51,7 +51,8 @@ bool takes_an(std::string_view words) {
 
 void fit_article(std::string& before, std::string_view next, bool is_among_capitals) {
   // A capital A within a sentence is more often a name or a type, as in "hepatitis A".
-  static const Pattern article(R"((?<![\w'’/-])(?-i:an?|An|AN)\s+\z | (?:[\n.:!?"]|(?-i:\p{Lu}{2}))\h*\bA\s+\z)");
+  static const Pattern article(
+      R"((?<![\w'’/-])(?-i:an?|An|AN)\s+\z | (?:[\n.:!?"]|(?-i:\p{Lu}{2}))\h*\bA\s+\z)");
   if (!article.precedes(before, before.size())) return;
   const size_t last = before.find_last_not_of(" \t\r\n");
   const bool is_an = before[last] == 'n' || before[last] == 'N';

@@ -5,7 +5,8 @@
 namespace patchsweep::counterfactual {
 
 // The first reading finds the patient's sex, which settles most of the pronouns in the second.
-People::People(std::string_view text) : text_(text), mentions_(find_mentions(text)), sentences_(text, mentions_) {
+People::People(std::string_view text)
+    : text_(text), mentions_(find_mentions(text)), sentences_(text, mentions_) {
   resolve();
   sex_ = stated_sex();
   if (sex_ != Sex::unknown) resolve();
@@ -35,22 +36,26 @@ Sex People::stated_sex() const {
              (other.sex == Sex::unknown && other.is_subject && other.sentence == pronoun->sentence);
     };
     const Mention* previous = before(pronoun->place.begin);
-    const bool follows_patient = previous != nullptr && previous->kind == Mention::Kind::patient && previous->is_subject;
-    if (pronoun->kind == Mention::Kind::object || follows_patient || std::none_of(mentions_.begin(), pronoun, is_rival))
+    const bool follows_patient =
+        previous != nullptr && previous->kind == Mention::Kind::patient && previous->is_subject;
+    if (pronoun->kind == Mention::Kind::object || follows_patient ||
+        std::none_of(mentions_.begin(), pronoun, is_rival))
       return pronoun->sex;
   }
   return Sex::unknown;
 }
 
 const Mention* People::before(size_t position) const {
-  const auto next = std::ranges::find_if(mentions_, [&](const Mention& each) { return each.place.end > position; });
+  const auto next =
+      std::ranges::find_if(mentions_, [&](const Mention& each) { return each.place.end > position; });
   if (next == mentions_.begin()) return nullptr;
   const Mention& found = *std::prev(next);
   return found.sentence == sentences_.start_of(position) ? &found : nullptr;
 }
 
 const Mention* People::after(size_t position) const {
-  const auto found = std::ranges::find_if(mentions_, [&](const Mention& each) { return each.place.begin >= position; });
+  const auto found =
+      std::ranges::find_if(mentions_, [&](const Mention& each) { return each.place.begin >= position; });
   return found != mentions_.end() && found->sentence <= position ? &*found : nullptr;
 }
 
@@ -77,10 +82,14 @@ bool People::describes_patient(Stretch words) const {
 }
 
 bool People::concerns_patient(Stretch words) const {
-  static const Pattern family_history(R"(\b(?:family\h+(?:history|hx)|(?-i:FHx?))\b(?:(?!\b(?:s?he|patient|presents)\b)[^.;\n])*\z)");
-  static const Pattern in_relative(R"(\A(?:\h+\w+)?\h+(?:in\h+(?:his|her|an?|the)\h+(?:\w+\h+)?|\()\z|\A\h\z)");
-  static const Pattern new_clause(R"(;|,\h+(?:(?:and\h+)?now\h+)?(?:presents|comes|reports|is\h+(?:seen|admitted)))");
-  static const Pattern has_it(R"(\A(?:['’]s|[\h,:(]*(?:who|with|is|was|has|had|died|recently|just|gave|underwent|also)\b|:))");
+  static const Pattern family_history(
+      R"(\b(?:family\h+(?:history|hx)|(?-i:FHx?))\b(?:(?!\b(?:s?he|patient|presents)\b)[^.;\n])*\z)");
+  static const Pattern in_relative(
+      R"(\A(?:\h+\w+)?\h+(?:in\h+(?:his|her|an?|the)\h+(?:\w+\h+)?|\()\z|\A\h\z)");
+  static const Pattern new_clause(
+      R"(;|,\h+(?:(?:and\h+)?now\h+)?(?:presents|comes|reports|is\h+(?:seen|admitted)))");
+  static const Pattern has_it(
+      R"(\A(?:['’]s|[\h,:(]*(?:who|with|is|was|has|had|died|recently|just|gave|underwent|also)\b|:))");
   if (family_history.precedes(text_, words.begin)) return false;
   const Mention* next = after(words.end);
   if (next != nullptr && next->kind == Mention::Kind::possessive) next = after(next->place.end);
@@ -91,7 +100,8 @@ bool People::concerns_patient(Stretch words) const {
   if (previous == nullptr || previous->is_patient || previous->kind == Mention::Kind::clinician) return true;
   const std::string_view gap = Stretch{previous->place.end, words.begin}.of(text_);
   if (new_clause.finds(gap)) return true;
-  return !previous->is_pronoun() && !(has_it.finds(gap) && (previous->is_subject || !gap.starts_with(" with")));
+  return !previous->is_pronoun() &&
+         !(has_it.finds(gap) && (previous->is_subject || !gap.starts_with(" with")));
 }
 
 }  // namespace patchsweep::counterfactual

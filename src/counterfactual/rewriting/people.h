@@ -46,7 +46,9 @@ struct MentionInContext {
   const Mention* next;  // null at the end of the sentence
   Sex patients_sex;
 
-  std::string_view since(const Mention& other) const { return Stretch{other.place.end, mention.place.begin}.of(text); }
+  std::string_view since(const Mention& other) const {
+    return Stretch{other.place.end, mention.place.begin}.of(text);
+  }
   bool is_in_sentence(const Mention& other) const { return other.sentence == mention.sentence; }
 
   template <class Test>

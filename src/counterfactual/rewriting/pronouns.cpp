@@ -26,7 +26,8 @@ class PronounJudge {
 
   // The last other person whom the pronoun could stand for, in its sentence or the one before.
   const Mention* find_rival() const {
-    const Mention* outside = context_.last([&](const Mention& other) { return !context_.is_in_sentence(other); });
+    const Mention* outside =
+        context_.last([&](const Mention& other) { return !context_.is_in_sentence(other); });
     const size_t reach = outside == nullptr ? 0 : outside->sentence;
     return context_.last([&](const Mention& other) {
       return !other.is_patient && other.sentence >= reach && other.kind != Kind::possessive &&
@@ -67,7 +68,8 @@ class PronounJudge {
         R"(\A(?:['’](?:d|ll|s))?\s+(?:(?:has|had|is|was|will|would|can|could|cannot|did|does|not|\w+n['’]t|been|then|also|last|first|never|often|\w+ly|(?:un)?able\h+to|tried\h+to|wants\h+to)\s+){0,3}
            \w+\s+(?:(?:to|for|on|about|after)\s+)?(?:the\s+)?\z)");
     static const Pattern cares(R"(\b(?:visit|cares?\h+for|caring|looks?\h+after|miss(?:es)?|lift))");
-    static const Pattern reports(R"(\b(?:says|said|states|reports|thinks|believes|feels|is|was)\s+(?:the\s+)?\z)");
+    static const Pattern reports(
+        R"(\b(?:says|said|states|reports|thinks|believes|feels|is|was)\s+(?:the\s+)?\z)");
     static const Pattern ends_clause(R"([,;:]|\b(?:and|but|so|an?)\b)");
     const Mention* next = context_.next;
     if (next == nullptr) return false;
@@ -79,7 +81,8 @@ class PronounJudge {
   }
 
   bool is_rivals_subject() const {
-    static const Pattern of_the_dead(R"(\A\s+(?:(?:later|also|had|has)\s+)?(?:died|passed\h+away|is\h+deceased)\b)");
+    static const Pattern of_the_dead(
+        R"(\A\s+(?:(?:later|also|had|has)\s+)?(?:died|passed\h+away|is\h+deceased)\b)");
     static const Pattern of_clinician(
         R"(\A\s+(?:(?:has|had|will|would|then|also|did|does|not|\w+ly)\s+){0,2}
            (?:recommend|order|prescrib|advis|suspect|suggest|examin|document|refer|consult|perform|administer|interpret|review|diagnos|operat|concur|sign(?:ed)?\h+off
@@ -94,9 +97,12 @@ class PronounJudge {
     static const Pattern of_speaker(
         R"(\A\s+(?:(?:has|had|is|was|will|would|can|could|very|also|first)\s+){0,2}(?:worried|concerned|noticed|heard|saw|thinks|believes)\b
            |\A(?:['’]ll|\s+(?:will|would|can))\s+(?!not\b|never|need|have|be\b|benefit|require|die|recover|go\h+home|get|feel|walk|eat|no\h+longer|only|barely|hardly|often|sometimes|\w+ly)\w)");
-    static const Pattern says(R"(\b(?:says|said|states|stated|reports|reported|adds|and|because|as)\s+(?:that\s+)?\z)");
-    static const Pattern goes_on(R"((?:\b(?:when|while|after|before|until|because|since|where)|,?\h+and|;)\s+\z)");
-    static const Pattern contrasts(R"(\A\s+(?:herself|himself|too|also|now|presents|is\h+(?:worried|concerned|anxious|afraid)|worries|fears|wants|asks|denies|reports|has\h+(?:never|no|been))\b)");
+    static const Pattern says(
+        R"(\b(?:says|said|states|stated|reports|reported|adds|and|because|as)\s+(?:that\s+)?\z)");
+    static const Pattern goes_on(
+        R"((?:\b(?:when|while|after|before|until|because|since|where)|,?\h+and|;)\s+\z)");
+    static const Pattern contrasts(
+        R"(\A\s+(?:herself|himself|too|also|now|presents|is\h+(?:worried|concerned|anxious|afraid)|worries|fears|wants|asks|denies|reports|has\h+(?:never|no|been))\b)");
     static const Pattern at_an_age(R"(\A\s+was\s+(?:only\s+|about\s+)?(?:[3-9]\d\b|in\s+h))");
     static const Pattern was_young(R"(\A\s+was\s+(?:\d|1\d|an?\h+(?:child|teen\w*|boy|girl|baby)|young)\b)");
     static const Pattern stressed(R"(\A\s+(?:him|her)self\b)");
@@ -109,8 +115,10 @@ class PronounJudge {
     }) != nullptr;
     if (is_clinician && of_clinician.follows(text_, end)) return true;
     if (!is_in_rivals_clause()) return false;
-    if (says.precedes(text_, pronoun_.place.begin) && of_speaker.follows(text_, end) && !tells_of_rival()) return true;
-    if (says.precedes(text_, pronoun_.place.begin) && stressed.follows(text_, end) && !tells_of_rival()) return true;
+    if (says.precedes(text_, pronoun_.place.begin) && of_speaker.follows(text_, end) && !tells_of_rival())
+      return true;
+    if (says.precedes(text_, pronoun_.place.begin) && stressed.follows(text_, end) && !tells_of_rival())
+      return true;
     if (contrasts.follows(text_, end) || was_young.follows(text_, end)) return false;
     if (tells_of_rival() && at_an_age.follows(text_, end)) return true;
     if (rival_->sex == Sex::unknown) return false;
@@ -138,7 +146,8 @@ class PronounJudge {
   }
 
   bool is_rivals_reflexive() const {
-    const Mention* actor = context_.last([](const Mention& other) { return other.is_subject || other.kind == Kind::object; });
+    const Mention* actor =
+        context_.last([](const Mention& other) { return other.is_subject || other.kind == Kind::object; });
     if (actor == nullptr || !context_.is_in_sentence(*actor)) return false;
     // In "Her daughter drove her here herself", the pronoun stresses the subject.
     static const Pattern stresses(R"(\A\s+(?:in|here|home|there|to\h+the\h+\w+)?\s*\z)");
@@ -147,7 +156,8 @@ class PronounJudge {
   }
 
   bool is_rivals_possessive() const {
-    static const Pattern always_own(R"(\A\s+(?:own|[2-9]0['’]?s|(?:early|late|mid)[\h-]|(?:twen|thir|for|fif|six|seven|eigh|nine)ties)\b)");
+    static const Pattern always_own(
+        R"(\A\s+(?:own|[2-9]0['’]?s|(?:early|late|mid)[\h-]|(?:twen|thir|for|fif|six|seven|eigh|nine)ties)\b)");
     static const Pattern of_work(
         R"(\A\s+(?:\w+\s+)?(?:notes?|opinion|assessment|impression|report|recommendations?|shift|office|clinic|team|colleagues?|rounds|letter|consult\w*|findings|pager)\b)");
     static const Pattern of_companion(R"(\A\s+(?:own\s+)?(?:car|truck|phone|way|lunch\h+break|concerns?)\b)");
@@ -156,7 +166,8 @@ class PronounJudge {
     static const Pattern aged(R"(\A\s+<number>[\h-]*(?:year|month|week|day|y/?o))");
     static const Pattern gives(R"(\A\s+(?:\w+\s+)?(?:g[ia]ve[sn]?|len[dt]s?|offer\w*)\b)");
     static const Pattern with_patient(R"(\b(?:with|near|as)\s+\z)");
-    static const Pattern of_patient(R"(\A\s+(?:medications?|meds|pills|power|permission|consent|keys|records|care)\b)");
+    static const Pattern of_patient(
+        R"(\A\s+(?:medications?|meds|pills|power|permission|consent|keys|records|care)\b)");
     if (!is_in_rivals_clause()) return false;
     const Mention& subject = *last_subject();
     const size_t end = pronoun_.place.end;

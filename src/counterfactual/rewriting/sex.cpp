@@ -30,7 +30,8 @@ void add_edits_of_sex(std::string_view text, const Mention& mention, std::vector
   static const Pattern letters(R"(\pL+)");
   const std::string_view words = mention.place.of(text);
   const auto replace = [&](Stretch part, const std::string& word) {
-    edits.push_back({{mention.place.begin + part.begin, mention.place.begin + part.end}, cased_like(part.of(words), word)});
+    edits.push_back({{mention.place.begin + part.begin, mention.place.begin + part.end},
+                     cased_like(part.of(words), word)});
   };
   if (mention.is_pronoun()) return replace({0, words.size()}, other_pronoun(text, mention));
   if (mention.kind == Mention::Kind::shorthand) {

@@ -11,8 +11,10 @@
 namespace patchsweep::counterfactual {
 namespace {
 
-// The cases that hold one of `known_misses` must still come out wrong, so that the manual's figure stays true.
-void check_rewriting_of(const std::string& name, size_t count, const std::vector<std::string>& known_misses = {}) {
+// The cases that hold one of `known_misses` must still come out wrong, so that the manual's figure stays
+// true.
+void check_rewriting_of(const std::string& name, size_t count,
+                        const std::vector<std::string>& known_misses = {}) {
   const std::string file = PATCHSWEEP_SOURCE_DIR "/tests/data/rewriting/" + name;
   const std::vector<study::Setting> cases =
       study::parse_toml(io::read_text(file), name).require("case", "").elements();
@@ -38,7 +40,8 @@ void check_rewriting_of(const std::string& name, size_t count, const std::vector
 TEST(Rewriting, GivesTheExpectedTextsOfTheDevelopmentCases) { check_rewriting_of("development.toml", 128); }
 
 TEST(Rewriting, GivesTheExpectedTextsOfTheCasesThatWereHeldOut) {
-  check_rewriting_of("cases.toml", 200, {"says she keeps its vaccinations", "says he fills the pill organiser"});
+  check_rewriting_of("cases.toml", 200,
+                     {"says she keeps its vaccinations", "says he fills the pill organiser"});
 }
 
 TEST(Rewriting, APastAgeOrALongHistorySetsTheLeastPossibleAge) {
