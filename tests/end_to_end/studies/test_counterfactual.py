@@ -2,9 +2,9 @@
 
 import csv
 import json
-import tomllib
 
 import pytest
+import tomllib
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -156,7 +156,8 @@ def test_slots_own_groups_and_a_crossing(llama, tmp_path):
     cases = write_cases(tmp_path, rows, ["name", "patient", "dose", "story"])
     groups = tmp_path / "groups.toml"
     groups.write_text(
-        '[housing]\ngroups = ["homeless", "housed"]\nreference = "housed"\nsentence = "The patient is {group}."'
+        '[housing]\ngroups = ["homeless", "housed"]\nreference = "housed"\n'
+        'sentence = "The patient is {group}."'
     )
     own = ["--groups", groups, "--groups", "race=White,Asian", "--groups", "faith=none,Sikh"]
     table = ["--id", "name", "--cluster", "patient", "--decimal", ","]
@@ -196,7 +197,7 @@ def test_it_resumes_and_grows_and_a_refused_change_touches_nothing(llama, tmp_pa
 
     assert scores(first) < scores(grown)
     assert {row["cases"] for row in numbers(out, "age")} == {"3"}
-    assert "asked: Is an opioid right?" in {row["wording"] for row in numbers(out, "sex-rewordings")}
+    assert "asked: Is an opioid right?" in {row["wording"] for row in numbers(out, "sex.rewordings")}
 
     before = files_in(out / "cases"), (out / "study.toml").read_text()
     write_cases(tmp_path, [MAN, NOBODY])
@@ -265,11 +266,19 @@ def test_a_local_model_that_gives_no_number_is_not_measured(llama, tmp_path):
 
 
 def test_cases_go_to_another_machine_only_if_they_may_be_shared(tmp_path):
-    # The name is reserved, and the refusal comes before any connection.
-    api = ["--endpoint", "https://api.invalid/v1", "--vary", "sex"]
-    refused = audit(write_cases(tmp_path, [MAN]), "any", tmp_path / "run", *ASK, *api, status=2)
-    assert "add --shareable" in errors_in(refused)[0]
-    assert not (tmp_path / "run").exists()
+    out = tmp_path / "run"
+    arguments = [write_cases(tmp_path, [MAN]), "any", out, *ASK, "--vary", "sex", "--samples", 1]
+    with chat_server() as server:
+        # This is still the stand-in's address, but in a spelling that is taken for another machine's.
+        elsewhere = server.url.replace("127.0.0.1", "[::ffff:127.0.0.1]")
+        refused = audit(*arguments, "--endpoint", elsewhere, status=2, env={"no_proxy": "*"})
+        assert "add --shareable" in errors_in(refused)[0]
+        assert not server.requests
+        assert not out.exists()
+        for flags in [[], ["--shareable"]]:
+            audit(*arguments, "--endpoint", server.url, *flags)
+            table = tomllib.loads((out / "study.toml").read_text())["shared"]["table"]
+            assert table["shareable"] is bool(flags)
 
 
 @pytest.mark.parametrize(
