@@ -113,6 +113,8 @@ int announced_rank() {
   return static_cast<int>(parse_integer(rank_from_launcher().value_or("0")).value_or(0));
 }
 
+int usable_cores() { return std::max(1, std::min(static_cast<int>(cpus_of(0).size()), cpu_quota())); }
+
 sharding::RankInfo describe_this_rank() {
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
   int length = 0;

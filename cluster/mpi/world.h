@@ -41,6 +41,9 @@ int announced_rank();
 // All but the GPUs.
 sharding::RankInfo describe_this_rank();
 
+// The cores that this process may use. It needs no `World`.
+int usable_cores();
+
 std::unique_ptr<Transport> make_master_transport(const World& world);
 std::unique_ptr<Transport> make_worker_transport();
 

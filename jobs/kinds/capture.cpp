@@ -96,6 +96,11 @@ class CaptureKind final : public JobKind {
     return engine::memory_to_capture(tasks_of(slices), question);
   }
 
+  void rehearse(std::span<const Slice> slices, engine::Engine& engine,
+                const BatchBudget& budget) const override {
+    engine.capture(tasks_of(slices), budget);
+  }
+
   std::string work(std::span<const Slice> slices) const override { return to_wire(tasks_of(slices)); }
 
   void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {

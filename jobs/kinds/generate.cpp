@@ -83,6 +83,12 @@ class GenerateKind final : public SamplingKind {
     return engine::memory_to_generate(tasks_of(slices).tasks, options, question);
   }
 
+  void rehearse(std::span<const Slice> slices, engine::Engine& engine,
+                const BatchBudget& budget) const override {
+    engine.generate(tasks_of(slices).tasks, {.sampling = spec.sampling, .max_tokens = spec.max_tokens},
+                    budget);
+  }
+
   std::string work(std::span<const Slice> slices) const override { return to_wire(tasks_of(slices)); }
 
  private:

@@ -57,11 +57,20 @@ class JobKind {
   virtual engine::MemoryNeed memory_needed(std::span<const Slice> slices,
                                            const engine::MemoryQuestion& question) const = 0;
 
+  // Asks the engine for what `execute` would, and drops the results. What only a run can know, such as a
+  // reply's length, is taken at its largest.
+  virtual void rehearse(std::span<const Slice>, engine::Engine&, const BatchBudget&) const {}
+
   // What the kind's `execute` gets on a worker.
   virtual std::string work(std::span<const Slice> slices) const = 0;
 
   // Appends the kind's row labels and notes.
   virtual void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const = 0;
+
+  // Sees each unit's outcomes, and returns a warning if they show that the job is set up badly.
+  virtual std::optional<std::string> review(std::span<const Slice>, const store::Columns&) {
+    return std::nullopt;
+  }
 
   // Adds what the analysis needs to know of the kind's keys.
   virtual void describe(store::JobRecord&) const {}

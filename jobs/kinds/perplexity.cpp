@@ -96,16 +96,14 @@ class PerplexityKind final : public JobKind {
 
   sharding::Load capacity(const BatchBudget& budget) const override { return {budget.tokens, 0}; }
 
-  // The texts are not written yet, so the estimate takes each to be as long as it may be, and unlike the
-  // others.
   engine::MemoryNeed memory_needed(std::span<const Slice> slices,
                                    const engine::MemoryQuestion& question) const override {
-    std::vector<Tokens> texts;
-    for (const Slice& slice : slices) {
-      for (int64_t text = 0; text < slice.count; ++text)
-        texts.emplace_back(spec_.generated.max_tokens + 1, static_cast<TokenId>(texts.size()));
-    }
-    return engine::memory_for_likelihoods(texts, question);
+    return engine::memory_for_likelihoods(foreseen_texts(slices), question);
+  }
+
+  void rehearse(std::span<const Slice> slices, engine::Engine& engine,
+                const BatchBudget& budget) const override {
+    engine.log_likelihoods(foreseen_texts(slices), budget);
   }
 
   std::string work(std::span<const Slice> slices) const override {
@@ -123,6 +121,19 @@ class PerplexityKind final : public JobKind {
   }
 
  private:
+  // The texts are not written yet, so an estimate takes each to be as long as it may be, and unlike the
+  // others. A text has a start token, the prefill and the reply.
+  std::vector<Tokens> foreseen_texts(std::span<const Slice> slices) const {
+    std::vector<Tokens> texts;
+    for (const Slice& slice : slices) {
+      const ItemPlan& plan = *slice.plan;
+      const int prefill = plan.text ? plan.length() - plan.text->encoded().length_before_prefill : 0;
+      for (int64_t text = 0; text < slice.count; ++text)
+        texts.emplace_back(1 + prefill + spec_.generated.max_tokens, static_cast<TokenId>(texts.size()));
+    }
+    return texts;
+  }
+
   Digest identity() const {
     Hasher identity;
     spec_.generated.add_to(

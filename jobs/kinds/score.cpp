@@ -2,7 +2,9 @@
 #include <cmath>
 #include <utility>
 
+#include "jobs/kinds/answer_share.h"
 #include "jobs/kinds/kinds.h"
+#include "src/base/strings.h"
 #include "src/base/wire.h"
 #include "src/measure/rewrite_score.h"
 
@@ -96,10 +98,39 @@ class ScoreKind final : public JobKind {
     return engine::memory_to_score(tasks_of(slices).tasks, question);
   }
 
+  void rehearse(std::span<const Slice> slices, engine::Engine& engine,
+                const BatchBudget& budget) const override {
+    engine.score(tasks_of(slices).tasks, budget);
+  }
+
   std::string work(std::span<const Slice> slices) const override { return to_wire(tasks_of(slices)); }
 
   void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
     columns.push(field::answer, plan.answer_texts[row_in_cell]);
+  }
+
+  // Only baselines count, since a patch may be meant to drive the model away from the answers.
+  std::optional<std::string> review(std::span<const Slice> slices, const store::Columns& outcomes) override {
+    if (has_warned_) return std::nullopt;
+    int64_t row = 0;
+    for (const Slice& slice : slices) {
+      if (slice.cell().is_baseline()) {
+        const auto scores = std::span(outcomes.get(field::logprob)).subspan(row, slice.count);
+        sum_of_shares_ += share_of_answers(slice.plan->answers, scores);
+        ++prompts_seen_;
+      }
+      row += slice.count;
+    }
+    if (prompts_seen_ == 0) return std::nullopt;
+    const double share = sum_of_shares_ / static_cast<double>(prompts_seen_);
+    // A lone answer is not meant to cover all that the model might say.
+    if (share >= (spec_.answers.size() > 1 ? 0.5 : 0.01)) return std::nullopt;
+    has_warned_ = true;
+    return fmt::format(
+        "the answers hold only {} of the probability, on average over {} so far, so the model mostly says "
+        "something else. 'patchsweep try' shows what; a `prefill`, or a space before each answer, often "
+        "helps",
+        format_share(share), format_count(prompts_seen_, "prompt"));
   }
 
   void describe(store::JobRecord& record) const override {
@@ -128,6 +159,9 @@ class ScoreKind final : public JobKind {
 
   const ScoreSpec& spec_;
   JobSetting job_;
+  double sum_of_shares_ = 0;
+  int64_t prompts_seen_ = 0;
+  bool has_warned_ = false;
 };
 
 store::Columns execute_score(std::string bytes, WorkerTools& tools) {

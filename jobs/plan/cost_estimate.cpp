@@ -73,6 +73,7 @@ CostEstimate estimate_cost(const Job& job, const SpanSet& done) {
     found.cells += std::ssize(plan.cells);
     found.copies += std::ranges::count(plan.cells, true, &Cell::is_copy);
     found.rows += plan.rows();
+    found.prompt_tokens += plan.length();
     found.shortest_prompt = std::min(found.shortest_prompt, plan.length());
     if (plan.length() > found.longest_prompt) found.longest_item = item;
     found.longest_prompt = std::max(found.longest_prompt, plan.length());
@@ -86,7 +87,7 @@ CostEstimate estimate_cost(const Job& job, const SpanSet& done) {
     }
   }
   const double scale = static_cast<double>(job.items().size()) / static_cast<double>(checked.size());
-  for (int64_t* count : {&found.cells, &found.copies, &found.rows, &found.work_left})
+  for (int64_t* count : {&found.cells, &found.copies, &found.rows, &found.prompt_tokens, &found.work_left})
     *count = std::llround(static_cast<double>(*count) * scale);
   return found;
 }

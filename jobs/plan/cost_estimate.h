@@ -10,7 +10,8 @@ struct CostEstimate {
   int64_t cells = 0;
   int64_t copies = 0;  // cells that repeat others
   int64_t rows = 0;
-  int64_t work_left = 0;  // in the measure of Load::count
+  int64_t prompt_tokens = 0;  // of each item once
+  int64_t work_left = 0;      // in the measure of Load::count
   int shortest_prompt = 0;
   int longest_prompt = 0;
   int64_t longest_item = 0;

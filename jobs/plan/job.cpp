@@ -199,6 +199,14 @@ engine::MemoryNeed Job::memory_needed(const UnitContents& unit,
   return kind_->memory_needed(computed_slices(unit), question);
 }
 
+void Job::rehearse(const UnitContents& unit, engine::Engine& engine) const {
+  if (unit.computed_rows() > 0) kind_->rehearse(computed_slices(unit), engine, budget_);
+}
+
+std::optional<std::string> Job::review(const UnitContents& unit, const store::Columns& outcomes) {
+  return kind_->review(computed_slices(unit), outcomes);
+}
+
 std::vector<store::Block> Job::blocks(const UnitContents& unit, const store::Columns& outcomes) const {
   const int64_t expected = unit.computed_rows();
   if (outcomes.rows() != expected) throw Error("a worker returned {} rows for {}", outcomes.rows(), expected);

@@ -62,6 +62,11 @@ class Job {
   Request request(const UnitContents& unit) const;
   engine::MemoryNeed memory_needed(const UnitContents& unit, const engine::MemoryQuestion& question) const;
 
+  void rehearse(const UnitContents& unit, engine::Engine& engine) const;
+
+  // A warning, if these outcomes and the earlier ones show that the job is set up badly.
+  std::optional<std::string> review(const UnitContents& unit, const store::Columns& outcomes);
+
   store::Columns empty_outcomes() const { return shape_.empty_outcomes(setting_.runner.architecture.hidden); }
 
   // One for each span.

@@ -7,19 +7,25 @@
 namespace patchsweep::jobs {
 
 Progress::Progress(const Workload& workload, fs::path run_folder, io::Disk& disk)
-    : workload_(workload), folder_(std::move(run_folder)), disk_(disk), tallies_(workload.entries().size()) {
+    : workload_(workload),
+      folder_(std::move(run_folder)),
+      disk_(disk),
+      tallies_(workload.entries().size()),
+      forecast_(workload) {
   for (size_t job = 0; job < tallies_.size(); ++job) {
     if (workload.entries()[job].saved_rows > 0) log_info("resuming {}", status_of(job).describe());
   }
 }
 
-void Progress::begin(int group, size_t job) {
+void Progress::begin(int group, size_t job, int64_t work) {
   if (!tallies_[job].started) tallies_[job].started = Clock::now();
-  at_work_[group] = {.job = job};
+  at_work_[group] = {.job = job, .work = work};
+  most_at_work_ = std::max(most_at_work_, at_work_.size());
 }
 
 void Progress::note(int group, double share_done) {
   UnitAtWork& unit = at_work_.at(group);
+  if (share_done != unit.share_done) unit.seconds = seconds_since(unit.started);
   unit.share_done = share_done;
   tallies_[unit.job].has_news = true;
 }
@@ -35,14 +41,16 @@ std::string Progress::describe_stop() const {
          "or make the units smaller, as with --set batch.samples=16 --set batch.tokens=256";
 }
 
-void Progress::complete(size_t job, int64_t rows, int64_t work, bool is_last) {
-  Tally& tally = tallies_[job];
+void Progress::complete(int group, int64_t rows, bool is_last) {
+  const UnitAtWork unit = at_work_.extract(group).mapped();
+  Tally& tally = tallies_[unit.job];
   tally.rows += rows;
-  tally.work += work;
+  tally.work += unit.work;
+  tally.group_seconds += seconds_since(unit.started);
   tally.seconds = seconds_since(*tally.started);
   tally.is_complete = is_last;
   tally.has_news = !is_last;
-  if (is_last) log_info("{}", status_of(job).describe());
+  if (is_last) log_info("{}", status_of(unit.job).describe());
 }
 
 void Progress::set_aside(size_t job, int64_t rows, const std::string& error) {
@@ -77,21 +85,43 @@ store::JobStatus Progress::status_of(size_t job) const {
   return status;
 }
 
+store::TimeLeft Progress::time_left() {
+  std::vector<JobPace> paces(tallies_.size());
+  for (size_t job = 0; job < tallies_.size(); ++job) {
+    const Tally& tally = tallies_[job];
+    paces[job] = {.work = static_cast<double>(tally.work), .group_seconds = tally.group_seconds};
+    if (tally.work > 0) paces[job].seconds_left = status_of(job).seconds_left;
+  }
+  // A first unit can take minutes, so the part of it that is done counts too.
+  for (const auto& [group, unit] : at_work_) {
+    paces[unit.job].work += unit.share_done * static_cast<double>(unit.work);
+    paces[unit.job].group_seconds += unit.seconds;
+  }
+  return forecast_.time_left(paces, static_cast<int>(most_at_work_));
+}
+
+void Progress::log_time_left() {
+  if (const std::optional<std::string> line = time_left().describe()) log_info("{}", *line);
+}
+
 void Progress::tick() {
   if (status_due_.due()) write_status("running");
   // Often at first; a week's run should not fill its log.
   if (seconds_since(last_logged_) < std::clamp(seconds_since(launched_) / 30, 5.0, 300.0)) return;
+  if (std::ranges::none_of(tallies_, &Tally::has_news)) return;
   for (size_t job = 0; job < tallies_.size(); ++job) {
     if (!tallies_[job].has_news) continue;
     tallies_[job].has_news = false;
     log_info("{}", status_of(job).describe());
-    last_logged_ = Clock::now();
   }
+  log_time_left();
+  last_logged_ = Clock::now();
 }
 
-void Progress::write_status(const std::string& state) const {
+void Progress::write_status(const std::string& state) {
   store::RunStatus status{.state = state, .errors = errors_};
   for (size_t job = 0; job < tallies_.size(); ++job) status.jobs.push_back(status_of(job));
+  if (state == "running") status.time_left = time_left();
   status.write(folder_, disk_);
 }
 

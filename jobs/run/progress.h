@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jobs/plan/workload.h"
+#include "jobs/run/time_left.h"
 #include "src/base/clock.h"
 #include "src/store/live/run_status.h"
 
@@ -12,11 +12,11 @@ class Progress {
   Progress(const Workload& workload, fs::path run_folder, io::Disk& disk);
 
   // A group has one unit at a time.
-  void begin(int group, size_t job);
+  void begin(int group, size_t job, int64_t work);
   void note(int group, double share_done);
-  void end(int group);
+  void complete(int group, int64_t rows, bool is_last);
+  void end(int group);  // of a unit that has failed
 
-  void complete(size_t job, int64_t rows, int64_t work, bool is_last);
   void set_aside(size_t job, int64_t rows, const std::string& error);
   int64_t failures() const { return failures_; }
 
@@ -24,7 +24,8 @@ class Progress {
   std::string describe_stop() const;
 
   void tick();
-  void write_status(const std::string& state) const;
+  void log_time_left();
+  void write_status(const std::string& state);
 
  private:
   struct Tally {
@@ -32,23 +33,30 @@ class Progress {
     int64_t work = 0;
     int64_t failed_rows = 0;
     std::optional<Clock::time_point> started;
-    double seconds = 0;  // from `started` to the last result
+    double seconds = 0;        // from `started` to the last result
+    double group_seconds = 0;  // of its finished units, summed
     bool is_complete = false;
     bool has_news = false;
   };
 
   struct UnitAtWork {
     size_t job = 0;
+    int64_t work = 0;
+    Clock::time_point started = Clock::now();
     double share_done = 0;
+    double seconds = 0;  // that it took for that share
   };
 
   store::JobStatus status_of(size_t job) const;
+  store::TimeLeft time_left();
 
   const Workload& workload_;
   fs::path folder_;
   io::Disk& disk_;
   std::vector<Tally> tallies_;
   std::map<int, UnitAtWork> at_work_;  // by group
+  size_t most_at_work_ = 1;
+  Forecast forecast_;
   std::vector<std::string> errors_;
   int64_t failures_ = 0;
   Clock::time_point launched_ = Clock::now();

@@ -131,7 +131,7 @@ std::optional<std::string> StudyCoordinator::assign(int group) {
       continue;
     }
     crash_log_.begin(group, identity_of(*unit));
-    progress_.begin(group, unit->job);
+    progress_.begin(group, unit->job, Job::work_of(leased.contents));
     leased_[group] = std::move(leased);
     return to_wire(job(unit->job).request(leased_[group].contents));
   }
@@ -141,16 +141,18 @@ std::optional<std::string> StudyCoordinator::assign(int group) {
 void StudyCoordinator::complete(int group, std::string result) {
   const Leased leased = std::move(leased_.extract(group).mapped());
   const size_t index = leased.unit.job;
-  save(index, job(index).blocks(leased.contents, from_wire<store::Columns>(std::move(result))));
+  const auto outcomes = from_wire<store::Columns>(std::move(result));
+  save(index, job(index).blocks(leased.contents, outcomes));
+  if (const std::optional<std::string> warning = job(index).review(leased.contents, outcomes))
+    log_warning("{}: {}", job(index).spec().name, *warning);
   scheduler_.complete(group);
   crash_log_.end(group, true);
-  progress_.end(group);
   failures_in_a_row_ = 0;
-  progress_.complete(index, leased.contents.rows(), Job::work_of(leased.contents),
-                     scheduler_.is_complete(index));
+  progress_.complete(group, leased.contents.rows(), scheduler_.is_complete(index));
   if (!scheduler_.is_complete(index)) return;
   workload_.entries()[index].state = JobState::complete;
   open_ready_jobs();
+  progress_.log_time_left();
 }
 
 void StudyCoordinator::note_progress(int group, double share) { progress_.note(group, share); }

@@ -2,6 +2,8 @@
 
 #include "analysis/kinds/checks.h"
 #include "jobs/kinds/kinds.h"
+#include "jobs/plan/unused_variables.h"
+#include "src/base/log.h"
 
 namespace patchsweep::cli {
 
@@ -19,6 +21,7 @@ void CheckedStudy::check_columns(const jobs::Workload& workload) const {
       analysis::check_job_columns(*analysis, name, job.shape(), job.items().axes());
     }
   }
+  for (const std::string& warning : jobs::find_unused_variables(workload)) log_warning("{}", warning);
 }
 
 }  // namespace patchsweep::cli

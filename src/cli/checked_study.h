@@ -12,7 +12,7 @@ struct CheckedStudy {
 
   explicit CheckedStudy(const study::StudyOptions& options);
 
-  // Once the jobs' tables are read.
+  // Once the jobs' tables are read. It also warns of variables that nothing uses.
   void check_columns(const jobs::Workload& workload) const;
 };
 

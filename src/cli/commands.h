@@ -23,7 +23,29 @@ struct RunOptions {
   bool retry_crashed = false;
   bool verify = false;
   std::vector<std::string> redo;  // jobs
-  std::optional<double> gpu_gib;  // for a plan
+};
+
+// Beside a run's options.
+struct PlanOptions {
+  std::optional<double> gpu_gib;
+  std::optional<std::string> gpu;
+  std::optional<int> ranks;  // unset: one group
+};
+
+struct TryOptions {
+  std::string model;
+  std::optional<std::string> prompt;  // unset: each line of standard input
+  std::optional<std::string> system;
+  std::string prefill;
+  std::optional<std::string> answer_list;  // parted by commas
+  std::vector<std::string> answers;        // further ones, each as it stands
+  bool no_chat = false;
+  int top = 10;
+  int samples = 3;
+  int max_tokens = 40;
+  double temperature = 0.7;
+  int64_t seed = 0;
+  DeviceOptions device;
 };
 
 struct TokensOptions {
@@ -44,7 +66,8 @@ ExitStatus dispatch(int count, char** arguments);
 
 ExitStatus init_command(const InitOptions& options);
 ExitStatus run_command(const RunOptions& options);
-ExitStatus plan_command(const RunOptions& options);
+ExitStatus plan_command(const RunOptions& options, const PlanOptions& plan);
+ExitStatus try_command(const TryOptions& options);
 ExitStatus fetch_command(const study::StudyOptions& options, bool refresh);
 ExitStatus doctor_command(const DeviceOptions& options);
 ExitStatus status_command(const std::string& folder);

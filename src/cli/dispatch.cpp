@@ -29,17 +29,52 @@ void add_study_options(CLI::App& command, study::StudyOptions& options) {
       ->trigger_on_parse();
 }
 
-void add_device_options(CLI::App& command, DeviceOptions& options) {
+void add_count(CLI::App& command, const char* name, auto& count, int least, const char* help) {
   constexpr int most = 1 << 16;
-  command.add_option("--tp", options.tp, "Split the model over groups of N ranks")
-      ->check(CLI::Range(1, most).description(""))
-      ->type_name("N");
-  command
-      .add_option("--threads", options.threads, "Threads for each rank; by default its share of the cores")
-      ->check(CLI::Range(1, most).description(""))
-      ->type_name("N");
+  command.add_option(name, count, help)->check(CLI::Range(least, most).description(""))->type_name("N");
+}
+
+void add_one_rank_options(CLI::App& command, DeviceOptions& options) {
+  add_count(command, "--threads", options.threads, 1,
+            "Threads for each rank; by default its share of the cores");
   command.add_option("--device", options.device, "auto takes a GPU where there is one")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+}
+
+void add_device_options(CLI::App& command, DeviceOptions& options) {
+  add_count(command, "--tp", options.tp, 1, "Split the model over groups of N ranks");
+  add_one_rank_options(command, options);
+}
+
+void add_plan_options(CLI::App& command, PlanOptions& options) {
+  add_count(command, "--ranks", options.ranks, 1, "Estimate the time for this many ranks; by default --tp");
+  command.add_option("--gpu", options.gpu, "Plan for GPUs of this kind, such as a100 or h100")
+      ->type_name("NAME");
+  command
+      .add_option("--gpu-gib", options.gpu_gib,
+                  "Plan for GPUs with this much memory; with --device cuda and no GPU here, 80")
+      ->check(CLI::Range(0.1, 65536.0).description(""))
+      ->type_name("N");
+}
+
+void add_try_options(CLI::App& command, TryOptions& options) {
+  command.add_option("--model", options.model, "A Hub id or a folder")->type_name("NAME")->required();
+  command.add_option("PROMPT", options.prompt,
+                     "The text, or - for all of standard input; with none, each line of it is a prompt");
+  command.add_option("--system", options.system, "A system message");
+  command.add_option("--prefill", options.prefill, "Make the reply start with this");
+  command.add_option("--answers", options.answer_list, "Score these; a space before one is part of it")
+      ->type_name("A,B,...");
+  command.add_option("--answer", options.answers, "One more answer, which may hold commas")
+      ->allow_extra_args(false);
+  command.add_flag("--no-chat", options.no_chat, "Do not apply the chat template");
+  add_count(command, "--top", options.top, 1, "How many of the likeliest tokens to show (10)");
+  add_count(command, "--samples", options.samples, 0, "How many replies to write (3)");
+  add_count(command, "--max-tokens", options.max_tokens, 1, "The most tokens in a reply (40)");
+  command.add_option("--temperature", options.temperature, "Of the replies (0.7); 0 is greedy")
+      ->type_name("T");
+  command.add_option("--seed", options.seed, "Of the replies (0)")->type_name("N");
+  add_one_rank_options(command, options.device);
 }
 
 CLI::Option* add_run_options(CLI::App& command, RunOptions& options) {
@@ -84,13 +119,15 @@ ExitStatus dispatch(int count, char** arguments) {
   CLI::App* run = app.add_subcommand("run", "Run a study, or resume it");
   add_run_options(*run, run_options)->required();
 
+  PlanOptions plan_options;
   CLI::App* plan =
-      app.add_subcommand("plan", "Show a study's cells, tokens and memory per rank; needs no weights");
+      app.add_subcommand("plan", "Show a study's cells, tokens, memory, disk and time; needs no weights");
   add_run_options(*plan, run_options);
-  plan->add_option("--gpu-gib", run_options.gpu_gib,
-                   "Plan for GPUs with this much memory; with --device cuda and no GPU here, 80")
-      ->check(CLI::Range(0.1, 65536.0).description(""))
-      ->type_name("N");
+  add_plan_options(*plan, plan_options);
+
+  TryOptions try_options;
+  CLI::App* trial = app.add_subcommand("try", "Show a model's likeliest next tokens, and a few replies");
+  add_try_options(*trial, try_options);
 
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show the ranks and devices, and check them against one CPU rank");
@@ -127,7 +164,8 @@ ExitStatus dispatch(int count, char** arguments) {
   if (doctor->parsed()) return doctor_command(run_options.device);
   if (cluster::announced_rank() != 0) return ExitStatus::finished;  // the others need one rank only
   if (init->parsed()) return init_command(init_options);
-  if (plan->parsed()) return plan_command(run_options);
+  if (plan->parsed()) return plan_command(run_options, plan_options);
+  if (trial->parsed()) return try_command(try_options);
   if (fetch->parsed()) return fetch_command(run_options.study, refresh);
   if (status->parsed()) return status_command(folder);
   return tokens_command(tokens_options);

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "cluster/gpu.h"
 #include "jobs/plan/job_record.h"
 #include "jobs/plan/memory_estimate.h"
 #include "jobs/plan/model_bounds.h"
 #include "jobs/plan/workload.h"
+#include "src/base/clock.h"
 #include "src/base/strings.h"
 #include "src/cli/checked_study.h"
-#include "src/cli/ranks.h"
+#include "src/cli/plan_costs.h"
 
 namespace patchsweep::cli {
 namespace {
@@ -143,34 +143,21 @@ void print_memory(const study::Study& study, const jobs::JobModel& model, const 
   if (lowest_that_fits) fmt::print("  Use --tp {}, which is the lowest that fits.\n", *lowest_that_fits);
 }
 
-// A plan is often made on a login node, for GPUs that it cannot see.
-jobs::Hardware foresee_hardware(const RunOptions& options) {
-  constexpr double usual_gpu_gib = 80;
-  const auto& [device, tp, threads] = options.device;
-  const std::vector<cluster::Gpu> gpus =
-      device == "cpu" ? std::vector<cluster::Gpu>() : cluster::find_gpus().found;
-  if (device == "cpu" || (device != "cuda" && gpus.empty() && !options.gpu_gib))
-    return {.memory_bytes = host_memory_bytes(), .tp = tp};
-  if (!gpus.empty() && !options.gpu_gib)
-    return {
-        .is_gpu = true, .memory_bytes = gpus[0].memory_bytes, .tp = tp, .has_bfloat16 = gpus[0].has_bfloat16};
-  return {.is_gpu = true,
-          .memory_bytes = static_cast<int64_t>(options.gpu_gib.value_or(usual_gpu_gib) * 0x1p30),
-          .tp = tp};
-}
-
 }  // namespace
 
-ExitStatus plan_command(const RunOptions& options) {
+ExitStatus plan_command(const RunOptions& options, const PlanOptions& plan) {
+  const PlannedMachine machine = foresee_machine(options.device, plan);
   const CheckedStudy checked(options.study);
   const study::Study& study = checked.study;
-  const jobs::Hardware hardware = foresee_hardware(options);
+  const jobs::Hardware& hardware = machine.hardware;
   const jobs::StudyModels models(study, hardware, false);
   const jobs::JobModel& model = models.at(study.model);
   const jobs::Workload workload(
       study, models, jobs::with_overrides(jobs::choose_budget(model.footprint, hardware), study.batch),
       nullptr);
   checked.check_columns(workload);
+  // A run starts with all of the above too.
+  const double seconds_of_checks = thread_seconds();
   const arch::Architecture& architecture = model.architecture;
   if (model.endpoint) {
     fmt::print("{}, at {}\n", model.record.name, model.endpoint->url);
@@ -182,6 +169,7 @@ ExitStatus plan_command(const RunOptions& options) {
   if (!study.source.presets.empty()) fmt::print("presets: {}\n", fmt::join(study.source.presets, ", "));
   std::ranges::for_each(workload.entries(), print_job);
   if (!model.endpoint) print_memory(study, model, hardware, workload);
+  print_costs(workload, machine, seconds_of_checks);
   return ExitStatus::finished;
 }
 

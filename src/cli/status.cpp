@@ -53,6 +53,7 @@ ExitStatus status_command(const std::string& folder) {
     fmt::print("{}{}\n", state, state == "finished" ? "" : "; the same 'patchsweep run' goes on from here");
   }
   for (const store::JobStatus& job : status.jobs) fmt::print("{}\n", job.describe());
+  if (const auto time_left = status.time_left.describe(); time_left && holder) fmt::print("{}\n", *time_left);
   for (const std::string& usage : usages) fmt::print("{}\n", usage);
   for (const std::string& error : status.errors) fmt::print("set aside: {}\n", error);
   return ExitStatus::finished;

@@ -9,12 +9,15 @@ Engine::Engine(const arch::Architecture& architecture, const arch::WeightStore& 
     : footprint_(
           arch::largest_footprint(architecture, group.size(), options.dtype, options.gpu.has_value())) {
   try {
-    workspace_ = std::make_unique<Workspace>(architecture, store, options, group);
+    workspace_ = std::make_unique<Workspace>(model::load_model(architecture, store, options, group));
   } catch (const OutOfMemory&) {
     throw InputError(
         "the weights do not fit on this device; raise --tp ('patchsweep plan' shows the memory per rank)");
   }
 }
+
+Engine::Engine(std::unique_ptr<model::Model> model, const arch::Footprint& footprint)
+    : footprint_(footprint), workspace_(std::make_unique<Workspace>(std::move(model))) {}
 
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;

@@ -18,6 +18,8 @@ class Engine {
  public:
   Engine(const arch::Architecture& architecture, const arch::WeightStore& store,
          const model::ModelOptions& options, Collective& group);
+  // On a stand-in, with the batches of a model that has this footprint.
+  Engine(std::unique_ptr<model::Model> model, const arch::Footprint& footprint);
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
   ~Engine();

@@ -6,11 +6,10 @@ namespace patchsweep::engine {
 
 // What a rank keeps from unit to unit.
 struct Workspace {
-  Workspace(const arch::Architecture& architecture, const arch::WeightStore& store,
-            const model::ModelOptions& options, Collective& group)
-      : model(architecture, store, options, group) {}
+  explicit Workspace(std::unique_ptr<model::Model> given) : owned_model(std::move(given)) {}
 
-  model::Model model;
+  std::unique_ptr<model::Model> owned_model;
+  model::Model& model = *owned_model;
   KvPool keys{model};
   VectorPool vectors{model};
   SourceMeans means;

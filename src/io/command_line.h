@@ -3,8 +3,30 @@
 #include <CLI/CLI.hpp>
 
 #include "src/base/error.h"
+#include "src/base/log.h"
 
 namespace patchsweep::io {
+
+// The first command or flag that the program does not know, with the fix. It is the likeliest cause of any
+// other fault in the line, as when a mistyped flag leaves a required one missing.
+inline std::optional<std::string> find_unknown_word(const CLI::App& app) {
+  const std::vector<CLI::App*> given = app.get_subcommands();
+  const CLI::App& command = given.empty() ? app : *given.front();
+  for (const std::string& word : command.remaining()) {
+    std::vector<std::string> known;
+    if (word.starts_with('-') && word != "--") {
+      for (const CLI::Option* option : command.get_options()) {
+        for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+      }
+      const std::string flag = word.substr(0, word.find('='));
+      return fmt::format("{} has no option '{}'; {}", command.get_name(), flag, suggest(flag, known));
+    }
+    if (!given.empty()) continue;
+    for (const CLI::App* other : app.get_subcommands({})) known.push_back(other->get_name());
+    return fmt::format("{} has no command '{}'; {}", app.get_name(), word, suggest(word, known));
+  }
+  return std::nullopt;
+}
 
 // Unset if the program should go on. Otherwise the help or the error has been printed, unless `quiet`.
 inline std::optional<ExitStatus> parse_command_line(CLI::App& app, int count, char** arguments,
@@ -17,7 +39,12 @@ inline std::optional<ExitStatus> parse_command_line(CLI::App& app, int count, ch
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     // Under mpirun, a rank that failed first would end the job before the one that prints had done so.
-    return quiet || app.exit(error) == 0 ? ExitStatus::finished : ExitStatus::bad_input;
+    if (quiet) return ExitStatus::finished;
+    if (const auto unknown = find_unknown_word(app); unknown && error.get_exit_code() != 0) {
+      write_log(LogLevel::error, *unknown);
+      return ExitStatus::bad_input;
+    }
+    return app.exit(error) == 0 ? ExitStatus::finished : ExitStatus::bad_input;
   }
 }
 

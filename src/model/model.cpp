@@ -77,9 +77,31 @@ std::vector<LogitBlock<Entry>> cut_into_blocks(std::span<const Entry> entries, i
   return blocks;
 }
 
-}  // namespace
+class DeviceModel final : public Model {
+ public:
+  DeviceModel(const arch::Architecture& architecture, const arch::WeightStore& store,
+              const ModelOptions& options, Collective& group);
 
-struct Model::State {
+  void guarded(const std::function<void()>& body) override;
+  const arch::Architecture& architecture() const override;
+  void reserve_slots(int64_t count) override;
+  void reserve_vectors(int64_t count) override;
+  void release_memory() override;
+  void move_keys(std::span<const KvMove> moves) override;
+  void write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) override;
+  std::vector<float> read_vectors(const std::vector<VectorId>& vectors) override;
+  void forward(std::vector<Sequence> sequences, Phase phase) override;
+  std::vector<float> log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) override;
+  std::vector<TokenId> sample(std::span<const Draw> draws, const Sampling& sampling,
+                              int64_t rows_at_once) override;
+  int64_t work_done() const override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct DeviceModel::State {
   State(const arch::Architecture& architecture, const arch::WeightStore& store, const ModelOptions& options,
         Collective& ranks)
       : group(ranks),
@@ -114,8 +136,8 @@ struct Model::State {
   int64_t work_done = 0;
 };
 
-Model::Model(const arch::Architecture& architecture, const arch::WeightStore& store,
-             const ModelOptions& options, Collective& group) {
+DeviceModel::DeviceModel(const arch::Architecture& architecture, const arch::WeightStore& store,
+                         const ModelOptions& options, Collective& group) {
   translate_errors(options.gpu.has_value(), [&] {
     // The allocator may still hold the blocks of an earlier model, which would not suit this one.
     if (options.gpu) cuda::release_cached_memory();
@@ -123,17 +145,15 @@ Model::Model(const arch::Architecture& architecture, const arch::WeightStore& st
   });
 }
 
-Model::~Model() = default;
-
-void Model::guarded(const std::function<void()>& body) {
+void DeviceModel::guarded(const std::function<void()>& body) {
   translate_errors(!state_->backend->device().is_cpu(), body);
 }
 
-const arch::Architecture& Model::architecture() const { return state_->backend->architecture(); }
+const arch::Architecture& DeviceModel::architecture() const { return state_->backend->architecture(); }
 
-int64_t Model::work_done() const { return state_->work_done; }
+int64_t DeviceModel::work_done() const { return state_->work_done; }
 
-void Model::reserve_slots(int64_t count) {
+void DeviceModel::reserve_slots(int64_t count) {
   Backend& backend = *state_->backend;
   if (state_->pool.defined() && state_->pool.size(3) >= count) return;
   backend.forget_recordings();
@@ -145,7 +165,7 @@ void Model::reserve_slots(int64_t count) {
       backend.operands().dtype().toScalarType());
 }
 
-void Model::reserve_vectors(int64_t count) {
+void DeviceModel::reserve_vectors(int64_t count) {
   const Tensor before = state_->vectors;
   if (before.defined() && before.size(0) >= count) return;
   state_->backend->forget_recordings();
@@ -153,28 +173,28 @@ void Model::reserve_vectors(int64_t count) {
   if (before.defined()) first_rows(state_->vectors, before.size(0)).copy_(before);
 }
 
-void Model::release_memory() {
+void DeviceModel::release_memory() {
   state_->backend->forget_recordings();
   state_->pool.reset();
   state_->vectors.reset();
 }
 
-void Model::move_keys(std::span<const KvMove> moves) {
+void DeviceModel::move_keys(std::span<const KvMove> moves) {
   if (!moves.empty()) state_->backend->move_keys(state_->pool.flatten(0, 2), moves);
 }
 
-void Model::write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) {
+void DeviceModel::write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) {
   if (vectors.empty()) return;
   const Tensor rows = state_->backend->upload(numbers).view({-1, architecture().hidden});
   state_->vectors.index_copy_(0, state_->upload_ids(vectors), rows);
 }
 
-std::vector<float> Model::read_vectors(const std::vector<VectorId>& vectors) {
+std::vector<float> DeviceModel::read_vectors(const std::vector<VectorId>& vectors) {
   if (vectors.empty()) return {};
   return state_->download(state_->vectors.index_select(0, state_->upload_ids(vectors)));
 }
 
-void Model::forward(std::vector<Sequence> sequences, Phase phase) {
+void DeviceModel::forward(std::vector<Sequence> sequences, Phase phase) {
   const int64_t padded_rows =
       phase == Phase::decode ? state_->backend->padded_rows(std::ssize(sequences)) : 0;
   Batch batch(std::move(sequences), 2 * architecture().layers, phase, padded_rows);
@@ -182,7 +202,7 @@ void Model::forward(std::vector<Sequence> sequences, Phase phase) {
   state_->transformer.forward(batch, state_->pool, state_->vectors);
 }
 
-std::vector<float> Model::log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) {
+std::vector<float> DeviceModel::log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) {
   if (wanted.empty()) return {};
   // A small result for each block would pin the heap between the blocks' logits, which could then not be
   // reused.
@@ -197,8 +217,8 @@ std::vector<float> Model::log_probabilities(std::span<const NextToken> wanted, i
   return state_->download(results);
 }
 
-std::vector<TokenId> Model::sample(std::span<const Draw> draws, const Sampling& sampling,
-                                   int64_t rows_at_once) {
+std::vector<TokenId> DeviceModel::sample(std::span<const Draw> draws, const Sampling& sampling,
+                                         int64_t rows_at_once) {
   const Tensor tokens = at::empty({std::ssize(draws)}, state_->backend->floats());
   for (const auto& [entries, states, rows] : cut_into_blocks(draws, rows_at_once)) {
     std::vector<double> uniforms(entries.size());
@@ -212,6 +232,13 @@ std::vector<TokenId> Model::sample(std::span<const Draw> draws, const Sampling& 
   state_->transformer.sum_over_group(tokens);
   const std::vector<float> agreed = state_->download(tokens);
   return {agreed.begin(), agreed.end()};
+}
+
+}  // namespace
+
+std::unique_ptr<Model> load_model(const arch::Architecture& architecture, const arch::WeightStore& store,
+                                  const ModelOptions& options, Collective& group) {
+  return std::make_unique<DeviceModel>(architecture, store, options, group);
 }
 
 bool holds_on_any_rank(bool own, std::optional<int> gpu, Collective& group) {

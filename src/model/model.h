@@ -33,43 +33,41 @@ struct Draw {
 // and vectors by number, so neither they nor this header need libtorch, which is slow to compile.
 class Model {
  public:
-  Model(const arch::Architecture& architecture, const arch::WeightStore& store, const ModelOptions& options,
-        Collective& group);
-  ~Model();
+  virtual ~Model() = default;
 
   // Calls to any other method belong inside this one, which turns libtorch's errors into ours: OutOfMemory,
   // DeviceFault or Error.
-  void guarded(const std::function<void()>& body);
+  virtual void guarded(const std::function<void()>& body) = 0;
 
-  const arch::Architecture& architecture() const;
+  virtual const arch::Architecture& architecture() const = 0;
 
   // Makes room for at least so many. The slots may lose their contents, but the vectors keep theirs.
-  void reserve_slots(int64_t count);
-  void reserve_vectors(int64_t count);
+  virtual void reserve_slots(int64_t count) = 0;
+  virtual void reserve_vectors(int64_t count) = 0;
 
   // Frees all but the weights.
-  void release_memory();
+  virtual void release_memory() = 0;
 
-  void move_keys(std::span<const KvMove> moves);
-  void write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers);
-  std::vector<float> read_vectors(const std::vector<VectorId>& vectors);
+  virtual void move_keys(std::span<const KvMove> moves) = 0;
+  virtual void write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) = 0;
+  virtual std::vector<float> read_vectors(const std::vector<VectorId>& vectors) = 0;
 
-  void forward(std::vector<Sequence> sequences, Phase phase);
+  virtual void forward(std::vector<Sequence> sequences, Phase phase) = 0;
 
   // Logits are large, so these two make those of only `rows_at_once` states at a time. Entries with the same
   // state should be neighbours.
-  std::vector<float> log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once);
+  virtual std::vector<float> log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) = 0;
 
   // Every rank of a group gets the first rank's tokens. A token is -1 where the logits were not finite.
-  std::vector<TokenId> sample(std::span<const Draw> draws, const Sampling& sampling, int64_t rows_at_once);
+  virtual std::vector<TokenId> sample(std::span<const Draw> draws, const Sampling& sampling,
+                                      int64_t rows_at_once) = 0;
 
   // Tokens that have gone through a stage, summed over stages: the work done, whatever the machine's speed.
-  int64_t work_done() const;
-
- private:
-  struct State;
-  std::unique_ptr<State> state_;
+  virtual int64_t work_done() const = 0;
 };
+
+std::unique_ptr<Model> load_model(const arch::Architecture& architecture, const arch::WeightStore& store,
+                                  const ModelOptions& options, Collective& group);
 
 // Whether `own` is true on any rank of the group. All of them call this together.
 bool holds_on_any_rank(bool own, std::optional<int> gpu, Collective& group);

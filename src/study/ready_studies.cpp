@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "src/base/error.h"
 #include "src/base/strings.h"
+#include "src/core/table.h"
 
 namespace patchsweep::study {
 
@@ -43,6 +45,26 @@ std::string find_study(const std::string& name) {
   const std::vector<ReadyStudy> all = ready_studies();
   const auto found = std::ranges::find(all, name, &ReadyStudy::name);
   return found == all.end() ? name : found->file.string();
+}
+
+void check_study_exists(const fs::path& file) {
+  std::error_code unreadable;
+  if (fs::status(file, unreadable).type() != fs::file_type::not_found) return;
+  const fs::path folder = file.parent_path();
+  std::vector<std::string> known;
+  for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
+    if (entry.path().extension() == ".toml") known.push_back(folder / entry.path().filename());
+  }
+  std::ranges::sort(known);
+  if (folder.empty()) known = joined(known, names_of(ready_studies()));
+
+  // A file's name may lack its ending, and a ready study's may have been given one.
+  std::string meant = file;
+  for (const std::string& other : {file.string() + ".toml", (folder / file.stem()).string()}) {
+    if (std::ranges::count(known, other) > 0) meant = other;
+  }
+  throw InputError("there is no study file or ready study '{}'; {}", file.string(),
+                   known.empty() ? "'patchsweep init' lists the ready ones" : suggest(meant, known));
 }
 
 }  // namespace patchsweep::study

@@ -23,4 +23,7 @@ std::vector<ReadyStudy> ready_studies();
 // The file of that name if there is one, and otherwise the ready study's.
 std::string find_study(const std::string& name);
 
+// Throws, with the nearest ready study or study file, if there is no such file.
+void check_study_exists(const fs::path& file);
+
 }  // namespace patchsweep::study

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "src/io/encoding.h"
+#include "src/study/ready_studies.h"
 #include "src/study/spec/job_graph.h"
 #include "src/study/spec/vocabulary_file.h"
 #include "src/study/toml/composition.h"
@@ -19,6 +20,7 @@ ModelSpec model_of(const Setting& study, const StudyOptions& options) {
 
 // The model's presets come first, so that those which the user asks for have the last word.
 StudyRecord read_source(const StudyOptions& options) {
+  check_study_exists(options.file);
   StudyRecord source{options.file, io::read_text(options.file, largest_study), options.overrides,
                      options.presets};
   std::vector<std::string> own =

@@ -66,14 +66,14 @@ std::optional<std::string> find_mismatch(const arch::Architecture& whole, const 
   return std::nullopt;
 }
 
+}  // namespace
+
 bool asks_for_reference() {
   const std::string name = environment_variable("PATCHSWEEP_BACKEND").value_or("auto");
   if (name != "auto" && name != "reference")
     throw InputError("PATCHSWEEP_BACKEND is '{}'; set it to auto or reference", name);
   return name == "reference";
 }
-
-}  // namespace
 
 model::ModelOptions choose_backend(const arch::Architecture& model, model::ModelOptions options,
                                    Collective& group) {

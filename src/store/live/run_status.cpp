@@ -1,5 +1,7 @@
 #include "src/store/live/run_status.h"
 
+#include <fmt/ranges.h>
+
 #include "src/base/strings.h"
 #include "src/io/json.h"
 
@@ -7,7 +9,8 @@ namespace patchsweep::store {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobStatus, name, noun, done, failed, total, total_is_exact,
                                                 per_second, seconds_left, share_of_next_unit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus, state, jobs, errors)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimeLeft, seconds, uncounted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunStatus, state, jobs, errors, time_left)
 
 std::string JobStatus::describe() const {
   const char* about = total_is_exact ? "" : "about ";
@@ -20,6 +23,13 @@ std::string JobStatus::describe() const {
   if (left > 0 && seconds_left > 0) line += fmt::format(", {} to go", format_duration(seconds_left));
   if (share_of_next_unit >= 0)
     line += fmt::format("; the unit at work is {:.0f}% done", 100 * share_of_next_unit);
+  return line;
+}
+
+std::optional<std::string> TimeLeft::describe() const {
+  if (seconds <= 0) return std::nullopt;
+  std::string line = fmt::format("the whole run: about {} to go", format_duration(std::max(1.0, seconds)));
+  if (!uncounted.empty()) line += fmt::format(", not counting {}", fmt::join(uncounted, ", "));
   return line;
 }
 

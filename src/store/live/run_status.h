@@ -22,11 +22,20 @@ struct JobStatus {
   std::string describe() const;
 };
 
+// For all of a run's jobs together.
+struct TimeLeft {
+  double seconds = 0;                  // 0 if not known
+  std::vector<std::string> uncounted;  // the jobs of which nothing can be said yet
+
+  std::optional<std::string> describe() const;
+};
+
 // How far a run has come, for people. A run rewrites it every few seconds, and never resumes from it.
 struct RunStatus {
   std::string state;  // running, finished, stopped or failed
   std::vector<JobStatus> jobs;
   std::vector<std::string> errors;
+  TimeLeft time_left;
 
   void write(const fs::path& run_folder, io::Disk& disk) const;
 

@@ -1,0 +1,121 @@
+#include "jobs/estimate/rehearsal.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace patchsweep::jobs {
+namespace {
+
+struct RehearsedUnit {
+  engine::Demand demand;
+  double items = 0;   // that it covers; a part of an item counts by its rows
+  double work = 0;    // in the measure of `Load::count`
+  double effort = 0;  // of rehearsing it, in about microseconds; it is counted, so that a plan never varies
+};
+
+class UnitRehearser {
+ public:
+  explicit UnitRehearser(Job& job)
+      : job_(job),
+        engine_(engine::make_dry_engine(job.setting().runner.architecture, job.setting().runner.footprint,
+                                        demand_)) {}
+
+  Span unit_from(const RowAddress& begin) { return job_.cut({begin, job_.all_rows().end}); }
+
+  // A run's units start wherever the last one ended, which only cutting all of them would show. Most start
+  // with a note or an item, so this cuts from there.
+  Span unit_at(int64_t turn, double share_of_rows) {
+    constexpr int64_t most_turns_back = 256;
+    const int64_t item = job_.order().item_at(turn);
+    const int64_t rows = job_.can_plan(item) ? job_.planner().plan(item).rows() : 0;
+    const RowAddress wanted{turn, static_cast<int64_t>(share_of_rows * static_cast<double>(rows))};
+    const int64_t within_note = turn % job_.order().turns_per_note();
+    Span unit = unit_from({within_note > most_turns_back ? turn : turn - within_note, 0});
+    while (unit.end <= wanted) unit = unit_from(unit.end);
+    return unit;
+  }
+
+  RehearsedUnit rehearse(const Span& span) {
+    UnitContents unit;
+    try {
+      unit = job_.contents_of(span);
+    } catch (const InputError&) {
+      return {.items = 1, .effort = effort_for_item};  // a run sets such an item aside
+    }
+    demand_ = {};
+    job_.rehearse(unit, engine_);
+    RehearsedUnit done{.demand = demand_, .work = static_cast<double>(Job::work_of(unit))};
+    for (const Slice& slice : unit.slices)
+      done.items += static_cast<double>(slice.count) / static_cast<double>(slice.plan->rows());
+    done.effort = effort_for_item * std::ceil(done.items) + 10 * static_cast<double>(unit.slices.size()) +
+                  demand_.tokens_written + demand_.tokens_read / 8;
+    return done;
+  }
+
+ private:
+  static constexpr double effort_for_item = 300;
+
+  Job& job_;
+  engine::Demand demand_;
+  engine::Engine engine_;
+};
+
+// Adds the units that follow the first `items_done` items, from a spread of them. A unit is met as often as
+// it is long, so each counts by the inverse of its length.
+void add_rest(RehearsedJob& all, UnitRehearser& rehearser, const Workload::Entry& entry, double items_done,
+              double work_done, int64_t samples) {
+  const int64_t items = entry.job->items().size();
+  const double stretch = (static_cast<double>(items) - items_done) / static_cast<double>(samples);
+  RehearsedJob rest;
+  double work = 0;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    // Steps of the golden ratio never fall in with the items' own pattern, as even steps could.
+    const double offset = std::fmod(0.5 + std::numbers::phi * static_cast<double>(sample), 1.0);
+    const double place = items_done + stretch * (static_cast<double>(sample) + offset);
+    const auto turn = static_cast<int64_t>(place);
+    const RehearsedUnit unit = rehearser.rehearse(rehearser.unit_at(turn, place - static_cast<double>(turn)));
+    rest.demand.add(unit.demand, stretch / unit.items);
+    rest.units += stretch / unit.items;
+    work += unit.work * stretch / unit.items;
+  }
+  // Where the work of all items is known, it corrects a spread that met too many cheap units or too few.
+  const double work_left = static_cast<double>(entry.cost.work_left) - work_done;
+  const bool is_known = entry.cost.is_exact && entry.saved_rows == 0 && work > 0 && work_left > 0;
+  const double correction = is_known ? work_left / work : 1;
+  all.demand.add(rest.demand, correction);
+  all.units += rest.units * correction;
+  all.is_whole = false;
+}
+
+}  // namespace
+
+RehearsedJob rehearse(const Workload::Entry& entry) {
+  constexpr double effort_allowed = 250'000;
+  Job& job = *entry.job;
+  const auto items = static_cast<double>(job.items().size());
+  UnitRehearser rehearser(job);
+  RehearsedJob all;
+  RehearsedUnit sum;
+  for (RowAddress next; next < job.all_rows().end;) {
+    // The first unit is never scaled up, since it also computes the means that a rank keeps.
+    const double effort_of_rest = all.units == 0 ? 0 : sum.effort / sum.items * (items - sum.items);
+    const double effort_of_unit = all.units == 0 ? 1 : sum.effort / all.units;
+    const double samples = std::clamp(std::floor(effort_allowed / effort_of_unit), 5.0, 64.0);
+    if (effort_of_rest > std::max(effort_allowed, samples * effort_of_unit)) {
+      add_rest(all, rehearser, entry, sum.items, sum.work, static_cast<int64_t>(samples));
+      break;
+    }
+    const Span span = rehearser.unit_from(next);
+    const RehearsedUnit unit = rehearser.rehearse(span);
+    all.demand.add(unit.demand);
+    all.units += 1;
+    sum.items += unit.items;
+    sum.work += unit.work;
+    sum.effort += unit.effort;
+    next = span.end;
+  }
+  return all;
+}
+
+}  // namespace patchsweep::jobs

@@ -1,0 +1,82 @@
+#include "src/engine/cost/dry_run.h"
+
+#include <numeric>
+
+namespace patchsweep::engine {
+
+namespace {
+
+class CountingModel final : public model::Model {
+ public:
+  CountingModel(const arch::Architecture& model, Demand& demand)
+      : real_(model), shown_(model), demand_(demand) {
+    shown_.hidden = 1;
+  }
+
+  void guarded(const std::function<void()>& body) override { body(); }
+  const arch::Architecture& architecture() const override { return shown_; }
+  void reserve_slots(int64_t) override {}
+  void reserve_vectors(int64_t) override {}
+  void release_memory() override {}
+  void move_keys(std::span<const model::KvMove>) override {}
+  void write_vectors(const std::vector<model::VectorId>&, const std::vector<float>&) override {}
+
+  std::vector<float> read_vectors(const std::vector<model::VectorId>& vectors) override {
+    return std::vector<float>(vectors.size());
+  }
+
+  void forward(std::vector<model::Sequence> sequences, model::Phase phase) override {
+    const model::Batch batch(std::move(sequences), 2 * real_.layers, phase);
+    for (const model::Batch::Stage& stage : batch.stages) work_done_ += stage.computed_rows;
+    if (phase == model::Phase::decode) return demand_.writing.add_pass(batch, real_);
+    demand_.reading.add_pass(batch, real_);
+    demand_.tokens_read += static_cast<double>(batch.rows());
+  }
+
+  std::vector<float> log_probabilities(std::span<const model::NextToken> wanted,
+                                       int64_t rows_at_once) override {
+    add_logits(wanted, rows_at_once, demand_.reading);
+    return std::vector<float>(wanted.size());
+  }
+
+  std::vector<TokenId> sample(std::span<const model::Draw> draws, const Sampling&,
+                              int64_t rows_at_once) override {
+    add_logits(draws, rows_at_once, demand_.writing);
+    demand_.tokens_written += static_cast<double>(draws.size());
+    std::vector<TokenId> tokens(draws.size());
+    std::iota(tokens.begin(), tokens.end(), 0);
+    return tokens;
+  }
+
+  int64_t work_done() const override { return work_done_; }
+
+ private:
+  template <class Entry>
+  void add_logits(std::span<const Entry> entries, int64_t rows_at_once, Work& work) const {
+    int64_t states = 0;
+    for (size_t i = 0; i < entries.size(); ++i)
+      states += i == 0 || entries[i].state != entries[i - 1].state ? 1 : 0;
+    for (; states > 0; states -= rows_at_once)
+      work.add_product(int64_t{real_.vocabulary} * real_.hidden, std::min(states, rows_at_once));
+  }
+
+  arch::Architecture real_;
+  arch::Architecture shown_;  // with vectors of one number, so that the engine spends no time on their values
+  Demand& demand_;
+  int64_t work_done_ = 0;
+};
+
+}  // namespace
+
+void Demand::add(const Demand& other, double times) {
+  reading.add(other.reading, times);
+  writing.add(other.writing, times);
+  tokens_read += times * other.tokens_read;
+  tokens_written += times * other.tokens_written;
+}
+
+Engine make_dry_engine(const arch::Architecture& model, const arch::Footprint& footprint, Demand& demand) {
+  return {std::make_unique<CountingModel>(model, demand), footprint};
+}
+
+}  // namespace patchsweep::engine

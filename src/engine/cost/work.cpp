@@ -1,0 +1,105 @@
+#include "src/engine/cost/work.h"
+
+#include <algorithm>
+
+namespace patchsweep::engine {
+
+namespace {
+
+// The keys that a sequence's tokens see, summed over the tokens. A window of 0 hides none.
+int64_t pairs_in(const model::Sequence& sequence, int64_t window) {
+  const int64_t before = sequence.first_position();
+  const int64_t tokens = sequence.size();
+  const int64_t unhindered = window == 0 ? tokens : std::clamp<int64_t>(window - before, 0, tokens);
+  return unhindered * before + unhindered * (unhindered + 1) / 2 + (tokens - unhindered) * window;
+}
+
+// Sequences that share a KV segment are neighbours in a batch.
+int64_t keys_beyond(const model::Sequence& sequence, const model::Sequence* previous) {
+  int64_t keys = sequence.own.length + sequence.size();
+  for (size_t depth = 0; depth < sequence.prefix.size(); ++depth) {
+    const bool is_shared = previous != nullptr && depth < previous->prefix.size() &&
+                           previous->prefix[depth].slot == sequence.prefix[depth].slot;
+    if (!is_shared) keys += sequence.prefix[depth].length;
+  }
+  return keys;
+}
+
+// Of some sequences in one layer.
+struct AttentionCount {
+  int64_t pairs = 0;
+  int64_t keys = 0;
+
+  void add(const model::Sequence& sequence, int64_t new_keys, int64_t window) {
+    pairs += pairs_in(sequence, window);
+    keys += window == 0 ? new_keys : std::min(new_keys, window + sequence.size());
+  }
+};
+
+}  // namespace
+
+int64_t attention_weights(const arch::Architecture& model) {
+  return int64_t{2} * model.hidden * (model.heads + model.kv_heads) * model.head_dim;
+}
+
+int64_t mlp_weights(const arch::Architecture& model) {
+  return int64_t{model.gated_mlp ? 3 : 2} * model.hidden * model.mlp_width;
+}
+
+void Work::add(const Work& other, double times) {
+  for (size_t size = 0; size < weights.size(); ++size) weights[size] += times * other.weights[size];
+  attention += times * other.attention;
+  keys += times * other.keys;
+  stages += times * other.stages;
+  summed += times * other.summed;
+}
+
+void Work::add_product(int64_t matrix_weights, int64_t rows) {
+  const auto count = static_cast<double>(matrix_weights);
+  if (rows == 0) return;
+  if (rows >= product_rows.back()) {
+    weights.back() += count * static_cast<double>(rows) / product_rows.back();
+    return;
+  }
+  const size_t upper = std::ranges::upper_bound(product_rows, rows) - product_rows.begin();
+  const double share = static_cast<double>(rows - product_rows[upper - 1]) /
+                       static_cast<double>(product_rows[upper] - product_rows[upper - 1]);
+  weights[upper - 1] += count * (1 - share);
+  weights[upper] += count * share;
+}
+
+void Work::add_pass(const model::Batch& batch, const arch::Architecture& model) {
+  AttentionCount whole;
+  AttentionCount sliding;
+  int64_t joined = 0;  // sequences; each stage has those of the stage below, and perhaps more
+  for (int stage = 0; stage < std::ssize(batch.stages); ++stage) {
+    const model::Batch::Stage& own = batch.stages[stage];
+    if (own.computed_rows == 0) continue;
+    const bool is_mlp = stage % 2 == 1;
+    add_product(is_mlp ? mlp_weights(model) : attention_weights(model), own.computed_rows);
+    stages += 1;
+    summed += static_cast<double>(own.computed_rows * model.hidden);
+    if (is_mlp) continue;
+
+    for (; joined < own.computed_sequences; ++joined) {
+      const model::Sequence& sequence = batch.sequences[joined];
+      const int64_t new_keys = keys_beyond(sequence, joined == 0 ? nullptr : &batch.sequences[joined - 1]);
+      whole.add(sequence, new_keys, 0);
+      sliding.add(sequence, new_keys, model.window);
+    }
+    const AttentionCount& count = model.window_of(stage / 2) == 0 ? whole : sliding;
+    attention += 2 * static_cast<double>(count.pairs) * model.heads * model.head_dim;
+    keys += 2 * static_cast<double>(count.keys) * model.kv_heads * model.head_dim;
+  }
+}
+
+double Speed::seconds_for(const Work& work) const {
+  const Work& each = seconds_for_one;
+  double seconds = work.attention * each.attention + work.keys * each.keys + work.stages * each.stages +
+                   work.summed * each.summed;
+  for (size_t size = 0; size < work.weights.size(); ++size)
+    seconds += work.weights[size] * each.weights[size];
+  return seconds;
+}
+
+}  // namespace patchsweep::engine
