@@ -10,7 +10,7 @@ from tests.harness import DEMO_MODEL, command
 
 # Each takes a minute or two of one core.
 SIZES = {
-    "demo": [],
+    "demo": ["--set", "jobs.locate.vars.condition=anorexia", "--set", "jobs.flip.samples=8"],
     "audit": ["--small"],
     "triage": ["--small"],
 }

@@ -43,7 +43,7 @@ int64_t stored_bytes(const Table& table) {
 // One row as a run would store it, with blank outcomes but for a reply of full length.
 store::Columns foreseen_row(Job& job, int64_t item, double share_of_rows) {
   job.forget_plans_but(item);
-  const ItemPlan plan = job.planner().plan(item);
+  const ItemPlan& plan = *job.plan(item);
   const auto row = static_cast<int64_t>(share_of_rows * static_cast<double>(plan.rows()));
   const UnitContents unit = job.stored_contents({{{item, row}, {item, row + 1}}});
   store::Columns outcomes = job.empty_outcomes();

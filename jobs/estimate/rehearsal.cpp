@@ -24,16 +24,23 @@ class UnitRehearser {
   Span unit_from(const RowAddress& begin) { return job_.cut({begin, job_.all_rows().end}); }
 
   // A run's units start wherever the last one ended, which only cutting all of them would show. Most start
-  // with a note or an item, so this cuts from there.
+  // with a note or an item, so this cuts from there unless that is far back.
   Span unit_at(int64_t turn, double share_of_rows) {
-    constexpr int64_t most_turns_back = 256;
-    const int64_t item = job_.order().item_at(turn);
-    const int64_t rows = job_.can_plan(item) ? job_.planner().plan(item).rows() : 0;
-    const RowAddress wanted{turn, static_cast<int64_t>(share_of_rows * static_cast<double>(rows))};
+    constexpr int most_steps = 256;
+    RowAddress wanted{turn, 0};
+    if (const int64_t item = job_.order().item_at(turn); job_.can_plan(item)) {
+      const std::shared_ptr<const ItemPlan> plan = job_.plan(item);
+      wanted.row = static_cast<int64_t>(share_of_rows * static_cast<double>(plan->rows()));
+      wanted.row -= wanted.row % plan->groups.front().rows_per_step;
+    }
     const int64_t within_note = turn % job_.order().turns_per_note();
-    Span unit = unit_from({within_note > most_turns_back ? turn : turn - within_note, 0});
-    while (unit.end <= wanted) unit = unit_from(unit.end);
-    return unit;
+    RowAddress begin{within_note > most_steps ? turn : turn - within_note, 0};
+    for (int step = 0; step < most_steps; ++step) {
+      const Span unit = unit_from(begin);
+      if (unit.contains(wanted)) return unit;
+      begin = unit.end;
+    }
+    return unit_from(wanted);
   }
 
   RehearsedUnit rehearse(const Span& span) {
@@ -48,8 +55,10 @@ class UnitRehearser {
     RehearsedUnit done{.demand = demand_, .work = static_cast<double>(Job::work_of(unit))};
     for (const Slice& slice : unit.slices)
       done.items += static_cast<double>(slice.count) / static_cast<double>(slice.plan->rows());
-    done.effort = effort_for_item * std::ceil(done.items) + 10 * static_cast<double>(unit.slices.size()) +
-                  demand_.tokens_written + demand_.tokens_read / 8;
+    const auto cells_planned = static_cast<double>(unit.slices.front().plan->cells.size());
+    done.effort = cells_planned + effort_for_item * std::ceil(done.items) +
+                  10 * static_cast<double>(unit.slices.size()) + demand_.tokens_written +
+                  demand_.tokens_read / 8;
     return done;
   }
 

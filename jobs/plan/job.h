@@ -49,6 +49,7 @@ class Job {
 
   // These count items.
   UnitContents stored_contents(std::vector<Span> spans);
+  std::shared_ptr<const ItemPlan> plan(int64_t item);  // which is kept until it is forgotten
   void forget_plans_but(int64_t item);
   bool can_plan(int64_t item);  // an item with a fault has no rows, and a run sets it aside
 
@@ -73,7 +74,6 @@ class Job {
   std::vector<store::Block> blocks(const UnitContents& unit, const store::Columns& outcomes) const;
 
  private:
-  std::shared_ptr<const ItemPlan> plan(int64_t item);
   sharding::Load capacity_of(const BatchBudget& budget) const {
     return kind_->capacity(budget) * (setting_.runner.endpoint ? 1 : budget.per_unit);
   }

@@ -92,8 +92,10 @@ store::TimeLeft Progress::time_left() {
     paces[job] = {.work = static_cast<double>(tally.work), .group_seconds = tally.group_seconds};
     if (tally.work > 0) paces[job].seconds_left = status_of(job).seconds_left;
   }
-  // A first unit can take minutes, so the part of it that is done counts too.
+  // A first unit can take minutes, so the part of it that is done counts too, once that says enough.
+  constexpr double telling_share = 0.25;
   for (const auto& [group, unit] : at_work_) {
+    if (unit.share_done < telling_share) continue;
     paces[unit.job].work += unit.share_done * static_cast<double>(unit.work);
     paces[unit.job].group_seconds += unit.seconds;
   }

@@ -128,6 +128,7 @@ MeasuredSpeed measure_cpu_speed(const arch::Architecture& model, Dtype dtype, in
   };
   for (size_t size = 0; size < product_rows.size(); ++size)
     each.weights[size] = unexplained(passes[size]) / passes[size].work(part.computed).weights[size];
+  each.further_products = each.weights.back() / product_rows.back();
   each.attention = unexplained(shared_keys) / shared_keys.work(part.computed).attention;
   each.keys = unexplained(own_keys) / own_keys.work(part.computed).keys;
   return {speed, thread_seconds() - start, seconds_since(wall_start)};
@@ -136,7 +137,9 @@ MeasuredSpeed measure_cpu_speed(const arch::Architecture& model, Dtype dtype, in
 Speed nominal_cpu_speed() {
   constexpr double seconds_to_multiply = 2 / 100e9;  // at 100 GFLOP/s
   constexpr double seconds_to_read = 2 / 10e9;       // two bytes, at 10 GB/s
-  Work each{.attention = 2 * seconds_to_multiply, .keys = 2 * seconds_to_read};
+  Work each{.further_products = seconds_to_multiply,
+            .attention = 2 * seconds_to_multiply,
+            .keys = 2 * seconds_to_read};
   for (size_t size = 0; size < product_rows.size(); ++size)
     each.weights[size] = std::max(seconds_to_read, seconds_to_multiply * product_rows[size]);
   return {each};

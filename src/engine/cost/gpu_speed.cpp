@@ -59,7 +59,8 @@ Speed gpu_speed(const GpuFigures& gpu, const arch::Architecture& model, Dtype dt
   constexpr double seconds_to_start_a_stage = 30e-6;  // six kernels
 
   // Flash attention takes no soft cap, and the kernel that stands in for it has no tensor cores.
-  Work each{.attention = model.score_cap ? seconds_to_multiply(gpu.float32_tflops) : multiplying,
+  Work each{.further_products = multiplying,
+            .attention = model.score_cap ? seconds_to_multiply(gpu.float32_tflops) : multiplying,
             .keys = reading,
             .stages = seconds_to_start_a_stage};
   for (size_t size = 0; size < product_rows.size(); ++size)

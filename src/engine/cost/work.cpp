@@ -48,6 +48,7 @@ int64_t mlp_weights(const arch::Architecture& model) {
 
 void Work::add(const Work& other, double times) {
   for (size_t size = 0; size < weights.size(); ++size) weights[size] += times * other.weights[size];
+  further_products += times * other.further_products;
   attention += times * other.attention;
   keys += times * other.keys;
   stages += times * other.stages;
@@ -58,7 +59,8 @@ void Work::add_product(int64_t matrix_weights, int64_t rows) {
   const auto count = static_cast<double>(matrix_weights);
   if (rows == 0) return;
   if (rows >= product_rows.back()) {
-    weights.back() += count * static_cast<double>(rows) / product_rows.back();
+    weights.back() += count;
+    further_products += count * static_cast<double>(rows - product_rows.back());
     return;
   }
   const size_t upper = std::ranges::upper_bound(product_rows, rows) - product_rows.begin();
@@ -95,8 +97,8 @@ void Work::add_pass(const model::Batch& batch, const arch::Architecture& model) 
 
 double Speed::seconds_for(const Work& work) const {
   const Work& each = seconds_for_one;
-  double seconds = work.attention * each.attention + work.keys * each.keys + work.stages * each.stages +
-                   work.summed * each.summed;
+  double seconds = work.further_products * each.further_products + work.attention * each.attention +
+                   work.keys * each.keys + work.stages * each.stages + work.summed * each.summed;
   for (size_t size = 0; size < work.weights.size(); ++size)
     seconds += work.weights[size] * each.weights[size];
   return seconds;

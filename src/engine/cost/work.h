@@ -14,6 +14,7 @@ inline constexpr std::array<int64_t, 5> product_rows{1, 4, 16, 64, 256};
 // What forward passes ask of a device, in terms that each take a steady time.
 struct Work {
   std::array<double, product_rows.size()> weights{};  // that are multiplied by so many rows
+  double further_products = 0;                        // multiplications for the rows beyond the most of those
   double attention = 0;                               // multiplications of queries, keys and values
   double keys = 0;    // numbers that attention reads from the KV pool; rows that share a key read it once
   double stages = 0;  // each starts a few kernels, and ends in a sum over the group

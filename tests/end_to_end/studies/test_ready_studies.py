@@ -14,7 +14,7 @@ from tests.reference.published_models import GEMMA, LLAMA, OLMO, OLMO2
 def test_small_on_the_demo_model(name, real_model, tmp_path):
     real_model(DEMO_MODEL)
     study = STUDY_FOLDER / f"{name}.toml"
-    run(study, tmp_path, "--small", threads=2)
+    assert "reaches no prompt" not in run(study, tmp_path, "--small", threads=2).stderr
     printed = report(tmp_path).stdout
     assert "The job" not in printed
     assert ("synthetic data" in printed) == (
@@ -31,9 +31,9 @@ def test_small_on_the_demo_model(name, real_model, tmp_path):
 
 def plan(name, model, published):
     judge = ["--set", f"shared.judge={published / LLAMA}"] if name in ["text-quality", "mitigation"] else []
-    return call(
-        "patchsweep", "plan", STUDY_FOLDER / f"{name}.toml", "--model", published / model, *judge
-    ).stdout
+    done = call("patchsweep", "plan", STUDY_FOLDER / f"{name}.toml", "--model", published / model, *judge)
+    assert "reaches no prompt" not in done.stderr
+    return done.stdout
 
 
 @pytest.mark.parametrize("model", [OLMO, LLAMA, GEMMA, OLMO2])
