@@ -19,10 +19,15 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
 
+class Server(ThreadingHTTPServer):
+    # With the default of 5, a wave of requests overflows the queue, and each waits a second to try again.
+    request_queue_size = 128
+
+
 @contextmanager
 def serving(handler: type[Handler]) -> Iterator[str]:
     """Gives the server's address."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with Server(("127.0.0.1", 0), handler) as server:
         thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01})
         thread.start()
         try:
