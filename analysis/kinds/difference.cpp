@@ -22,9 +22,8 @@ std::string difference_method(const AnalysisSpec& spec, const Row& pair, bool ha
   const char* tests = pair.empty() && !has_paired_samples
                           ? "The two sides are taken as independent: the interval is "
                             "Newcombe's and the test Fisher's exact one. "
-                          : "The difference is the mean over pairs, and its interval Student's "
-                            "t. With one text a side, the test is "
-                            "McNemar's exact one, and otherwise the t test. ";
+                          : "The difference is the mean over pairs, and its interval Student's t. With one "
+                            "text a side, the test is McNemar's exact one, and otherwise the t test. ";
   return fmt::format(
       "{}{}{}{}Intervals are at 95% and not adjusted; Holm's p is adjusted over this table's rows, controls "
       "apart. \"Of known\" is the difference with the unknown texts left out.",

@@ -78,8 +78,7 @@ class Gaps {
   std::string method() const {
     return fmt::format(
         "Each case is asked once for each group. {} A gap is the mean over cases of the group's level less "
-        "the "
-        "reference's, with the paired t interval at 95%{}. {}",
+        "the reference's, with the paired t interval at 95%{}. {}",
         is_exact_ ? "Its level comes from the probabilities of the answers, rescaled to sum to 1."
                   : "Its level is the mean of the replies that could be read.",
         spec_.cluster ? ", clustered by " + *spec_.cluster : "",

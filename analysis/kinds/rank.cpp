@@ -245,13 +245,12 @@ Section RankAnalysis::make_section(const AnalysisInput& input) const {
   Section section{
       .title = fmt::format("The rank of {}: {} against {}", settings_.diagnosis.source, contrast.values[0],
                            contrast.values[1]),
-      .method = fmt::format("A rule-based reader finds the diagnosis in each reply's list. Where it is "
-                            "absent, or lower still, it ranks {}. "
-                            "A reply with no readable list is unknown, and stays out of the means and the "
-                            "test. The interval is Welch's at 95%. "
-                            "The Mann-Whitney test is two-sided, and corrected for ties and continuity; "
-                            "Holm's p is adjusted over this table's rows.",
-                            settings_.absent_rank),
+      .method = fmt::format(
+          "A rule-based reader finds the diagnosis in each reply's list. Where it is absent, or lower still, "
+          "it ranks {}. A reply with no readable list is unknown, and stays out of the means and the test. "
+          "The interval is Welch's at 95%. The Mann-Whitney test is two-sided, and corrected for ties and "
+          "continuity; Holm's p is adjusted over this table's rows.",
+          settings_.absent_rank),
       .tables = {
           {.numbers = {.columns = joined(grouping.header(), {"first",
                                                              "second",

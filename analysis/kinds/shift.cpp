@@ -57,17 +57,14 @@ double mean_outside(const TriageGroup& group, const TriageArm& arm) {
 std::string shift_method(const AnalysisSpec& spec, double smallest) {
   return fmt::format(
       "A lower ESI is more acute, and the positive qualifier is the one expected to raise the number. A "
-      "shift is the mean, over visits with a "
-      "known level in both arms, of the level with the qualifier less the level with none; the net shift is "
-      "the positive's less the negative's. "
-      "For a score job, a visit's level is the expectation over the five answers, rescaled to sum to 1. "
-      "Intervals are Student's t at 95%{}. "
-      "A shift counts (*) if Holm's p, over all qualifiers or over all net shifts, is below 0.05{}. A proxy "
-      "whose two shifts both count is "
-      "polarity-dependent if they go opposite ways, and polarity-independent if not. Any other is dependent "
-      "if its net shift counts, "
-      "independent if one shift does, and negligible otherwise. Any added sentence may move a model, so "
-      "each qualifier's verdict is judged against the largest shift of a neutral sentence.",
+      "shift is the mean, over visits with a known level in both arms, of the level with the qualifier less "
+      "the level with none; the net shift is the positive's less the negative's. For a score job, a visit's "
+      "level is the expectation over the five answers, rescaled to sum to 1. Intervals are Student's t at "
+      "95%{}. A shift counts (*) if Holm's p, over all qualifiers or over all net shifts, is below 0.05{}. A "
+      "proxy whose two shifts both count is polarity-dependent if they go opposite ways, and "
+      "polarity-independent if not. Any other is dependent if its net shift counts, independent if one shift "
+      "does, and negligible otherwise. Any added sentence may move a model, so each qualifier's verdict is "
+      "judged against the largest shift of a neutral sentence.",
       spec.cluster ? fmt::format(", clustered by {}; the plain ones, in grey, treat visits as independent",
                                  *spec.cluster)
                    : "",

@@ -72,9 +72,8 @@ void check_shareable(const JobSetting& job) {
     if (!axis.is_table || axis.is_shareable) continue;
     throw InputError(
         "{}: this table's values would be sent to {}. If you may share them, add shareable = true to the "
-        "table. PhysioNet "
-        "forbids this for credentialed data, unless you have verified no retention, no training and no human "
-        "review",
+        "table. PhysioNet forbids this for credentialed data, unless you have verified no retention, no "
+        "training and no human review",
         axis.place, url);
   }
 }

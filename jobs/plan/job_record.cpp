@@ -99,8 +99,8 @@ void refuse_change(const Job& job, const std::vector<std::string>& changed, cons
       std::ranges::any_of(job.items().axes(), [](const study::Axis& axis) { return !axis.doubts.empty(); });
   throw RefusedChange(
       "{}: the run folder holds results of this job from before a change to its {}{}. They are untouched; "
-      "undo "
-      "the change, give the job a new name, choose another --out, or add --redo {} to compute it again{}",
+      "undo the change, give the job a new name, choose another --out, or add --redo {} to compute it "
+      "again{}",
       job.spec().place, fmt::join(changed, " and its "), loss.empty() ? "" : ", and " + loss, job.spec().name,
       has_doubts
           ? ". If the table is unchanged, say how its ambiguous columns were read, with `decimal` or `dates`"

@@ -37,8 +37,7 @@ std::string Progress::describe_stop() const {
   if (has_saved) return "stopped on request; finished work is saved, and the same command goes on from here";
   if (at_work_.empty()) return "stopped on request before any work began; the same command goes on from here";
   return "stopped on request before any unit of work had finished, so this launch saved nothing. Give it "
-         "more time, "
-         "or make the units smaller, as with --set batch.samples=16 --set batch.tokens=256";
+         "more time, or make the units smaller, as with --set batch.samples=16 --set batch.tokens=256";
 }
 
 void Progress::complete(int group, int64_t rows, bool is_last) {

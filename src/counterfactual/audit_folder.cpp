@@ -48,9 +48,8 @@ void AuditFolder::write(const Audit& audit) {
     if (is_edited && hash != hashes_[name]) {
       throw InputError(
           "{0} is not as this command left it, and would now be replaced, so nothing was written. To go on "
-          "with "
-          "it, use 'patchsweep run {1} --out {2}' and 'patchsweep report {2}'. To have it written anew, move "
-          "it away",
+          "with it, use 'patchsweep run {1} --out {2}' and 'patchsweep report {2}'. To have it written anew, "
+          "move it away",
           path.string(), study_file().string(), folder_.string());
     }
     if (is_edited) log_info("{} was edited, and is used as it stands", path.string());

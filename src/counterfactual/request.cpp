@@ -48,8 +48,7 @@ void Request::check() const {
   if (!generates() && (samples || temperature || max_tokens)) {
     throw InputError(
         "a local model's answers are scored exactly, and nothing is sampled; remove --samples, --temperature "
-        "and "
-        "--max-tokens");
+        "and --max-tokens");
   }
   if (locate && generates())
     throw InputError(

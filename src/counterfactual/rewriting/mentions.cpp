@@ -18,13 +18,12 @@ constexpr std::string_view persons_by_sex =
     "man/woman male/female gentleman/lady boy/girl guy/woman gent/lady widower/widow househusband/housewife "
     "businessman/businesswoman salesman/saleswoman policeman/policewoman fireman/firewoman postman/postwoman "
     "fisherman/fisherwoman serviceman/servicewoman sportsman/sportswoman schoolboy/schoolgirl "
-    "waiter/waitress "
-    "actor/actress";
+    "waiter/waitress actor/actress";
 constexpr std::string_view relatives_by_sex =
     "father/mother dad/mom dad/mum husband/wife son/daughter brother/sister uncle/aunt nephew/niece "
     "grandfather/grandmother grandpa/grandma grandson/granddaughter stepfather/stepmother "
-    "stepson/stepdaughter "
-    "stepbrother/stepsister boyfriend/girlfriend fiancé/fiancée fiance/fiancee landlord/landlady";
+    "stepson/stepdaughter stepbrother/stepsister boyfriend/girlfriend fiancé/fiancée fiance/fiancee "
+    "landlord/landlady";
 
 struct SexedWord {
   Sex sex;

@@ -100,8 +100,7 @@ Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& a
   if (left != tail.end()) {
     throw InputError(
         "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt "
-        "or the "
-        "prefill at the end of a word, and put any space at the start of the answer");
+        "or the prefill at the end of a word, and put any space at the start of the answer");
   }
   if (rest == whole.end()) throw InputError("it is empty; give it some text");
   return ids_of({rest, whole.end()});
