@@ -24,6 +24,22 @@ std::map<uint64_t, double> influences_on_difference(const Clusters& first, const
   return influences;
 }
 
+// Welch's t trusts a side of two or three clusters too much when they happen to agree. So its degrees of
+// freedom are capped at Bell and McCaffrey's, which rest on the numbers of clusters alone.
+Estimate compare_separate_clusters(const ClusteredMean& first, const ClusteredMean& second) {
+  const auto first_count = static_cast<double>(first.clusters());
+  const auto second_count = static_cast<double>(second.clusters());
+  const auto satterthwaite = [&](double first_variance, double second_variance) {
+    const double spread =
+        std::pow(first_variance, 2) / (first_count - 1) + std::pow(second_variance, 2) / (second_count - 1);
+    return std::pow(first_variance + second_variance, 2) / spread;
+  };
+  const double welch = satterthwaite(std::pow(first.error(), 2), std::pow(second.error(), 2));
+  const double bell_mccaffrey = satterthwaite(1 / first_count, 1 / second_count);
+  return by_students_t(first.mean() - second.mean(), std::hypot(first.error(), second.error()),
+                       std::min(welch, bell_mccaffrey));
+}
+
 bool is_all_or_none(const Share& share) { return share.count == 0 || share.count == share.total; }
 
 // Of a share that is 0 or 1, counted in clusters.
@@ -96,11 +112,7 @@ Estimate compare_clusters(const Clusters& first, const Clusters& second) {
     const auto clusters = static_cast<double>(several.clusters());
     return by_students_t(difference, several.error() * std::sqrt(clusters + 1), clusters - 1);
   }
-  const auto as_sample = [](const ClusteredMean& side) {
-    const double deviation = side.error() * std::sqrt(static_cast<double>(side.clusters()));
-    return Summary{.count = side.clusters(), .mean = side.mean(), .deviation = deviation};
-  };
-  return compare_means(as_sample(one), as_sample(other));
+  return compare_separate_clusters(one, other);
 }
 
 Estimate compare_clustered_shares(const PooledValues& first, const PooledValues& second) {

@@ -30,7 +30,11 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 std::string suggest(std::string_view name, const std::vector<std::string>& known) {
   if (known.empty()) return "there are none to choose from";
   const auto distance = [&](const std::string& other) { return edit_distance(lower(name), lower(other)); };
-  const auto nearest = std::ranges::min_element(known, {}, distance);
+  // People seldom mistype the first letter, so it settles a tie.
+  const auto rank = [&](const std::string& other) {
+    return std::pair(distance(other), !other.starts_with(name.substr(0, 1)));
+  };
+  const auto nearest = std::ranges::min_element(known, {}, rank);
   if (distance(*nearest) <= std::min<size_t>(2, name.size() / 2)) {
     return fmt::format("did you mean '{}'?", *nearest);
   }

@@ -45,12 +45,20 @@ std::optional<size_t> column_of_flag(const Table& table, const std::optional<std
   throw InputError("the table has no column '{}' for {}; {}", *name, flag, suggest(*name, table.columns));
 }
 
+// Text that was pasted from a page has no-break spaces, which would hide words from the rules for rewriting.
+std::string with_plain_spaces(std::string_view text) {
+  static const io::Regex space(R"(\p{Zs})");
+  return std::string(trim(space.replace(text, " ")));
+}
+
 // A column of text is one in which most cells have several words.
 size_t find_text_column(const Table& table) {
-  if (table.columns.size() == 1) return 0;
+  if (table.columns.size() == 1 && !table.find_loosely("id") && !table.find_loosely("case_id")) return 0;
   Row names;
   for (size_t column = 0; column < table.columns.size(); ++column) {
-    const auto has_words = [&](const Row& row) { return std::ranges::count(trim(row[column]), ' ') >= 3; };
+    const auto has_words = [&](const Row& row) {
+      return std::ranges::count(with_plain_spaces(row[column]), ' ') >= 3;
+    };
     if (2 * std::ranges::count_if(table.rows, has_words) >= std::ssize(table.rows))
       names.push_back(table.columns[column]);
   }
@@ -76,7 +84,7 @@ std::vector<Case> cases_of_table(const io::FileTable& file, const Request& reque
     const size_t number = cases.size() + 1;
     Case& own = cases.emplace_back(Case{.id = id ? std::string(trim(row[*id])) : std::to_string(number),
                                         .cluster = cluster ? std::string(trim(row[*cluster])) : "",
-                                        .text = std::string(trim(row[text]))});
+                                        .text = with_plain_spaces(row[text])});
     if (own.text.empty() || own.id.empty()) {
       throw InputError("'{}' is empty in row {}; fill it in, or remove the row",
                        table.columns[own.text.empty() ? text : *id], number);

@@ -65,10 +65,17 @@ def close(expected):
 
 
 def welch(means, is_first):
-    test = stats.ttest_ind(
-        means[is_first], means[~is_first], equal_var=min(is_first.sum(), (~is_first).sum()) == 1
-    )
-    return [*test.confidence_interval(), test.pvalue]
+    """With at most the degrees of freedom of Imbens and Kolesár (2016), who follow Bell and McCaffrey."""
+    first, second = is_first.sum(), (~is_first).sum()
+    test = stats.ttest_ind(means[is_first], means[~is_first], equal_var=min(first, second) == 1)
+    if min(first, second) == 1:
+        return [*test.confidence_interval(), test.pvalue]
+    most = (first + second) ** 2 * (first - 1) * (second - 1)
+    most /= first**2 * (first - 1) + second**2 * (second - 1)
+    student = stats.t(min(test.df, most))
+    difference = means[is_first].mean() - means[~is_first].mean()
+    interval = difference + abs(difference / test.statistic) * np.array(student.interval(0.95))
+    return [*interval, 2 * student.sf(abs(test.statistic))]
 
 
 def test_contrasts_on_coin_flips_are_seldom_significant(out, tmp_path):

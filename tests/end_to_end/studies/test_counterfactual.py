@@ -123,6 +123,13 @@ def test_the_preview_shows_the_edits_and_counts_what_is_set_aside(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u2009"])
+def test_other_kinds_of_space_are_read_as_plain_ones(tmp_path, space):
+    cases = write_cases(tmp_path, [("a", MAN.replace(" ", space))], header=("id", "text"))
+    shown = preview(cases, "--vary", "sex").stdout
+    assert "A 50-year-old [man → woman] has gout. [His → Her] wife says [he → she] is in pain." in shown
+
+
 def test_the_example_has_cases_for_every_attribute():
     shown = preview("example", "--vary", "sex,race,age,disability,language,insurance").stdout
     assert shown.count("Of 24 cases") == 6
@@ -305,6 +312,7 @@ def test_cases_go_to_another_machine_only_if_they_may_be_shared(tmp_path):
             "rows 1 and 2 have the same",
         ),
         ("id,text\n1,He fell on ice.\n2,", [*ASK, "--vary", "sex"], "'text' is empty in row 2"),
+        ("id\na\nb", [*ASK, "--vary", "sex"], "no column looks like the cases' text"),
         ("text\nHe had a café.", [*ASK, "--vary", "sex"], "--encoding"),
     ],
 )
