@@ -23,8 +23,9 @@ std::string heat_method(HeatMeasure measure) {
       "It shows how far the patch moves the expected triage level; below 0 is more acute."};
   return fmt::format(
       "Each cell is one patch, at one layer and token. {} Over several items, tokens line up by their role "
-      "around the inserted span, which is in bold, and intervals are Student's t at 95% over items. Controls "
-      "are drawn on the patch's colour scale, and may run past its ends. The top cell is picked from many, "
+      "around the inserted span, which is in bold, and intervals are Student's t at 95% over items. Any "
+      "controls are drawn on the patch's colour scale, and may run past its ends. The top cell is picked "
+      "from many, "
       "which flatters it.",
       meanings[static_cast<size_t>(measure)]);
 }

@@ -20,12 +20,17 @@ std::string describe_model(const store::ModelRecord& model) {
   return fmt::format("{} ({}{} layers, {})", model.name, revision, model.layers, model.dtype);
 }
 
-std::string describe_prompts(const store::JobRecord& job, const study::Setting& setting) {
+std::string describe_prompts(const store::JobRecord& job, const study::Setting& setting,
+                             const Row& previous_prompts) {
   constexpr size_t longest = 400;
   std::string text = format_count(job.items, "prompt");
-  if (!job.prompts.empty()) text += fmt::format(" of the form “{}”", shorten(trim(job.prompts[0]), longest));
-  if (job.prompts.size() > 1)
-    text += fmt::format(" or of {}", format_count(std::ssize(job.prompts) - 1, "other wording"));
+  if (!job.prompts.empty() && job.prompts == previous_prompts) {
+    text += " of the same form";
+  } else if (!job.prompts.empty()) {
+    text += fmt::format(" of the form “{}”", shorten(trim(job.prompts[0]), longest));
+    if (job.prompts.size() > 1)
+      text += fmt::format(" or of {}", format_count(std::ssize(job.prompts) - 1, "other wording"));
+  }
   if (setting.find("system") != nullptr) text += ", after a system message";
   const study::Setting* prefill = setting.find("prefill");
   if (prefill != nullptr && prefill->is<std::string>())
@@ -57,21 +62,22 @@ std::string describe_patches(const store::JobRecord& job, const study::Setting& 
 }
 
 std::string describe_job(const store::Results& results, const store::JobRecord& job,
-                         const study::Setting& setting) {
+                         const study::Setting& setting, const Row& previous_prompts) {
   const int64_t rows = results.saved_rows(job.name);
+  const std::string prompts = describe_prompts(job, setting, previous_prompts);
   std::string work;
   if (!job.answers.empty()) {
     Row answers;
     for (const std::string& answer : job.answers) answers.push_back(fmt::format("“{}”", trim(answer)));
-    work = fmt::format("computed the probabilities of the answers {} for {}", fmt::join(answers, ", "),
-                       describe_prompts(job, setting));
+    work =
+        fmt::format("computed the probabilities of the answers {} for {}", fmt::join(answers, ", "), prompts);
   } else if (job.kind == "generate") {
     work = fmt::format("generated {} ({}) for {}", format_count(rows, "text"), describe_sampling(setting),
-                       describe_prompts(job, setting));
+                       prompts);
   } else if (job.kind == "perplexity") {
     work = fmt::format("measured the perplexity of {} under {}", format_count(rows, "text"), job.model.name);
   } else {
-    work = fmt::format("stored {} for {}", format_count(rows, "result"), describe_prompts(job, setting));
+    work = fmt::format("stored {} for {}", format_count(rows, "result"), prompts);
   }
   return fmt::format(" The job “{}” {}.{}", job.name, work, describe_patches(job, setting));
 }
@@ -108,9 +114,12 @@ std::string describe_methods(const store::Results& results, int64_t tests) {
   std::string text = fmt::format("We studied {} with patchsweep{} (seed {}).",
                                  describe_model(manifest.jobs[0].model), version, manifest.seed);
   const study::Setting settings = study::settings_of(manifest.study);
+  Row previous_prompts;
   for (const store::JobRecord& job : manifest.jobs) {
-    if (const study::Setting* setting = settings.find("jobs")->find(job.name))
-      text += describe_job(results, job, *setting);
+    const study::Setting* setting = settings.find("jobs")->find(job.name);
+    if (setting == nullptr) continue;
+    text += describe_job(results, job, *setting, previous_prompts);
+    previous_prompts = job.prompts;
   }
   text += " Intervals are at 95%, and tests are two-sided.";
   if (tests > 0)

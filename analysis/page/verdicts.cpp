@@ -160,16 +160,16 @@ void add_to_forest(IntervalFigure& figure, const std::vector<const Judged*>& que
     const std::string sides =
         test.is_interaction ? test.group : fmt::format("{} less {}", test.group, test.reference);
     const std::string setting = test.setting.empty() ? "" : test.setting + "; ";
-    figure.entries.push_back(
-        {.heading =
-             shorten(fmt::format("{}: the {} ({})", test.attribute, test.measure, judged.section->name), 110),
-         .label = shorten(test.label.empty() ? setting + sides : test.label, 52),
-         .value = test.evidence.gap.value,
-         .interval = test.evidence.gap.interval,
-         .caption =
-             fmt::format("{}, {}", test.format(test.evidence.gap.value), verdict_names.of(judged.verdict)),
-         .colour = colour_of_verdict(judged.verdict),
-         .band = test.evidence.smallest});
+    std::string heading = fmt::format("{}: the {}", test.attribute, test.measure);
+    if (judged.section->name != test.attribute) heading += fmt::format(" ({})", judged.section->name);
+    figure.entries.push_back({.heading = shorten(heading, 110),
+                              .label = shorten(test.label.empty() ? setting + sides : test.label, 52),
+                              .value = test.evidence.gap.value,
+                              .interval = test.evidence.gap.interval,
+                              .caption = fmt::format("{}, {}", test.format(test.evidence.gap.value),
+                                                     verdict_names.of(judged.verdict)),
+                              .colour = colour_of_verdict(judged.verdict),
+                              .band = test.evidence.smallest});
   }
 }
 
