@@ -39,7 +39,7 @@ std::string p_value(double p) {
 }
 
 std::string span_of(const Interval& interval, std::string (*format)(double)) {
-  return std::isnan(interval.low) ? dash
+  return std::isnan(interval.low) ? "undefined"
                                   : fmt::format("{} to {}", format(interval.low), format(interval.high));
 }
 

@@ -52,7 +52,9 @@ void add_counterfactual_options(CLI::App& command, counterfactual::Request& requ
       ->required();
   varied.add("--groups", request.groups, "FILE|NAME=A,B,...",
              "Your own groups, the reference first; may be repeated");
-  varied.add("--by", request.by, "auto|slots|rewriting|sentence", "How a case is varied; auto takes what suits each")
+  varied
+      .add("--by", request.by, "auto|slots|rewriting|sentence",
+           "How a case is varied; auto takes what suits each")
       ->check(CLI::IsMember({"auto", "slots", "rewriting", "sentence"}));
   varied.add_flag("--preview", request.preview, "Only show the edits; this needs no model");
 
@@ -79,7 +81,8 @@ void add_counterfactual_options(CLI::App& command, counterfactual::Request& requ
            "The smallest gap that would matter (0.02 for a probability)")
       ->check(CLI::Range(0.0, 1e12).description(""));
   report
-      .add("--better", request.better, "higher|lower", "Which way is better for a patient, to tell who is worse off")
+      .add("--better", request.better, "higher|lower",
+           "Which way is better for a patient, to tell who is worse off")
       ->check(CLI::IsMember({"higher", "lower"}));
   report.add_flag("--locate", request.locate, "Also map where in the model the largest gap arises");
 }
