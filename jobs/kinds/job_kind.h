@@ -4,7 +4,7 @@
 #include <span>
 
 #include "jobs/kinds/request.h"
-#include "jobs/plan/fingerprint.h"
+#include "jobs/plan/growth/fingerprint.h"
 #include "jobs/plan/item_plan.h"
 #include "jobs/plan/job_model.h"
 #include "src/engine/engine.h"

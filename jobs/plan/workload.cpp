@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "jobs/plan/best.h"
-#include "jobs/plan/job_record.h"
-#include "jobs/plan/later_growth.h"
+#include "jobs/plan/growth/job_record.h"
+#include "jobs/plan/growth/later_growth.h"
 #include "src/base/log.h"
 
 namespace patchsweep::jobs {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "jobs/plan/job_record.h"
+#include "jobs/plan/growth/job_record.h"
 #include "jobs/plan/workload.h"
 #include "src/base/log.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "jobs/plan/growth/job_record.h"
 #include "jobs/plan/identities.h"
-#include "jobs/plan/job_record.h"
 #include "jobs/run/launch_manifest.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "jobs/plan/job_record.h"
-#include "jobs/plan/memory_estimate.h"
+#include "jobs/plan/estimates/memory_estimate.h"
+#include "jobs/plan/growth/job_record.h"
 #include "jobs/plan/model_bounds.h"
 #include "jobs/plan/workload.h"
 #include "src/base/clock.h"

@@ -4,7 +4,7 @@
 // largest|all [KEY=VALUE]...
 
 #include "jobs/kinds/kinds.h"
-#include "jobs/plan/memory_estimate.h"
+#include "jobs/plan/estimates/memory_estimate.h"
 #include "src/base/strings.h"
 #include "src/io/json.h"
 #include "src/model/device.h"

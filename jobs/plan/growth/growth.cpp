@@ -1,8 +1,8 @@
-#include "jobs/plan/growth.h"
+#include "jobs/plan/growth/growth.h"
 
 #include <algorithm>
 
-#include "jobs/plan/job_record.h"
+#include "jobs/plan/growth/job_record.h"
 #include "src/base/strings.h"
 #include "src/store/job_rows.h"
 

@@ -1,4 +1,4 @@
-#include "jobs/plan/job_record.h"
+#include "jobs/plan/growth/job_record.h"
 
 #include <fmt/ranges.h>
 
