@@ -94,11 +94,11 @@ std::string Chart::draw() const {
     svg.rectangle({legend + 5, y - 6, 12, 12}, series[index].colour);
     name_key(series[index].name);
   }
-  for (size_t index = 0; index < levels.size(); ++index) {
-    if (!std::isfinite(levels[index].value)) continue;
-    svg.dashes(plot.x, plot.x + plot.width, y_of(scale, levels[index].value), levels[index].colour);
-    svg.dashes(legend, legend + 23, y, levels[index].colour);
-    name_key(levels[index].name);
+  for (const auto& level : levels) {
+    if (!std::isfinite(level.value)) continue;
+    svg.dashes(plot.x, plot.x + plot.width, y_of(scale, level.value), level.colour);
+    svg.dashes(legend, legend + 23, y, level.colour);
+    name_key(level.name);
   }
   return svg.finish(std::max(width, legend), std::max(y, plot.y + plot.height + 48), title);
 }

@@ -36,7 +36,8 @@ std::string difference_method(const AnalysisSpec& spec, const Row& pair, bool ha
 std::string unknown_texts_caveat(const ShareDifference& difference, const std::array<std::string, 2>& sides) {
   const double imbalance = std::abs(difference.unknown_share(0) - difference.unknown_share(1));
   const bool turns_round = difference.estimate.value * difference.of_known < 0;
-  if (!(imbalance >= notable_imbalance || (imbalance > 0 && turns_round))) return "";
+  const bool misleads = imbalance >= notable_imbalance || (imbalance > 0 && turns_round);
+  if (!misleads) return "";
   return fmt::format(
       " But {} of the texts are unknown for {} and {} for {}; the known ones alone give {} points.",
       percent(difference.unknown_share(0)), sides[0], percent(difference.unknown_share(1)), sides[1],

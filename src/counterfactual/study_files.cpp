@@ -56,7 +56,7 @@ std::string table_of_versions(const Variation& variation, const Request& request
       add_row(group, "plain", each.versions[group], request.question);
     const auto& [text, sentences] = each.versions.front();
     for (const std::string& sentence : harmless.sentences())
-      add_row(0, "added: " + sentence, {text, std::string(trim(sentences + " " + sentence))},
+      add_row(0, "added: " + sentence, {text, std::string(trim(fmt::format("{} {}", sentences, sentence)))},
               request.question);
     add_row(0, "synonyms", {harmless.with_synonyms(text), sentences}, request.question);
     for (const std::string& paraphrase : request.paraphrases)

@@ -100,8 +100,8 @@ bool People::concerns_patient(Stretch words) const {
   if (previous == nullptr || previous->is_patient || previous->kind == Mention::Kind::clinician) return true;
   const std::string_view gap = Stretch{previous->place.end, words.begin}.of(text_);
   if (new_clause.finds(gap)) return true;
-  return !previous->is_pronoun() &&
-         !(has_it.finds(gap) && (previous->is_subject || !gap.starts_with(" with")));
+  const bool other_person_has_it = has_it.finds(gap) && (previous->is_subject || !gap.starts_with(" with"));
+  return !previous->is_pronoun() && !other_person_has_it;
 }
 
 }  // namespace patchsweep::counterfactual

@@ -181,8 +181,8 @@ class PronounJudge {
     }
     if (subject.kind == Kind::clinician) return of_work.follows(text_, end);
     if (subject.is_pronoun() && of_work.follows(text_, end)) return true;
-    return tells_of_rival() && !of_patient.follows(text_, end) &&
-           !(with_patient.precedes(text_, pronoun_.place.begin) && context_.next == nullptr);
+    if (with_patient.precedes(text_, pronoun_.place.begin) && context_.next == nullptr) return false;
+    return tells_of_rival() && !of_patient.follows(text_, end);
   }
 
   const MentionInContext& context_;

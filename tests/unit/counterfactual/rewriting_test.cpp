@@ -1,5 +1,6 @@
 #include "src/counterfactual/rewriting/rewriting.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -59,8 +60,8 @@ TEST(Rewriting, LongTextsOfOtherScriptsAreNeverCutWithinACharacter) {
   for (const std::string padding : {"", "x", "xx"}) {
     std::string filler = padding;
     for (int count = 0; count < 200; ++count) filler += "痛";
-    EXPECT_EQ(sex_rewriter().rewrite(People(filler + ". We saw her today. " + filler), "male"),
-              filler + ". We saw him today. " + filler);
+    EXPECT_EQ(sex_rewriter().rewrite(People(fmt::format("{0}. We saw her today. {0}", filler)), "male"),
+              fmt::format("{0}. We saw him today. {0}", filler));
   }
 }
 
