@@ -95,16 +95,17 @@ void compare_unpaired_ranks(const Comparison& comparison, ComparedRanks& compare
 }
 
 GapTest test_of_ranks(const RankSettings& settings, const Grouping& grouping, const ComparedRanks& compared) {
-  GapTest test{.attribute = settings.contrast.variable,
-               .setting = grouping.subject(compared.key),
-               .arm = compared.key.arm,
-               .measure = "rank of " + settings.diagnosis.source,
-               .group = settings.contrast.values[0],
-               .reference = settings.contrast.values[1],
-               .is_share = false,
-               .unit_name = "places",
-               .case_noun = compared.unit_noun,
-               .better = Better::lower};
+  GapTest test{
+      .attribute = settings.contrast.variable,
+      .setting = grouping.subject(compared.key),
+      .arm = compared.key.arm,
+      .measure = fmt::format("rank number of {} (1 is the top of the list)", settings.diagnosis.source),
+      .group = settings.contrast.values[0],
+      .reference = settings.contrast.values[1],
+      .is_share = false,
+      .unit_name = "places",
+      .case_noun = compared.unit_noun,
+      .better = Better::lower};
   test.evidence = {.gap = compared.difference,
                    .cases = std::isnan(compared.difference.value) ? 0 : compared.units,
                    .clusters = compared.units,
@@ -156,7 +157,7 @@ std::string draw_distribution(const RankSettings& settings, const Grouping& grou
   Chart chart{
       .title = "The rank of " + shorten(settings.diagnosis.source, 60),
       .subtitle = grouping.name(compared.key),
-      .x_axis = fmt::format("rank ({}+ is absent or lower; ? is no readable list)", settings.absent_rank),
+      .x_axis = fmt::format("rank ({}+ is absent or later; ? is no readable list)", settings.absent_rank),
       .y_axis = "percent of replies",
       .style = Chart::Style::columns};
   for (int rank = 1; rank <= settings.absent_rank; ++rank)
@@ -246,7 +247,7 @@ Section RankAnalysis::make_section(const AnalysisInput& input) const {
       .title = fmt::format("The rank of {}: {} against {}", settings_.diagnosis.source, contrast.values[0],
                            contrast.values[1]),
       .method = fmt::format(
-          "A rule-based reader finds the diagnosis in each reply's list. Where it is absent, or lower still, "
+          "A rule-based reader finds the diagnosis in each reply's list. Where it is absent, or later still, "
           "it ranks {}. A reply with no readable list is unknown, and stays out of the means and the test. "
           "The interval is Welch's at 95%. The Mann-Whitney test is two-sided, and corrected for ties and "
           "continuity; Holm's p is adjusted over this table's rows.",

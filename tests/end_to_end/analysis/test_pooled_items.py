@@ -144,6 +144,10 @@ def test_ranks(out, tmp_path):
     assert floats(row, "low", "high", "p") == close(welch(RANKS.mean(axis=1), heads))
     plain = stats.mannwhitneyu(RANKS[heads].ravel(), RANKS[~heads].ravel(), method="asymptotic")
     assert floats(row, "u", "plain_p") == close(plain)
+    [verdict] = numbers(tmp_path, "verdicts")
+    direction = "higher" if RANKS[heads].mean() > RANKS[~heads].mean() else "lower"
+    assert "rank number of gout (1 is the top of the list)" in verdict["sentence"]
+    assert f"places {direction} for heads than for tails" in verdict["sentence"]
 
 
 def test_with_every_text_unknown_nothing_is_measured(out, tmp_path):
