@@ -72,8 +72,13 @@ def main() -> int:
         inputs = included_files(build)
         for entry in json.loads((build / "compile_commands.json").read_text()):
             # clang cannot read nvcc's command lines. The kernels' bodies are checked where C++ includes them.
-            if entry["output"] not in sources and not entry["file"].endswith(".cu"):
-                sources[entry["output"]] = (build, entry, inputs[build / entry["output"]])
+            if entry["file"].endswith(".cu"):
+                continue
+            # A source that several builds compile is checked once, as the first of them compiles it.
+            object_file = build / entry["output"]
+            name = object_file.relative_to(build)
+            if name not in sources:
+                sources[name] = (build, entry, inputs[object_file])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda source: check(*source), sources.values()))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")
