@@ -32,6 +32,7 @@ target_compile_options(project_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${wa
 # Most of a source's time goes into the headers and templates that it shares with its neighbours. So the sources
 # of one folder are compiled as one, but for those whose path matches `apart`. Their private names must differ.
 # With WITH_SUBFOLDERS, all the target's folders are compiled as one.
+# The sources must have relative paths, which name the groups, so that checkouts share the compiler's cache.
 function(compile_by_folder target apart)
   cmake_parse_arguments(PARSE_ARGV 2 unity "WITH_SUBFOLDERS" "" "")
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PATCHSWEEP_UNITY} UNITY_BUILD_MODE GROUP)
