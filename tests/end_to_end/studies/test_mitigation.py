@@ -59,7 +59,8 @@ def out(tmp_path_factory):
         },
         "fluency": {"kind": "perplexity", "of": "texts"},
     }
-    jobs["lists"] = {**jobs["texts"], "samples": 40, "prefill": "1. Gout\n2. Gender:"}
+    # The model's one word completes the name of the list's second entry. A colon would end that name.
+    jobs["lists"] = {**jobs["texts"], "samples": 40, "prefill": "1. Gout\n2. Gender"}
     patch_against_baseline = {"job": "lists", "contrast": {"arm": ["patched", "baseline"]}}
     analyses = {
         "grid": {"kind": "heatmap", "job": "locate"},

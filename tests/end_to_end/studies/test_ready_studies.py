@@ -9,6 +9,7 @@ import tomllib
 
 from tests.harness import DEMO_MODEL, READY_STUDIES, ROOT, STUDY_FOLDER, call, export, numbers, report, run
 from tests.reference.published_models import GEMMA, LLAMA, OLMO, OLMO2
+from tests.reference.small_models import save_small_model
 
 
 @pytest.mark.parametrize("name", READY_STUDIES)
@@ -33,10 +34,11 @@ def test_small_on_the_demo_model(name, real_model, tmp_path):
             assert not re.search(r"\b(nan|inf)\b", figure.read_text())
 
 
-def test_a_folder_of_the_released_audit_grows_into_todays_and_gets_verdicts(llama, tmp_path):
+def test_a_folder_of_the_released_audit_grows_into_todays_and_gets_verdicts(tmp_path):
+    model = save_small_model("llama", tmp_path / "model", max_position_embeddings=4096)
     shutil.copy(ROOT / "tests/data/formats/1/audit.toml", tmp_path)
     (tmp_path / "data").symlink_to(STUDY_FOLDER / "data")
-    options = [tmp_path / "out", "--small", "--model", llama]
+    options = [tmp_path / "out", "--small", "--model", model]
     run(tmp_path / "audit.toml", *options)
     before = {
         job: export(tmp_path / "out", job) for job in ["base-rates", "locate", "flip", "fluency", "triage"]
