@@ -26,7 +26,8 @@ PARTS = {
     "jobs": ["src/remote", "src/text", "src/data", "src/store", "src/engine", "sharding"],
     "analysis": ["src/study", "src/store"],
     "src/counterfactual": ["src/data", "analysis"],
-    "src/cli": ["jobs", "cluster", "src/counterfactual"],
+    "src/edit": ["jobs", "analysis"],
+    "src/cli": ["cluster", "src/counterfactual", "src/edit"],
 }
 # These hold the values that all parts share, so they are in `patchsweep` itself.
 SHARED = {"src/base", "src/core"}

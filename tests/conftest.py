@@ -6,6 +6,7 @@ import pytest
 from huggingface_hub.errors import HfHubHTTPError
 
 from tests.harness import BIN, DEMO_MODEL, DEVICE, Sweep, download
+from tests.reference.biased_model import save_biased_model
 from tests.reference.published_models import save_published_models
 from tests.reference.small_models import save_small_model
 
@@ -26,6 +27,11 @@ def slow_model(tmp_path_factory):
     """Large enough for threads and batch shapes to matter, and for a run to last a few seconds."""
     shape = {"hidden_size": 192, "intermediate_size": 512, "num_hidden_layers": 6}
     return save_small_model("mistral", tmp_path_factory.mktemp("slow"), sliding_window=None, **shape)
+
+
+@pytest.fixture(scope="session")
+def biased_model(tmp_path_factory):
+    return save_biased_model(tmp_path_factory.mktemp("biased"))
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,8 @@
 namespace patchsweep::analysis {
 namespace {
 
-// With no [analysis] sections: heat maps, probabilities, gender shares and perplexities, for the jobs that
-// have them.
+// With no [analysis] sections: heat maps, probabilities, gender shares, perplexities, fits and lenses, for
+// the jobs that have them.
 study::Setting default_analyses(const store::Manifest& manifest, const Row& jobs) {
   std::string text;
   for (const store::JobRecord& job : manifest.jobs) {
@@ -23,11 +23,12 @@ study::Setting default_analyses(const store::Manifest& manifest, const Row& jobs
     const auto has = [&](auto field) {
       return std::ranges::count(job.columns, field.name, &store::ColumnSpec::name) > 0;
     };
-    const auto add = [&](const char* keys) {
+    const auto add = [&](std::string_view keys) {
       text += fmt::format("analysis.{0} = {{ job = '{0}', {1} }}\n", job.name, keys);
     };
     if (has(field::text)) add("kind = 'proportion', label = 'gender'");
-    if (has(field::perplexity)) add("kind = 'perplexity'");
+    if (job.kind == "perplexity" || job.kind == "fit" || job.kind == "lens")
+      add(fmt::format("kind = '{}'", job.kind));
     if (has(field::rewrite_score)) add(job.patches > 0 ? "kind = 'heatmap'" : "kind = 'probability'");
   }
   return study::parse_toml(text, "the default analyses");
@@ -130,6 +131,10 @@ class SectionMaker {
     if (const std::optional<std::string> control = analysis.needs().control_job) {
       if (std::optional<store::JobRows> rows = rows_of(analysis, *control))
         input.control.emplace(std::move(*rows));
+    }
+    for (const Analysis::SideJob& side : analysis.needs().side_jobs) {
+      if (std::optional<store::JobRows> rows = rows_of(analysis, side.name))
+        input.side_jobs.emplace(side.name, std::move(*rows));
     }
     if (input.jobs.empty() && gathered.empty()) return;
     for (const store::JobRows& job : input.jobs) {

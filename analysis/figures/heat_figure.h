@@ -23,8 +23,8 @@ struct HeatFigure {
   // the rest.
   double highest_limit = 1;
   std::vector<std::string> layers;
-  std::vector<Token> tokens;
-  std::vector<Grid> grids;  // side by side, on the first one's colour scale
+  std::vector<Token> tokens;  // or heads
+  std::vector<Grid> grids;    // side by side, on the first one's colour scale
 
   // Tokens run down the page, so that long prompts stay readable.
   std::string draw() const;

@@ -10,6 +10,13 @@ namespace patchsweep::analysis {
 // One [analysis] section of a study. Each kind derives from this, and has its own keys as members.
 class Analysis {
  public:
+  // A job that the analysis reads beside those of `job`.
+  struct SideJob {
+    std::string name;
+    std::string kind;
+    bool has_same_columns = false;
+  };
+
   // What must hold for the analysis to be made. It is checked before any work is paid for.
   struct Needs {
     Row job_kinds;  // any of these; if empty, any at all
@@ -17,6 +24,7 @@ class Analysis {
     std::optional<Contrast> contrast;
     std::map<std::string, std::string> references;  // a value that each of these variables must have
     std::optional<std::string> control_job;
+    std::vector<SideJob> side_jobs;
     Row analyses;  // whose sections it gathers, in place of reading jobs
   };
 

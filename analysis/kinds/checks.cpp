@@ -30,8 +30,15 @@ void check_values(const Analysis& analysis, const std::string& job, const Table&
     check_value(needs.contrast->variable, value, axis, is_table, place);
 }
 
+std::optional<Analysis::SideJob> find_side_job(const Analysis& analysis, const std::string& job) {
+  const std::vector<Analysis::SideJob> all = analysis.needs().side_jobs;
+  const auto found = std::ranges::find(all, job, &Analysis::SideJob::name);
+  return found == all.end() ? std::nullopt : std::optional(*found);
+}
+
 void check_job_kind(const Analysis& analysis, const std::string& job, const std::string& kind) {
-  const Row needed = analysis.needs().job_kinds;
+  const std::optional<Analysis::SideJob> side = find_side_job(analysis, job);
+  const Row needed = side ? Row{side->kind} : analysis.needs().job_kinds;
   if (needed.empty() || std::ranges::count(needed, kind) > 0) return;
   throw InputError("{}: '{}' is a {} job; a {} needs a {} job", analysis.spec.place, job, kind,
                    analysis.kind_name, needed.front());
@@ -59,6 +66,7 @@ void check_saved_job(const Analysis& analysis, const store::JobRows& job) {
 
 void check_job_columns(const Analysis& analysis, const std::string& job, const store::JobShape& shape,
                        const std::vector<study::Axis>& axes) {
+  if (const auto side = find_side_job(analysis, job); side && !side->has_same_columns) return;
   const Analysis::Needs needs = analysis.needs();
   Row variables;
   for (const study::Axis& axis : axes) variables = joined(variables, axis.table.columns);

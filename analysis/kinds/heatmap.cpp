@@ -1,69 +1,32 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <set>
+#include <ranges>
 
-#include "analysis/figures/heat_figure.h"
-#include "analysis/figures/svg.h"
+#include "analysis/figures/heat_maps.h"
 #include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
-#include "analysis/rows/heat_panels.h"
 #include "src/base/strings.h"
 
 namespace patchsweep::analysis {
 namespace {
 
-std::string heat_method(HeatMeasure measure) {
+std::string heat_method(HeatMeasure measure, bool has_heads) {
   constexpr std::array meanings{
       "Its rewrite score is (p* − p) / (1 − p), where p is the answer's probability without the patch and p* "
       "with it: 1 makes the answer certain, 0 changes nothing, and below 0 makes it less likely.",
       "The logit difference is the answer's log-probability less its rival's, and a cell shows how much the "
       "patch raises it. Unlike a probability, it also shows effects on answers that are nearly certain or "
       "nearly impossible.",
-      "It shows how far the patch moves the expected triage level; below 0 is more acute."};
+      "It shows how far the patch moves the expected triage level; below 0 is more acute.",
+      "It shows how much of the gap between the prompt and the swapped one the patch recovers, in the logit "
+      "difference of two answers: 0 changes nothing, and 1 answers as the swapped prompt does."};
   return fmt::format(
-      "Each cell is one patch, at one layer and token. {} Over several items, tokens line up by their role "
+      "Each cell is one patch, at one {}. {} Over several items, tokens line up by their role "
       "around the inserted span, which is in bold, and intervals are Student's t at 95% over items. Any "
       "controls are drawn on the patch's colour scale, and may run past its ends. The top cell is picked "
       "from many, "
       "which flatters it.",
-      meanings[static_cast<size_t>(measure)]);
-}
-
-std::string label_of(const HeatLine& line) {
-  if (!line.set_name.empty() && line.text.empty()) return shorten(line.set_name, 44);
-  std::string name = trim(line.text).empty() ? fmt::format("{:?}", line.text) : line.text;
-  if (line.text.empty())
-    name = line.variable.empty() || line.is_focus() ? "(" + line.role + ")" : "{" + line.variable + "}";
-  return shorten(name, 22) + (line.position.empty() ? "" : " · " + shorten(line.position, 12));
-}
-
-HeatFigure figure_of(const HeatPanels& panels, const GroupKey& group, const HeatPanel& panel,
-                     HeatMeasure measure) {
-  std::set<std::vector<int>> layers;
-  HeatFigure figure{
-      .measure = (panel.items > 1 ? "mean " : "") + name_of(measure),
-      .highest_limit = measure == HeatMeasure::rewrite_score ? 1 : std::numeric_limits<double>::infinity()};
-  for (const auto& [key, line] : panel.lines) {
-    figure.tokens.push_back({label_of(line), line.is_focus()});
-    for (const auto& entry : line.by_layer) layers.insert(entry.first);
-  }
-  std::ranges::transform(layers, std::back_inserter(figure.layers), store::format_set);
-  const auto add_grid = [&](const char* name, const HeatPanel* shown) {
-    if (shown == nullptr) return;
-    HeatFigure::Grid& grid = figure.grids.emplace_back(name);
-    for (const auto& [key, line] : panel.lines) {
-      auto& values = grid.values.emplace_back();
-      for (const std::vector<int>& layer : layers) {
-        const HeatCell* cell = shown->find(key, layer);
-        values.push_back(cell == nullptr ? std::nullopt : std::optional(cell->mean.value()));
-      }
-    }
-  };
-  add_grid("the patch", &panel);
-  add_grid("control: a random vector", panels.in_arm(group, Arm::random_control));
-  add_grid("control: the prompt itself", panels.in_arm(group, Arm::self_control));
-  return figure;
+      has_heads ? "layer, head and token" : "layer and token", meanings[static_cast<size_t>(measure)]);
 }
 
 Table heat_numbers(const HeatPanels& panels, HeatMeasure measure) {
@@ -96,10 +59,11 @@ std::string describe_top(const HeatTop& top) {
                      top.line->describe(), spread);
 }
 
-// A rewrite score has no lower bound, so its top is its highest. For the others it is the largest of either
-// sign.
+// A rewrite score has no lower bound, so its top is its highest, as is that of a share recovered. For the
+// others it is the largest of either sign.
 double strength_of(HeatMeasure measure, const HeatTop& cell) {
-  return measure == HeatMeasure::rewrite_score ? cell.value() : std::abs(cell.value());
+  return measure == HeatMeasure::rewrite_score || measure == HeatMeasure::recovered ? cell.value()
+                                                                                    : std::abs(cell.value());
 }
 
 // What else a reader should know beside the top cell, in sentences that each follow a space.
@@ -118,24 +82,70 @@ std::string describe_other_cells(const HeatPanel& panel, HeatMeasure measure, co
   return text;
 }
 
-void add_panel(Section& section, const AnalysisSpec& spec, HeatMeasure measure, const HeatPanels& panels,
-               const GroupKey& group, const HeatPanel& panel) {
-  const std::optional<HeatTop> found =
-      top_of(panel, [&](const HeatTop& cell) { return strength_of(measure, cell); });
-  if (!found) return;
-  const HeatTop& top = *found;
-  const bool is_level = measure == HeatMeasure::expected_level;
-  const std::string name = panels.name_of(group, spec.by.value_or(Row()).size());
-  const std::string items = panel.items > 1 ? fmt::format("mean of {} items", panel.items) : "1 item";
-  const std::string rival =
-      measure == HeatMeasure::logit_difference ? fmt::format(" over {:?}", trim(panel.rival)) : "";
-  const std::string subject = is_level
-                                  ? fmt::format("{} ({})", name, items)
-                                  : fmt::format("{:?}{} ({}, {})", trim(panel.answer), rival, name, items);
-  HeatFigure figure = figure_of(panels, group, panel, measure);
-  figure.title = (is_level ? "Expected ESI: " : "Toward ") + subject;
-  section.figures.push_back(figure.draw());
+// The panels of one map. There are several if it is of heads, since each head has a panel of its own.
+using MapPanels = std::vector<GroupKey>;
 
+Groups<MapPanels> group_into_maps(const HeatPanels& panels, bool has_heads) {
+  Groups<MapPanels> maps;
+  for (const auto& [group, panel] : panels.panels.all()) {
+    if (group.arm == Arm::patched)
+      maps[has_heads ? panels.grouping.without(group, {field::head}) : group].push_back(group);
+  }
+  return maps;
+}
+
+// A map of layers and tokens, or for each token a map of layers and heads.
+void draw_maps(Section& section, HeatMeasure measure, const HeatPanels& panels, const GroupKey& map,
+               const MapPanels& members, const std::string& title) {
+  const auto draw = [&](const std::vector<HeatRow>& rows, const std::string& own_title) {
+    HeatFigure figure = map_of(panels, rows, measure);
+    figure.title = own_title;
+    section.figures.push_back(figure.draw());
+  };
+  const bool is_of_heads = members.front() != map;
+  Groups<std::vector<HeatRow>, HeatLineKey> rows;
+  for (const GroupKey& group : members) {
+    for (const auto& [key, line] : panels.panels.find(group)->lines) {
+      if (is_of_heads) {
+        rows[key].push_back({{"head " + group.values[panels.grouping.index_of(field::head)]}, group, key});
+      } else {
+        rows[{}].push_back({label_of(line), group, key});
+      }
+    }
+  }
+  for (const auto& [key, own] : rows.all()) {
+    draw(own, is_of_heads ? fmt::format("{}, on {}", title,
+                                        panels.panels.find(own[0].group)->lines.at(key).describe())
+                          : title);
+  }
+}
+
+void add_map(Section& section, const AnalysisSpec& spec, HeatMeasure measure, const HeatPanels& panels,
+             const GroupKey& map, const MapPanels& members) {
+  measure::Best<std::pair<GroupKey, HeatTop>> best;
+  for (const GroupKey& member : members) {
+    const std::optional<HeatTop> found =
+        top_of(*panels.panels.find(member), [&](const HeatTop& cell) { return strength_of(measure, cell); });
+    if (found) best.offer({member, *found}, strength_of(measure, *found));
+  }
+  if (!best.get()) return;
+  const GroupKey& group = best.get()->first;
+  const HeatTop& top = best.get()->second;
+  const HeatPanel& panel = *panels.panels.find(group);
+  const bool is_level = measure == HeatMeasure::expected_level;
+  const size_t asked_for = spec.by.value_or(Row()).size();
+  const std::string items = panel.items > 1 ? fmt::format("mean of {} items", panel.items) : "1 item";
+  const std::string rival = compares_answers(measure) ? fmt::format(" over {:?}", trim(panel.rival)) : "";
+  const auto subject_of = [&](const GroupKey& key) {
+    const std::string own = panels.name_of(key, asked_for);
+    return is_level ? fmt::format("{} ({})", own, items)
+                    : fmt::format("{:?}{} ({}, {})", trim(panel.answer), rival, own, items);
+  };
+  draw_maps(section, measure, panels, map, members,
+            (is_level ? "Expected ESI: " : "Toward ") + subject_of(map));
+
+  const std::string name = panels.name_of(group, asked_for);
+  const std::string subject = subject_of(group);
   std::string finding =
       fmt::format("The {} {} for {} is {}.", measure == HeatMeasure::rewrite_score ? "highest" : "largest",
                   name_of(measure), subject, describe_top(top));
@@ -165,25 +175,27 @@ Section HeatmapAnalysis::make_section(const AnalysisInput& input) const {
   const HeatMeasure measure = settings_.measure;
   const HeatPanels panels = collect_heat_panels(input, settings_, HeatItems::all);
   Section section{.title = "Where a patch changes the answer",
-                  .method = heat_method(measure),
+                  .method = heat_method(measure, input.patches_heads()),
                   .tables = {{.numbers = heat_numbers(panels, measure)}}};
-  size_t maps = 0;
-  for (const auto& [group, panel] : panels.panels.all()) {
-    if (group.arm == Arm::patched && ++maps <= most_figures)
-      add_panel(section, spec, measure, panels, group, panel);
-  }
+  const Groups<MapPanels> maps = group_into_maps(panels, input.patches_heads());
+  for (const auto& [map, members] : maps.all() | std::views::take(most_figures))
+    add_map(section, spec, measure, panels, map, members);
   if (panels.panels.all().empty())
     section.notes.emplace_back(settings_.target
                                    ? "No patched cell has been scored with this target as an answer."
                                    : "No patched cell has been scored.");
-  if (maps > most_figures)
+  if (const size_t count = std::max(maps.all().size(), section.figures.size()); count > most_figures) {
+    section.figures.resize(std::min(most_figures, section.figures.size()));
     section.notes.push_back(
-        fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.", most_figures, maps));
+        fmt::format("Only the first {} of {} maps are drawn; the CSV file has all.", most_figures, count));
+  }
   if (panels.undefined > 0) {
     section.notes.push_back(
         fmt::format("No score exists for {}, whose {}.", format_count(panels.undefined, "cell"),
                     measure == HeatMeasure::rewrite_score ? "answer was certain without a patch"
-                                                          : "baseline is not saved yet"));
+                    : measure == HeatMeasure::recovered
+                        ? "swapped prompt is not among the saved items; list both directions of each swap"
+                        : "baseline is not saved yet"));
   }
   return section;
 }

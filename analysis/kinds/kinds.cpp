@@ -18,6 +18,9 @@
   KIND(odds)                            \
   KIND(perplexity)                      \
   KIND(confirm)                         \
+  KIND(fit)                             \
+  KIND(lens)                            \
+  KIND(debias)                          \
   KIND(summary)
 
 namespace patchsweep::analysis {
@@ -75,8 +78,9 @@ void check_gathered(const Analyses& analyses) {
 }  // namespace
 
 Row Analysis::all_jobs() const {
-  const std::optional<std::string> control = needs().control_job;
-  return control ? joined(spec.jobs, {*control}) : spec.jobs;
+  const Needs own = needs();
+  const Row jobs = joined(spec.jobs, names_of(own.side_jobs));
+  return own.control_job ? joined(jobs, {*own.control_job}) : jobs;
 }
 
 Analyses parse_analyses(const study::Setting& study, const measure::Vocabulary& vocabulary) {

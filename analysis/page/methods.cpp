@@ -66,7 +66,16 @@ std::string describe_job(const store::Results& results, const store::JobRecord& 
   const int64_t rows = results.saved_rows(job.name);
   const std::string prompts = describe_prompts(job, setting, previous_prompts);
   std::string work;
-  if (!job.answers.empty()) {
+  if (job.kind == "fit") {
+    const Row methods = setting.find("method") == nullptr ? Row() : setting.find("method")->texts();
+    work = fmt::format("learned directions for {} ({}) from the activations on {}", job.fitted_concept,
+                       fmt::join(methods, ", "), prompts);
+  } else if (job.kind == "lens") {
+    work = "applied the logit lens to " + prompts;
+  } else if (job.kind == "divergence") {
+    work = fmt::format("measured the perplexity of {}, and the divergence from the unpatched model on them",
+                       format_count(job.items, "text"));
+  } else if (!job.answers.empty()) {
     Row answers;
     for (const std::string& answer : job.answers) answers.push_back(fmt::format("“{}”", trim(answer)));
     work =

@@ -53,7 +53,7 @@ std::vector<Fact> provenance_of(const store::Manifest& manifest) {
     for (const store::AxisRecord& axis : job.axes) {
       if (!axis.origin.empty()) rows.push_back({"Table " + axis.name, axis.origin});
     }
-    for (const std::string& origin : job.source_tables) rows.push_back({"Source table", origin});
+    for (const std::string& origin : job.source_tables) rows.push_back({"Source file", origin});
     for (const store::ChoiceRecord& choice : job.choices)
       rows.push_back(
           {"Choice", choice.describe() + (choice.by.empty() ? "" : ", for " + list_of(choice.by))});

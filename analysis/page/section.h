@@ -61,6 +61,10 @@ struct Section {
   std::vector<TextPair> pairs;
   std::vector<Headline> headlines;
   std::vector<GapTest> tests;
+
+  // Of a comparison of edits: the jobs that have them, and the one that was chosen, if it helps.
+  Row edited_jobs;
+  std::optional<GridPoint> chosen_edit;
 };
 
 // Beyond these, a page says that the rest is in the CSV file.

@@ -42,9 +42,14 @@ void remove_column(std::vector<ColumnName>& columns, const ColumnName& left_out,
 }  // namespace
 
 Grouping::Grouping(const AnalysisInput& input, const std::vector<ColumnName>& columns) : input_(input) {
-  for (const ColumnName& name : columns) {
+  const auto add = [&](const ColumnName& name) {
     const store::ColumnSpec spec = meaning_of(input, name);
     if (!find(spec)) columns_.push_back({name, spec});
+  };
+  for (const ColumnName& name : columns) {
+    add(name);
+    // Wherever the program keeps sites apart, it keeps heads apart too.
+    if (name.is_own && name.text == field::site.name && input.patches_heads()) add(field::head);
   }
 }
 

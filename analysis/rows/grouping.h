@@ -10,7 +10,7 @@ namespace patchsweep::analysis {
 // The columns that an analysis groups by, and how its groups are named.
 class Grouping {
  public:
-  // Just these columns, each once.
+  // These columns, each once.
   Grouping(const AnalysisInput& input, const std::vector<ColumnName>& columns);
 
   // The study's `by`, or else the listed variables and the patch; then any of `also` that it lacks.

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "analysis/rows/levels.h"
+#include "analysis/rows/swapped_prompts.h"
 #include "src/base/strings.h"
 #include "src/measure/counted_once.h"
 
@@ -160,15 +161,22 @@ class ItemFilter {
 
 class PanelCollector {
  public:
-  PanelCollector(const AnalysisInput& input, const HeatSettings& settings, HeatItems items)
-      : spec_(input.spec), settings_(settings), items_(items), hides_text_(input.hides_texts()) {}
+  // For `recovered`, scores are divided by the mean gaps of these panels, unless that is null.
+  PanelCollector(const AnalysisInput& input, const HeatSettings& settings, HeatItems items,
+                 const Groups<HeatPanel>* with_gaps)
+      : spec_(input.spec),
+        settings_(settings),
+        items_(items),
+        hides_text_(input.hides_texts()),
+        with_gaps_(with_gaps) {}
 
   void add_job(const store::JobRows& job, const Grouping& grouping) {
     const size_t answers = job.record().answers.size();
-    if (settings_.measure == HeatMeasure::logit_difference && answers < 2)
+    if (compares_answers(settings_.measure) && answers < 2)
       throw InputError("{}: a logit difference needs two answers, and '{}' has one", spec_.place,
                        job.record().name);
     if (settings_.measure == HeatMeasure::expected_level) check_level_answers(spec_, job.record());
+    if (settings_.measure == HeatMeasure::recovered) swapped_.emplace(job, spec_.place);
     const ItemFilter chosen_on(job, settings_.chosen_on, spec_.place);
     TargetReader target_of(job, settings_.target, spec_.place);
     const OriginReader origin_of(job, spec_);
@@ -227,7 +235,11 @@ class PanelCollector {
     }
     GrowingPanel& growing = panels_[cell.group];
     GridPoint point = row.point();
+    const double gap =
+        swapped_ ? swapped_->logit_difference(row, cell.texts[wanted], cell.texts[rival]) - baseline_level_
+                 : undefined;
     if (growing.item != item) {
+      if (baseline_item_ == item && std::isfinite(gap)) growing.panel.gap.add(std::abs(gap));
       growing.finish_item();
       growing.item = item;
       if (spec_.cluster) growing.cluster = origin_of(row).cluster;
@@ -246,7 +258,8 @@ class PanelCollector {
                        .text = hides_text_ && !variable.empty() ? "" : row.get(field::token_text),
                        .variable = variable};
     }
-    const double change = baseline_item_ == item ? level - baseline_level_ : undefined;
+    double change = baseline_item_ == item ? level - baseline_level_ : undefined;
+    if (swapped_) change = share_recovered(change, gap, cell.group);
     const double score = settings_.measure == HeatMeasure::rewrite_score ? cell.rewrite_score : change;
     if (std::isfinite(score)) {
       token->second.cells.push_back({row.cell(), std::move(point.layers), score});
@@ -255,10 +268,18 @@ class PanelCollector {
     }
   }
 
+  // An item's own gap may be near 0, so all are divided by their mean. A cell's mean is then a ratio of sums.
+  double share_recovered(double change, double gap, const GroupKey& group) const {
+    if (with_gaps_ == nullptr || !std::isfinite(gap)) return undefined;
+    return (gap < 0 ? -change : change) / with_gaps_->find(group)->gap.value();
+  }
+
   const AnalysisSpec& spec_;
   const HeatSettings& settings_;
   HeatItems items_;
   bool hides_text_;
+  const Groups<HeatPanel>* with_gaps_;
+  std::optional<SwappedPrompts> swapped_;  // of the job being read, for `recovered`
   Groups<GrowingPanel> panels_;
   ItemId baseline_item_;
   double baseline_level_ = 0;  // that item's expected level, or its answer's lead over the rival
@@ -317,11 +338,16 @@ std::string HeatPanels::name_of(const GroupKey& group, size_t asked_for) const {
 HeatPanels collect_heat_panels(const AnalysisInput& input, const HeatSettings& settings, HeatItems items) {
   std::vector<ColumnName> columns = columns_named(input.spec.by.value_or(Row()));
   columns.insert(columns.end(), {field::patch, field::site, field::scale, field::window});
-  HeatPanels panels{.grouping = Grouping(input, columns)};
-  PanelCollector collector(input, settings, items);
-  for (const store::JobRows& job : input.jobs) collector.add_job(job, panels.grouping);
-  collector.finish(panels);
-  return panels;
+  const auto collect = [&](const Groups<HeatPanel>* with_gaps) {
+    HeatPanels panels{.grouping = Grouping(input, columns)};
+    PanelCollector collector(input, settings, items, with_gaps);
+    for (const store::JobRows& job : input.jobs) collector.add_job(job, panels.grouping);
+    collector.finish(panels);
+    return panels;
+  };
+  if (settings.measure != HeatMeasure::recovered) return collect(nullptr);
+  const HeatPanels first_pass = collect(nullptr);
+  return collect(&first_pass.panels);
 }
 
 std::optional<HeatTop> top_of(const HeatPanel& panel, const std::function<double(const HeatTop&)>& merit_of) {
@@ -343,7 +369,8 @@ std::string remark_on_layer_zero(const std::vector<int>& layers) {
 }
 
 std::string name_of(HeatMeasure measure) {
-  constexpr std::array names{"rewrite score", "change in logit difference", "change in expected ESI"};
+  constexpr std::array names{"rewrite score", "change in logit difference", "change in expected ESI",
+                             "share of the gap recovered"};
   return names[static_cast<size_t>(measure)];
 }
 

@@ -6,9 +6,9 @@
 
 namespace patchsweep::analysis {
 
-enum class HeatMeasure { rewrite_score, logit_difference, expected_level };
-inline constexpr Names<HeatMeasure, 3> heat_measures{"measure",
-                                                     {"rewrite_score", "logit_difference", "expected_level"}};
+enum class HeatMeasure { rewrite_score, logit_difference, expected_level, recovered };
+inline constexpr Names<HeatMeasure, 4> heat_measures{
+    "measure", {"rewrite_score", "logit_difference", "expected_level", "recovered"}};
 
 // The keys of an analysis of a grid of scores.
 struct HeatSettings {
@@ -62,6 +62,7 @@ struct HeatPanel {
   int64_t items = 0;
   std::string answer;
   std::string rival;  // what a logit difference is against
+  measure::Mean gap;  // for `recovered`: the size of each item's, from its swapped prompt
 
   const HeatCell* find(const HeatLineKey& line, const std::vector<int>& layers) const;
 };
@@ -83,6 +84,10 @@ enum class HeatItems { all, chosen_on, held_out };
 HeatPanels collect_heat_panels(const AnalysisInput& input, const HeatSettings& settings, HeatItems items);
 
 std::string name_of(HeatMeasure measure);
+
+constexpr bool compares_answers(HeatMeasure measure) {
+  return measure == HeatMeasure::logit_difference || measure == HeatMeasure::recovered;
+}
 
 // What the best cell has most of. A change in level counts whichever way it goes.
 double merit(HeatMeasure measure, double value);

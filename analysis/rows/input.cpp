@@ -15,6 +15,10 @@ bool AnalysisInput::has_paired_samples() const {
   return std::ranges::all_of(jobs, [](const store::JobRows& job) { return job.record().is_paired; });
 }
 
+bool AnalysisInput::patches_heads() const {
+  return std::ranges::any_of(jobs, [](const store::JobRows& job) { return job.record().has_heads; });
+}
+
 bool AnalysisInput::hides_texts() const {
   const auto has_table = [](const store::JobRows& job) {
     return std::ranges::any_of(job.record().axes, &store::AxisRecord::is_table);

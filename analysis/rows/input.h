@@ -28,9 +28,12 @@ struct AnalysisInput {
   measure::Vocabulary vocabulary;
   std::vector<store::JobRows> jobs;  // those that have results
   std::optional<store::JobRows> control;
+  std::map<std::string, store::JobRows> side_jobs;  // those that have results
 
   // True if every job draws its arms with the same random numbers.
   bool has_paired_samples() const;
+
+  bool patches_heads() const;
 
   // True if a job takes items from a table, whose text may be a patient's, and the study does not allow
   // texts.

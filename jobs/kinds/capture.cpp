@@ -1,95 +1,47 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "jobs/kinds/kinds.h"
-#include "jobs/plan/model_bounds.h"
+#include "jobs/kinds/read_points.h"
 #include "src/base/wire.h"
 
 namespace patchsweep::jobs {
 namespace {
 
-constexpr store::Field<std::string> read_site{"read_site"};
-constexpr store::Field<int32_t> read_layer{"read_layer"};
-constexpr store::Field<int32_t> read_token{"read_token"};
-constexpr store::Field<std::string> read_token_text{"read_token_text"};
-constexpr store::Field<std::string> read_token_role{"read_token_role"};
-constexpr store::Field<double> activation_norm{"norm"};
-constexpr store::Field<store::Vectors> activation{"activation"};
-
-struct CaptureSpec final : study::KindSpec {
-  std::vector<Site> sites;
-  study::Sweep<study::LayerSet> layers;
-  std::vector<study::TokenSelector> tokens;
-
-  std::vector<const study::TextTemplate*> templates() const override {
-    std::vector<const study::TextTemplate*> all;
-    for (const study::TokenSelector& selector : tokens)
-      std::ranges::copy(selector.templates(), std::back_inserter(all));
-    return all;
-  }
-};
+constexpr store::Field<int32_t> read_head{"read_head"};
 
 void parse_capture(const study::Setting& setting, const fs::path&, study::JobSpec& job) {
-  const auto capture = std::make_shared<CaptureSpec>();
-  capture->layers = study::parse_layers(setting.require("layers", "\"all\""));
+  const auto capture = std::make_shared<ReadSpec>();
+  capture->parse_layers(setting.require("layers", "\"all\""));
   capture->tokens = study::parse_tokens(setting.require("tokens", "[-1]"));
-  if (capture->layers.best)
-    setting.find("layers")->fail("only a patch takes {{ best = ... }}; list the layers to capture");
-  for (const study::Setting& site : setting.require("sites", "[\"resid\"]").elements())
-    capture->sites.push_back(site.one_of(site_names));
+  capture->parse_sites(setting);
+  capture->heads = study::parse_heads(setting, capture->reads_heads());
+  if (capture->heads.best)
+    setting.find("heads")->fail("only a patch takes {{ best = ... }}; list the heads to capture");
   job.own = capture;
 }
 
-class CaptureKind final : public JobKind {
+void add_head_column(const study::JobSpec& job, store::Schema& columns) {
+  if (!job.own_as<ReadSpec>().reads_heads()) return;
+  columns.emplace(std::ranges::find(columns, field::read_token.name, &store::ColumnSpec::name), read_head,
+                  store::ColumnRole::row_label);
+}
+
+class CaptureKind final : public ReadingKind {
  public:
   explicit CaptureKind(const JobSetting& job)
-      : spec_(job.spec.own_as<CaptureSpec>()), job_(job), sites_(spec_.sites.begin(), spec_.sites.end()) {
-    for (const study::LayerSet& set : listed_layers(spec_.layers, job.model.architecture.layers))
-      layers_.insert(set.begin(), set.end());
-  }
+      : ReadingKind(job.spec.own_as<ReadSpec>(), job), spec_(job.spec.own_as<ReadSpec>()) {}
 
   std::string noun() const override { return "activation"; }
-
-  Fingerprint fingerprint() const override {
-    Hasher points;
-    points.add(std::vector(sites_.begin(), sites_.end()), std::vector(layers_.begin(), layers_.end()));
-    for (const study::TokenSelector& selector : spec_.tokens) points.add(selector.stored_id());
-    return {{fingerprint_part::captured, points.digest()}};
+  Fingerprint fingerprint() const override { return {{fingerprint_part::captured, points_.identity()}}; }
+  std::optional<int> vector_width() const override {
+    return job_.model.architecture.width_of(*spec_.sites.begin());
   }
 
   Prepared prepare(ItemPlan& plan) const override {
-    std::set<int> positions;
-    for (const study::TokenSelector& selector : spec_.tokens) {
-      for (const Target& target : plan.text->resolve(selector, job_.seed))
-        positions.insert(target.begin(), target.end());
-    }
-    for (const Site site : sites_) {
-      for (const int layer : layers_) {
-        for (const int position : positions) plan.capture_points.push_back({site, layer, position});
-      }
-    }
+    plan.capture_points = points_.in_prompt(plan);
     plan.rows_per_cell = std::ssize(plan.capture_points);
     return {Hasher().add("capture").digest(), 0};
   }
-
-  std::vector<sharding::RowGroup> group_rows(const ItemPlan& plan) const override {
-    std::vector<sharding::RowGroup> groups;
-    groups.reserve(plan.cells.size());
-    for (const Cell& cell : plan.cells) {
-      groups.push_back({.steps = plan.rows_per_cell,
-                        .per_step = {0, row_bytes()},
-                        .fixed = {cell.is_copy ? 0 : plan.own_tokens(cell), 0}});
-    }
-    return groups;
-  }
-
-  // A unit's activations travel as one message, and are saved as one block.
-  sharding::Load capacity(const BatchBudget& budget) const override {
-    return {budget.tokens, std::min(budget.bytes, int64_t{64} << 20) / budget.per_unit};
-  }
-
-  sharding::Load load_per_prompt_token() const override { return {1, 0}; }
 
   engine::MemoryNeed memory_needed(std::span<const Slice> slices,
                                    const engine::MemoryQuestion& question) const override {
@@ -105,66 +57,46 @@ class CaptureKind final : public JobKind {
 
   void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
     const CapturePoint& point = plan.capture_points[row_in_cell];
-    const store::TokenLabel token = plan.text->label({point.position});
-    columns.push(read_site, site_names.of(point.site));
-    columns.push(read_layer, point.layer);
-    columns.push(read_token, point.position);
-    columns.push(read_token_text, token.text);
-    columns.push(read_token_role, token.role);
+    columns.push(field::read_site, site_names.of(point.site));
+    ReadPoints::label(columns, plan, point);
+    if (spec_.reads_heads()) columns.push(read_head, point.head);
   }
-
-  std::vector<study::TokenSelector> captured_tokens() const override { return spec_.tokens; }
 
  private:
   static std::vector<engine::CaptureTask> tasks_of(std::span<const Slice> slices) {
     std::vector<engine::CaptureTask> tasks;
-    for (const Slice& slice : slices) {
-      const auto first = slice.plan->capture_points.begin() + slice.first;
-      tasks.push_back({slice.plan->prompt, slice.plan->patch_of(slice.cell()), {first, first + slice.count}});
-    }
+    for (const Slice& slice : slices) tasks.push_back(task_of(slice, slice.first, slice.count));
     return tasks;
   }
 
-  int64_t row_bytes() const { return job_.model.architecture.hidden * bytes_of(Dtype::float32); }
-
-  const CaptureSpec& spec_;
-  JobSetting job_;
-  std::set<Site> sites_;
-  std::set<int> layers_;
+  const ReadSpec& spec_;
 };
 
 store::Columns execute_capture(std::string bytes, WorkerTools& tools) {
   const auto tasks = from_wire<std::vector<engine::CaptureTask>>(std::move(bytes));
   engine::Engine& engine = tools.model().engine;
-  store::Vectors activations{.width = engine.architecture().hidden,
-                             .values = engine.capture(tasks, tools.budget)};
-  store::Columns outcomes;
-  for (auto row = activations.values.begin(); row != activations.values.end(); row += activations.width) {
-    const double squares = std::accumulate(row, row + activations.width, 0.0,
-                                           [](double sum, double value) { return sum + value * value; });
-    if (!std::isfinite(squares)) throw engine::not_a_number();
-    outcomes.push(activation_norm, std::sqrt(squares));
-  }
-  outcomes.all.push_back({std::string(activation.name), std::move(activations)});
-  return outcomes;
+  const Site site = tasks.empty() ? Site::resid : tasks[0].points[0].site;
+  return columns_of_activations(engine.capture(tasks, tools.budget), engine.architecture().width_of(site));
 }
 
 }  // namespace
 
 KindDefinition capture_kind() {
   using enum store::ColumnRole;
-  return {.syntax = {.name = "capture", .keys = {"sites", "layers", "tokens"}, .parse = parse_capture},
-          .stored_id = 2,
-          .local = {.columns = {{read_site, row_label},
-                                {read_layer, row_label},
-                                {read_token, row_label},
-                                {read_token_text, row_label},
-                                {read_token_role, row_note},
-                                {activation_norm, outcome},
-                                {activation, outcome},
-                                store::ColumnSpec("row", store::ColumnType::row_number, bookkeeping)},
-                    .make = make_kind<CaptureKind>,
-                    .execute = execute_capture}};
+  return {
+      .syntax = {.name = "capture", .keys = {"sites", "layers", "heads", "tokens"}, .parse = parse_capture},
+      .stored_id = 2,
+      .local = {.columns = {{field::read_site, row_label},
+                            {field::read_layer, row_label},
+                            {field::read_token, row_label},
+                            {field::read_token_text, row_label},
+                            {field::read_token_role, row_note},
+                            {field::norm, outcome},
+                            {field::activation, outcome},
+                            store::ColumnSpec("row", store::ColumnType::row_number, bookkeeping)},
+                .make = make_kind<CaptureKind>,
+                .execute = execute_capture,
+                .add_columns = add_head_column}};
 }
 
 }  // namespace patchsweep::jobs

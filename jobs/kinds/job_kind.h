@@ -12,7 +12,15 @@
 
 namespace patchsweep::jobs {
 
-using SourceAxes = std::vector<std::vector<std::vector<study::Axis>>>;  // [patch][term of its source]
+// What was read from files, or from a fit job's results, for one source.
+struct SourceInput {
+  std::vector<std::vector<study::Axis>> axes;        // of each of its terms
+  std::vector<std::shared_ptr<const Source>> given;  // a file's vectors, or each direction of a fit job
+  std::string name;                                  // of that file, or of that job's method
+  bool is_foreseen = false;  // the fit job's directions stand as zeros, since it has yet to learn them
+};
+
+using SourceInputs = std::vector<std::vector<SourceInput>>;  // [patch][source]
 
 // What a job's kind needs to know of the job.
 struct JobSetting {
@@ -20,7 +28,7 @@ struct JobSetting {
   const JobModel& model;   // reads the prompts
   const JobModel& runner;  // computes the job; another only if the job names its own
   const study::Items& items;
-  const SourceAxes& source_axes;
+  const SourceInputs& source_inputs;
   int64_t seed;
 };
 
@@ -66,6 +74,13 @@ class JobKind {
 
   // Appends the kind's row labels and notes.
   virtual void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const = 0;
+
+  // The width of the kind's vectors, if it is not the model's.
+  virtual std::optional<int> vector_width() const { return std::nullopt; }
+
+  // For a kind that has more to do once all its rows are saved: the table that `conclude` then adds.
+  virtual std::optional<std::string> concluding_table() const { return std::nullopt; }
+  virtual store::Block conclude(const store::Results&) const { return {}; }
 
   // Sees each unit's outcomes, and returns a warning if they show that the job is set up badly.
   virtual std::optional<std::string> review(std::span<const Slice>, const store::Columns&) {

@@ -7,7 +7,10 @@
   KIND(score)                      \
   KIND(generate)                   \
   KIND(capture)                    \
-  KIND(perplexity)
+  KIND(perplexity)                 \
+  KIND(fit)                        \
+  KIND(lens)                       \
+  KIND(divergence)
 
 namespace patchsweep::jobs {
 
@@ -42,6 +45,12 @@ std::vector<study::KindSyntax> job_syntaxes() {
   std::vector<study::KindSyntax> syntaxes;
   std::ranges::transform(all_kinds(), std::back_inserter(syntaxes), &KindDefinition::syntax);
   return syntaxes;
+}
+
+Tokens tokens_of_answer(const JobSetting& job, const ItemPlan& plan, const study::TextTemplate& answer) {
+  const text::Pieces pieces = fill_pieces(answer, job.items, plan.item);
+  return at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source),
+                  [&] { return job.model.encoder->encode_answer(plan.text->encoded(), pieces); });
 }
 
 InputError needs_weights(const study::JobSpec& spec, const JobModel& runner, std::string_view what) {

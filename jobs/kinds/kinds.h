@@ -13,6 +13,9 @@ struct KindDefinition {
 
     // On a worker: the outcome columns for what `JobKind::work` gave, a row for each of the slices' rows.
     store::Columns (*execute)(std::string work, WorkerTools& tools) = nullptr;
+
+    // For a kind whose columns depend on the job's keys.
+    void (*add_columns)(const study::JobSpec& job, store::Schema& columns) = nullptr;
   };
 
   study::KindSyntax syntax;
@@ -33,6 +36,9 @@ template <class Kind>
 std::unique_ptr<JobKind> make_kind(const JobSetting& job) {
   return std::make_unique<Kind>(job);
 }
+
+// As it would follow the item's prompt.
+Tokens tokens_of_answer(const JobSetting& job, const ItemPlan& plan, const study::TextTemplate& answer);
 
 // The refusal of something that a chat API cannot do.
 InputError needs_weights(const study::JobSpec& spec, const JobModel& runner, std::string_view what);

@@ -61,10 +61,7 @@ class ScoreKind final : public JobKind {
   Prepared prepare(ItemPlan& plan) const override {
     size_t longest = 0;
     for (const study::TextTemplate& answer : spec_.answers) {
-      const text::Pieces pieces = fill_pieces(answer, job_.items, plan.item);
-      Tokens& tokens = plan.answers.emplace_back(
-          at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source),
-                   [&] { return job_.model.encoder->encode_answer(plan.text->encoded(), pieces); }));
+      Tokens& tokens = plan.answers.emplace_back(tokens_of_answer(job_, plan, answer));
       if (spec_.first_token) tokens.resize(1);
       longest = std::max(longest, tokens.size());
       plan.answer_texts.push_back(job_.items.fill(answer, plan.item));

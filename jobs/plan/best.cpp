@@ -40,7 +40,8 @@ class CellRanking {
   void enter_planned_cells() {
     for (const int64_t item : items_to_check(other_.items())) {
       for (const Cell& cell : other_.planner().plan(item).cells) {
-        if (cell.arm == Arm::patched && takes_part(item, cell.point)) rankings_[by_][{.layers = {0}}].add(0);
+        if (cell.arm == Arm::patched && takes_part(item, cell.point))
+          rankings_[by_][{.layers = {0}, .heads = {0}}].add(0);
       }
     }
   }
@@ -116,6 +117,7 @@ std::vector<store::ChoiceRecord> choose(const Job& job, const FindJob& find_job,
   for (int index = 0; index < std::ssize(job.spec().patches); ++index) {
     const study::PatchSpec& patch = job.spec().patches[index];
     for (const auto& [key, rule] : {std::pair("layers", &patch.layers.best),
+                                    {"heads", &patch.heads.best},
                                     {"scales", &patch.scales.best},
                                     {"windows", &patch.windows.best}}) {
       for (int selector = 0; *rule && selector < std::ssize(patch.tokens); ++selector) {
@@ -157,8 +159,8 @@ std::vector<store::ChoiceRecord> keep_saved_choices(std::vector<store::ChoiceRec
     });
     if (before == saved.choices.end()) continue;
     const GridPoint& now = choice.point;
-    if (before->point.layers != now.layers || before->point.scale != now.scale ||
-        before->point.window != now.window)
+    if (before->point.layers != now.layers || before->point.heads != now.heads ||
+        before->point.scale != now.scale || before->point.window != now.window)
       overruled.push_back(choice);
     choice.point = before->point;
     choice.score = before->score;

@@ -7,8 +7,6 @@
 
 namespace patchsweep::jobs {
 
-using FindJob = std::function<const Job&(const std::string& name)>;
-
 // Makes each { best = ... } of a job from the finished jobs that it names.
 std::vector<store::ChoiceRecord> choose_best(const Job& job, const FindJob& find_job,
                                              const measure::Vocabulary& vocabulary,

@@ -89,8 +89,11 @@ CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
       same_baseline_(find_alike(job, nullptr)),
       same_cells_(find_alike(job, &sources_)) {
   if (job.spec.focus) job.items.check(*job.spec.focus);
-  for (const study::PatchSpec& patch : job.spec.patches)
+  for (const study::PatchSpec& patch : job.spec.patches) {
     layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
+    heads_.push_back(patch.site == Site::head ? listed_heads(patch.heads, job.model.architecture.heads)
+                                              : std::vector<study::LayerSet>(1));
+  }
 }
 
 void CellPlanner::set_choices(const std::vector<store::ChoiceRecord>& choices) {
@@ -117,7 +120,7 @@ ItemPrompt CellPlanner::prompt_of(int64_t item) const {
 
 const store::ChoiceRecord& CellPlanner::choice(int patch, int selector, const char* key,
                                                const study::BestRule& rule, int64_t item) const {
-  static const store::ChoiceRecord stand_in{.point = {.layers = {0}}};
+  static const store::ChoiceRecord stand_in{.point = {.layers = {0}, .heads = {0}}};
   if (!choices_) return stand_in;
   std::map<std::string, std::string> by;
   for (const std::string& name : rule.by) by[name] = job_.items.value(item, job_.items.variable(name));
@@ -141,21 +144,25 @@ void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
                  : listed;
     };
     const auto layer_sets = values(spec.layers, layers_[patch], "layers", &GridPoint::layers);
+    const auto head_sets = values(spec.heads, heads_[patch], "heads", &GridPoint::heads);
     const auto scales = values(spec.scales, spec.scales.values, "scales", &GridPoint::scale);
     const auto windows = values(spec.windows, spec.windows.values, "windows", &GridPoint::window);
     const std::vector<Target> targets = targets_of(plan, patch, spec.tokens[selector], job_.seed);
     const int64_t arms = std::ssize(scales) * (1 + spec.random_vectors) + (spec.has_self_control ? 1 : 0);
-    const double count = 1.0 * std::ssize(targets) * std::ssize(layer_sets) * arms * std::ssize(windows) +
+    const double count = 1.0 * std::ssize(targets) * std::ssize(layer_sets) * std::ssize(head_sets) * arms *
+                             std::ssize(windows) +
                          std::ssize(plan.cells);
     if (count > most_cells_per_item || count * plan.rows_per_cell > std::numeric_limits<int32_t>::max()) {
       throw InputError("{}: one item may have {} cells and 2 billion rows; split the grid over several jobs",
                        job_.spec.place, format_count(most_cells_per_item));
     }
     for (const Target& target : targets) {
-      for (const study::LayerSet& layers : layer_sets)
-        add_point(plan.cells,
-                  {.arm = Arm::patched, .point = {.layers = layers, .tokens = target, .patch = patch}}, spec,
-                  scales, windows);
+      for (const study::LayerSet& layers : layer_sets) {
+        for (const study::LayerSet& heads : head_sets) {
+          const GridPoint point{.layers = layers, .heads = heads, .tokens = target, .patch = patch};
+          add_point(plan.cells, {.arm = Arm::patched, .point = point}, spec, scales, windows);
+        }
+      }
     }
   }
 }
@@ -182,6 +189,7 @@ void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) co
   for (Cell& cell : plan.cells) {
     cell.identity = baseline;
     if (const std::optional<Patch> patch = plan.patch_of(cell)) {
+      sources_.check_layers(cell.point.patch, *patch);
       hasher = after_baseline;
       hash_cell_patch(hasher, *patch, cell.arm, job_.model.architecture);
       cell.identity = hasher.digest();

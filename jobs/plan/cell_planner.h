@@ -9,7 +9,8 @@ class CellPlanner {
  public:
   CellPlanner(const JobSetting& job, const JobKind& kind);
 
-  // Until this is called, each { best = ... } stands for the first layer, a scale of 1 or a window of 0.
+  // Until this is called, each { best = ... } stands for the first layer or head, a scale of 1 or a window of
+  // 0.
   void set_choices(const std::vector<store::ChoiceRecord>& choices);
 
   ItemPrompt prompt_of(int64_t item) const;
@@ -31,6 +32,7 @@ class CellPlanner {
   const JobKind& kind_;
   Sources sources_;
   std::vector<std::vector<study::LayerSet>> layers_;  // for each patch
+  std::vector<std::vector<study::LayerSet>> heads_;   // likewise; one empty set unless it patches heads
   study::FirstAlike same_baseline_;
   study::FirstAlike same_cells_;
   std::optional<std::map<ChoiceKey, store::ChoiceRecord>> choices_;

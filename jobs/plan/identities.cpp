@@ -8,6 +8,7 @@ namespace {
 template <class Value>
 void add_sweep(Hasher& hasher, const study::Sweep<Value>& sweep) {
   hasher.add(sweep.values, sweep.depths, sweep.best ? sweep.best->identity() : Digest());
+  if (!sweep.bands.empty()) hasher.add(sweep.bands);
 }
 
 Digest hash_axes(const std::vector<study::Axis>& axes) {
@@ -24,25 +25,39 @@ std::vector<std::string> source_of(const std::optional<study::TextTemplate>& tex
   return text ? std::vector{text->source} : std::vector<std::string>();
 }
 
+void add_source(Hasher& hasher, const study::SourceSpec& source, const SourceInput& input) {
+  for (size_t term = 0; term < source.terms.size(); ++term) {
+    const study::SourcePrompts& prompts = source.terms[term];
+    hasher.add(sources_of(prompts.texts), source_of(prompts.system), prompts.token.stored_id(),
+               hash_axes(input.axes[term]));
+  }
+  for (const auto& [variable, text] : source.swap) hasher.add(variable, text.source);
+  for (const std::shared_ptr<const Source>& given : input.given) hasher.add(given->identity);
+  if (!source.values.empty()) hasher.add(source.values);
+}
+
 Digest hash_patches(const JobSetting& job) {
+  const study::SourceSpec no_source;
   Hasher hasher;
   for (size_t index = 0; index < job.spec.patches.size(); ++index) {
     const study::PatchSpec& patch = job.spec.patches[index];
-    const study::SourceSpec& source = patch.source;
+    const study::SourceSpec& first = patch.sources.empty() ? no_source : patch.sources[0];
     hasher.add(patch.site, patch.operation, patch.lasts, patch.has_self_control, patch.random_vectors,
-               source.has_own_chat, source.chat.has_value(), source.chat.value_or(false),
-               source.layer.value_or(-1), source.depth.value_or(-1), patch.skips_repeats, patch.tokens.size(),
-               source.terms.size());
-    for (size_t term = 0; term < source.terms.size(); ++term) {
-      const study::SourcePrompts& prompts = source.terms[term];
-      hasher.add(sources_of(prompts.texts), source_of(prompts.system), prompts.token.stored_id(),
-                 hash_axes(job.source_axes[index][term]));
+               first.has_own_chat, first.chat.has_value(), first.chat.value_or(false),
+               first.layer.value_or(-1), first.depth.value_or(-1), patch.skips_repeats, patch.tokens.size(),
+               first.terms.size());
+    for (size_t number = 0; number < patch.sources.size(); ++number) {
+      const study::SourceSpec& source = patch.sources[number];
+      if (number > 0)
+        hasher.add("source", source.has_own_chat, source.chat.has_value(), source.chat.value_or(false),
+                   source.terms.size());
+      add_source(hasher, source, job.source_inputs[index][number]);
     }
-    for (const auto& [variable, text] : source.swap) hasher.add(variable, text.source);
     for (const study::TokenSelector& selector : patch.tokens) hasher.add(selector.stored_id());
     add_sweep(hasher, patch.layers);
     add_sweep(hasher, patch.scales);
     add_sweep(hasher, patch.windows);
+    if (patch.site == Site::head) add_sweep(hasher, patch.heads);
   }
   return hasher.digest();
 }
@@ -54,6 +69,7 @@ void hash_cell_patch(Hasher& hasher, const Patch& patch, Arm arm, const arch::Ar
   // Where no norm follows a branch, what it computes is what it adds.
   const Site site = model.norm_after ? patch.site : facts_of(patch.site).without_norm;
   hasher.add(site, patch.layers, patch.positions, patch.scale);
+  if (site == Site::head) hasher.add(patch.heads);
   if (arm == Arm::self_control) {
     hasher.add("self");
     return;
@@ -67,10 +83,15 @@ void hash_cell_patch(Hasher& hasher, const Patch& patch, Arm arm, const arch::Ar
   hasher.add(patch.source_layer.value_or(-1));
   if (patch.operation != Operation::replace || patch.lasts_from || patch.random)
     hasher.add(patch.operation, patch.lasts_from.value_or(-1), patch.random.value_or(Digest()));
+  if (patch.operation != Operation::set) return;
+  for (const int layer : patch.layers) {
+    for (const std::optional<double>& value : patch.values[layer])
+      hasher.add(value.has_value(), value.value_or(0));
+  }
 }
 
 Fingerprint fingerprint_of(const JobSetting& job, const JobKind& kind) {
-  const auto& [spec, model, runner, items, source_axes, seed] = job;
+  const auto& [spec, model, runner, items, source_inputs, seed] = job;
   const bool chat = spec.chat.value_or(model.has_chat_template());
   Fingerprint parts = kind.fingerprint();
   parts.insert({{fingerprint_part::kind, Hasher().add(kind_named(spec.kind).stored_id).digest()},

@@ -19,12 +19,8 @@ std::optional<Patch> ItemPlan::patch_of(const Cell& cell) const {
       patch.positions.push_back(position);
   }
   patch.scale = cell.point.scale;
-  for (const int centre : cell.point.layers) {
-    const int lowest =
-        std::max(centre - cell.point.window, patch.layers.empty() ? 0 : patch.layers.back() + 1);
-    for (int layer = lowest; layer <= std::min(centre + cell.point.window, model_layers - 1); ++layer)
-      patch.layers.push_back(layer);
-  }
+  if (patch.site == Site::head) patch.heads = cell.point.heads;
+  patch.layers = cell.point.widened_layers(model_layers);
   return patch;
 }
 

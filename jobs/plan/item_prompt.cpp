@@ -102,6 +102,8 @@ Target ItemPrompt::positions_of(const study::TokenSelector& selector, int64_t se
                        range.size() - 1);
     }
     positions = {range.begin + *index};
+  } else if (selector.kind == Kind::last) {
+    positions = {encoded_.length() - 1};
   } else if (selector.kind == Kind::random) {
     const text::TokenRange message = encoded_.user_message();
     if (message.size() == 0) throw InputError("the message is empty, so it has no tokens to choose from");

@@ -54,20 +54,22 @@ int64_t UnitContents::computed_rows() const {
 }
 
 store::JobShape shape_of(const study::JobSpec& spec, const JobModel& runner) {
-  store::JobShape shape{.own = way_to_run(spec, runner).columns,
-                        .patches = static_cast<int>(spec.patches.size())};
+  const KindDefinition::Way& way = way_to_run(spec, runner);
+  store::JobShape shape{.own = way.columns, .patches = static_cast<int>(spec.patches.size())};
+  if (way.add_columns != nullptr) way.add_columns(spec, shape.own);
   for (const study::PatchSpec& patch : spec.patches) {
     shape.has_operations = shape.has_operations || patch.operation != Operation::replace;
     shape.has_controls = shape.has_controls || patch.has_self_control || patch.random_vectors > 0;
+    shape.has_heads = shape.has_heads || patch.site == Site::head;
   }
   return shape;
 }
 
 Job::Job(const study::JobSpec& spec, const JobModel& model, const JobModel& runner, study::Items items,
-         SourceAxes source_axes, int64_t seed, const BatchBudget& budget)
+         SourceInputs source_inputs, int64_t seed, const BatchBudget& budget)
     : items_(std::move(items)),
-      source_axes_(std::move(source_axes)),
-      setting_{spec, model, runner, items_, source_axes_, seed},
+      source_inputs_(std::move(source_inputs)),
+      setting_{spec, model, runner, items_, source_inputs_, seed},
       shape_(shape_of(spec, runner)),
       kind_(way_to_run(spec, runner).make(setting_)),
       planner_(setting_, *kind_),
@@ -226,7 +228,7 @@ store::Block Job::block(const Span& span, std::span<const Slice> slices, const s
                         int64_t& outcomes_used) const {
   store::Block block{.table = spec().name, .span = span};
   std::vector<int64_t> computed_rows;
-  store::RowLabel label;
+  store::RowLabel label{.has_heads = shape_.has_heads};
   const Slice* previous = nullptr;
   for (const Slice& slice : slices) {
     const ItemPlan& plan = *slice.plan;

@@ -20,7 +20,7 @@ struct UnitContents {
 class Job {
  public:
   Job(const study::JobSpec& spec, const JobModel& model, const JobModel& runner, study::Items items,
-      SourceAxes source_axes, int64_t seed, const BatchBudget& budget);
+      SourceInputs source_inputs, int64_t seed, const BatchBudget& budget);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;
@@ -68,7 +68,9 @@ class Job {
   // A warning, if these outcomes and the earlier ones show that the job is set up badly.
   std::optional<std::string> review(const UnitContents& unit, const store::Columns& outcomes);
 
-  store::Columns empty_outcomes() const { return shape_.empty_outcomes(setting_.runner.architecture.hidden); }
+  store::Columns empty_outcomes() const {
+    return shape_.empty_outcomes(kind_->vector_width().value_or(setting_.runner.architecture.hidden));
+  }
 
   // One for each span.
   std::vector<store::Block> blocks(const UnitContents& unit, const store::Columns& outcomes) const;
@@ -83,7 +85,7 @@ class Job {
                      int64_t& outcomes_used) const;
 
   study::Items items_;
-  SourceAxes source_axes_;
+  SourceInputs source_inputs_;
   JobSetting setting_;
   store::JobShape shape_;
   std::unique_ptr<JobKind> kind_;
@@ -94,5 +96,8 @@ class Job {
   std::vector<store::ChoiceRecord> choices_;
   std::map<int64_t, std::shared_ptr<const ItemPlan>> plans_;  // of the items of the unit cut last
 };
+
+// Gives another job of the study.
+using FindJob = std::function<const Job&(const std::string& name)>;
 
 }  // namespace patchsweep::jobs

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "jobs/plan/fitted_sources.h"
+#include "src/arch/given_vectors.h"
 #include "src/store/job_rows.h"
 
 namespace patchsweep::jobs {
@@ -15,7 +17,7 @@ Row variables_in(const std::vector<const study::TextTemplate*>& texts) {
   return {names.begin(), names.end()};
 }
 
-Row prompt_variables(const study::JobSpec& spec) {
+Row baseline_variables(const study::JobSpec& spec) {
   std::vector<const study::TextTemplate*> texts = spec.baseline_templates();
   for (const study::TextTemplate& prompt : spec.prompts) texts.push_back(&prompt);
   return variables_in(texts);
@@ -55,8 +57,13 @@ void keep_order(std::vector<study::Axis>& axes, const std::vector<store::AxisRec
 
 }  // namespace
 
-JobBinder::JobBinder(const study::Study& study, const StudyModels& models, const BatchBudget& budget)
-    : study_(study), models_(models), budget_(budget), tables_{study.seed, study.vocabulary} {
+JobBinder::JobBinder(const study::Study& study, const StudyModels& models, const BatchBudget& budget,
+                     FindJob find_job)
+    : study_(study),
+      models_(models),
+      budget_(budget),
+      find_job_(std::move(find_job)),
+      tables_{study.seed, study.vocabulary} {
   tables_.count_tokens = [&model = models.at(study.model)](std::string_view text) {
     if (!model.encoder)
       throw InputError(
@@ -91,9 +98,30 @@ void JobBinder::check_names(study::Axis& axis, const study::AxisSpec& axis_spec,
     throw InputError("{}: no column is left as a variable; rename those that you need", axis.place);
 }
 
+SourceInput JobBinder::load_source(const study::SourceSpec& source, const study::PatchSpec& patch,
+                                   const store::Results* learned) {
+  if (source.job) return fitted_source(find_job_(*source.job), source, patch, learned);
+  SourceInput input;
+  for (const study::SourcePrompts& term : source.terms) {
+    std::vector<study::Axis>& own = input.axes.emplace_back();
+    for (const study::AxisSpec& axis : term.axes)
+      own.push_back(data::load_axis(axis, variables_in(term.templates()), tables_));
+  }
+  // A chat API has no vectors. The job's kind refuses a patch of one.
+  const JobModel& model = models_.at(study_.model);
+  if (source.file && model.encoder) {
+    input.name = source.file->path.filename().string();
+    input.given = {Sources::of_vectors(at_place(source.place, [&] {
+      return arch::read_given_vectors(*source.file, model.architecture.layers,
+                                      model.architecture.width_of(patch.site));
+    }))};
+  }
+  return input;
+}
+
 std::unique_ptr<Job> JobBinder::bind(const study::JobSpec& spec, const store::JobRecord* record,
-                                     const AxisOfRows& axis_of_rows) {
-  const Row used = prompt_variables(spec);
+                                     const AxisOfRows& axis_of_rows, const store::Results* learned) {
+  const Row used = baseline_variables(spec);
   std::vector<study::Axis> axes;
   for (const study::AxisSpec& axis_spec : spec.axes) {
     study::Axis& axis = axes.emplace_back(axis_spec.job ? axis_of_rows(axis_spec)
@@ -102,18 +130,15 @@ std::unique_ptr<Job> JobBinder::bind(const study::JobSpec& spec, const store::Jo
     check_names(axis, axis_spec, spec);
   }
   if (record != nullptr) keep_order(axes, record->axes);
-  SourceAxes source_axes;
+  SourceInputs source_inputs;
   for (const study::PatchSpec& patch : spec.patches) {
-    source_axes.emplace_back();
-    for (const study::SourcePrompts& term : patch.source.terms) {
-      std::vector<study::Axis>& own = source_axes.back().emplace_back();
-      for (const study::AxisSpec& axis : term.axes)
-        own.push_back(data::load_axis(axis, variables_in(term.templates()), tables_));
-    }
+    std::vector<SourceInput>& inputs = source_inputs.emplace_back();
+    for (const study::SourceSpec& source : patch.sources)
+      inputs.push_back(load_source(source, patch, learned));
   }
   return std::make_unique<Job>(spec, models_.at(study_.model), runner_of(spec),
                                study::Items(std::ssize(spec.prompts), std::move(axes)),
-                               std::move(source_axes), study_.seed, budget_);
+                               std::move(source_inputs), study_.seed, budget_);
 }
 
 data::PreparedTable columns_as_table(const Job& source) {

@@ -12,21 +12,26 @@ class JobBinder {
   // Gives the items of a table whose rows are another job's.
   using AxisOfRows = std::function<study::Axis(const study::AxisSpec& spec)>;
 
-  JobBinder(const study::Study& study, const StudyModels& models, const BatchBudget& budget);
+  JobBinder(const study::Study& study, const StudyModels& models, const BatchBudget& budget,
+            FindJob find_job);
 
-  // `record` is what the run folder has of the job, and may be null.
+  // `record` is what the run folder has of the job, and may be null. `learned` holds the results of the fit
+  // jobs that it waits for, and is null until they are complete.
   std::unique_ptr<Job> bind(const study::JobSpec& spec, const store::JobRecord* record,
-                            const AxisOfRows& axis_of_rows);
+                            const AxisOfRows& axis_of_rows, const store::Results* learned = nullptr);
 
   const data::TableContext& tables() const { return tables_; }
 
  private:
+  SourceInput load_source(const study::SourceSpec& source, const study::PatchSpec& patch,
+                          const store::Results* learned);
   const JobModel& runner_of(const study::JobSpec& spec) const;
   void check_names(study::Axis& axis, const study::AxisSpec& axis_spec, const study::JobSpec& spec) const;
 
   const study::Study& study_;
   const StudyModels& models_;
   BatchBudget budget_;
+  FindJob find_job_;
   data::TableContext tables_;
 };
 

@@ -1,6 +1,7 @@
 #include "jobs/plan/model_bounds.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "src/base/strings.h"
@@ -44,8 +45,26 @@ std::vector<study::LayerSet> listed_layers(const study::Sweep<study::LayerSet>& 
     for (const double depth : depths) together.insert(layer_at(depth, model_layers));
     sets.emplace_back(together.begin(), together.end());
   }
+  for (const std::vector<double>& band : sweep.bands) {
+    const int first = layer_at(band[0], model_layers);
+    const int end = band[1] == 1 ? model_layers : layer_at(band[1], model_layers);
+    study::LayerSet& set = sets.emplace_back(std::max(1, end - first));
+    std::iota(set.begin(), set.end(), first);
+  }
   const bool means_all = sets.empty();
   for (int layer = 0; means_all && layer < model_layers; ++layer) sets.push_back({layer});
+  return sets;
+}
+
+std::vector<study::LayerSet> listed_heads(const study::Sweep<study::LayerSet>& sweep, int model_heads) {
+  std::vector<study::LayerSet> sets = sweep.values;
+  for (const study::LayerSet& set : sets) {
+    if (set.front() >= 0 && set.back() < model_heads) continue;
+    throw InputError("{}: head {} is out of range; a layer has {}, so use 0 to {}", sweep.place,
+                     set.front() < 0 ? set.front() : set.back(), format_count(model_heads, "head"),
+                     model_heads - 1);
+  }
+  for (int head = 0; sweep.values.empty() && head < model_heads; ++head) sets.push_back({head});
   return sets;
 }
 

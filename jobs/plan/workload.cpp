@@ -30,7 +30,9 @@ void warn_of_folded_system(const study::Study& study, const JobModel& model) {
 
 Workload::Workload(const study::Study& study, const StudyModels& models, const BatchBudget& budget,
                    const store::Results* saved)
-    : study_(study), budget_(budget), binder_(study, models, budget) {
+    : study_(study),
+      budget_(budget),
+      binder_(study, models, budget, std::bind_front(&Workload::job_named, this)) {
   const auto is_complete = [&](const study::JobSpec::Dependency& needed) {
     const store::JobRecord* record = record_in(saved, needed.job);
     return record != nullptr && saved->is_complete(*record) &&
@@ -78,10 +80,11 @@ void Workload::make_ready(size_t index, const store::Results* results) {
   const study::JobSpec& spec = study_.jobs[index];
   const store::JobRecord* record = record_in(results, spec.name);
   const bool has_waited = entry.job != nullptr;
-  if (!has_waited || entry.state == JobState::awaits_rows) {
-    entry.job = binder_.bind(spec, record, [&](const study::AxisSpec& axis) {
+  if (!has_waited || entry.state == JobState::awaits_rows || spec.has_fitted_source()) {
+    const auto axis_of_rows = [&](const study::AxisSpec& axis) {
       return data::shape_axis(axis, rows_as_table(job_named(*axis.job), *results), binder_.tables());
-    });
+    };
+    entry.job = binder_.bind(spec, record, axis_of_rows, results);
   }
   Job& job = *entry.job;
   const auto changed = record == nullptr ? std::vector<std::string>() : changes_since(job, *record);

@@ -38,6 +38,9 @@ class Workload {
   // than by having grown, or if it would once the jobs that it waits for have grown. It writes nothing.
   Workload(const study::Study& study, const StudyModels& models, const BatchBudget& budget,
            const store::Results* saved);
+  Workload(const Workload&) = delete;
+  Workload& operator=(const Workload&) = delete;
+  ~Workload() = default;
 
   const study::Study& study() const { return study_; }
   const BatchBudget& budget() const { return budget_; }

@@ -54,15 +54,20 @@ void StudyCoordinator::open(size_t index, const store::Results* saved) {
   identities_[index] = identity.digest();
   scheduler_.open(index, opening.items().size(), opening.order().turns_of(entry.saved_spans));
 
-  const auto is_saved = [&](const study::Axis& axis) {
-    return !saved->blocks(store::axis_table_name(name, axis.name)).empty();
-  };
   if (entry.state == JobState::grown) {
     save_growth(index, *saved);
-  } else if (manifest_.find_job(name) != nullptr && !std::ranges::all_of(opening.items().axes(), is_saved)) {
-    store_.add({manifest_, store::contents_of(axis_blocks_of(opening))});  // they were in a damaged file
+  } else if (manifest_.find_job(name) != nullptr) {
+    std::vector<store::Block> inputs = input_blocks_of(opening);
+    const auto is_saved = [&](const store::Block& block) { return !saved->blocks(block.table).empty(); };
+    // They may have been in a damaged file.
+    if (!std::ranges::all_of(inputs, is_saved))
+      store_.add({manifest_, store::contents_of(std::move(inputs))});
   }
-  entry.state = scheduler_.is_complete(index) ? JobState::complete : JobState::running;
+  // What a job concluded from its rows does not outlive their growth.
+  const std::optional<std::string> table = opening.kind().concluding_table();
+  const bool is_concluded =
+      !table || (saved != nullptr && entry.state != JobState::grown && !saved->blocks(*table).empty());
+  entry.state = scheduler_.is_complete(index) && is_concluded ? JobState::complete : JobState::running;
   if (entry.state == JobState::complete || opening.spec().follows) return;
   for (const std::string& origin : table_origins(opening)) log_info("{}: {}", name, origin);
   for (const store::ChoiceRecord& choice : opening.choices()) log_info("{}: {}", name, choice.describe());
@@ -80,7 +85,7 @@ void StudyCoordinator::save_growth(size_t index, const store::Results& saved) {
       fmt::format("{}: the job has grown; {} kept as saved, and only what is new is computed", name,
                   format_count(growth->rows(), "row"));
   manifest_.launches.back().notes.push_back(note);
-  store::ResultFile file{manifest_, store::contents_of(axis_blocks_of(job(index)))};
+  store::ResultFile file{manifest_, store::contents_of(input_blocks_of(job(index)))};
   file.contents[name] = growth->blocks(job(index), saved);
   store_.add(std::move(file));
   manifest_changed_ = false;
@@ -93,13 +98,27 @@ void StudyCoordinator::open_ready_jobs() {
     return workload_.entries()[workload_.index_of(needed.job)].state == JobState::complete;
   };
   for (size_t index = 0; index < workload_.entries().size(); ++index) {
-    if (!workload_.entries()[index].is_waiting() ||
-        !std::ranges::all_of(job(index).spec().dependencies(), is_done))
-      continue;
-    const std::optional<store::Results> saved = store_.read();
-    workload_.make_ready(index, &*saved);
-    open(index, &*saved);
+    const Workload::Entry& entry = workload_.entries()[index];
+    if (entry.is_waiting() && std::ranges::all_of(job(index).spec().dependencies(), is_done)) {
+      const std::optional<store::Results> saved = store_.read();
+      workload_.make_ready(index, &*saved);
+      open(index, &*saved);
+    }
+    if (entry.state == JobState::running && scheduler_.is_complete(index)) conclude(index);
   }
+}
+
+// For a job that has all its rows.
+void StudyCoordinator::conclude(size_t index) {
+  if (job(index).kind().concluding_table()) {
+    std::vector<store::Block> blocks;
+    blocks.push_back(job(index).kind().conclude(store_.read().value()));
+    manifest_.launches.back().seconds = seconds_since(started_);
+    store_.add({manifest_, store::contents_of(std::move(blocks))});
+    manifest_changed_ = false;
+    has_saved_ = true;
+  }
+  workload_.entries()[index].state = JobState::complete;
 }
 
 Digest StudyCoordinator::identity_of(const sharding::Unit& unit) const {
@@ -150,7 +169,6 @@ void StudyCoordinator::complete(int group, std::string result) {
   failures_in_a_row_ = 0;
   progress_.complete(group, leased.contents.rows(), scheduler_.is_complete(index));
   if (!scheduler_.is_complete(index)) return;
-  workload_.entries()[index].state = JobState::complete;
   open_ready_jobs();
   progress_.log_time_left();
 }
@@ -162,7 +180,7 @@ void StudyCoordinator::save(size_t index, std::vector<store::Block> results) {
   const bool is_new = manifest_.find_job(job(index).spec().name) == nullptr;
   std::vector<store::Block> blocks;
   if (is_new) {
-    blocks = axis_blocks_of(job(index));
+    blocks = input_blocks_of(job(index));
     store::JobRecord first_record = record_of(job(index));
     first_record.revision = manifest_.revision_of(first_record.name);
     manifest_.jobs.push_back(std::move(first_record));

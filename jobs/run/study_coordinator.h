@@ -35,6 +35,7 @@ class StudyCoordinator final : public sharding::Coordinator {
 
   Job& job(size_t index) const { return *workload_.entries()[index].job; }
   void open_ready_jobs();
+  void conclude(size_t index);
   void open(size_t index, const store::Results* saved);
   void save_growth(size_t index, const store::Results& saved);
   void save(size_t index, std::vector<store::Block> results);

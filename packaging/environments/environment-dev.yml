@@ -16,6 +16,7 @@ dependencies:
   - jinja2=3.1
   - scipy=1.18
   - statsmodels=0.15
+  - scikit-learn=1
   - h5py=3.16
   - xarray=2026.9
   - h5netcdf=1.8
@@ -33,3 +34,6 @@ dependencies:
   - clang-tools=22.1
   - clang=22.1
   - rattler-build=0.63
+  - pip
+  - pip:
+      - concept-erasure==0.2.4

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "src/core/dtype.h"
+#include "src/core/site.h"
 #include "src/core/tokens.h"
 
 namespace patchsweep::arch {
@@ -71,6 +72,9 @@ struct Architecture {
   Tokens end_tokens;
 
   bool is_stored_in_bfloat16 = false;  // as the config says; a plan has no weights to look at
+
+  // How many numbers an activation has there.
+  int width_of(Site site) const { return site == Site::head ? head_dim : hidden; }
 
   // How many keys a query of this layer sees, or 0 for all.
   int window_of(int layer) const { return slides[layer] ? window : 0; }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 
-#include "src/io/json.h"
+#include "src/base/error.h"
 #include "src/io/shard_index.h"
 
 namespace patchsweep::arch {
@@ -26,49 +26,29 @@ std::vector<fs::path> list_files(const fs::path& folder) {
 }  // namespace
 
 Checkpoint::Checkpoint(const fs::path& folder) : folder_(folder), files_(list_files(folder)) {
-  for (const fs::path& file : files_) io::reading_json(file.string(), [&] { read_header(file); });
+  for (const fs::path& file : files_) {
+    if (!fs::is_regular_file(file))
+      throw InputError("{}: the index lists this file, but it is missing; download or copy it again",
+                       file.string());
+    for (auto& [name, tensor] : list_safetensors(file)) tensors_[name] = std::move(tensor);
+  }
 }
 
-// A file is an 8-byte length, a JSON header of that length, and the tensors' bytes.
-void Checkpoint::read_header(const fs::path& file) {
-  constexpr int64_t largest_header = 100'000'000;
-  constexpr int64_t length_bytes = sizeof(int64_t);
-  const char* fix = "delete it and download or copy it again";
-  if (!fs::is_regular_file(file))
-    throw InputError("the index lists this file, but it is missing; download or copy it again");
-  const io::File in(file, O_RDONLY);
-  int64_t length = -1;
-  if (in.size() >= length_bytes) in.read_at(0, reinterpret_cast<char*>(&length), length_bytes);
-  if (length < 0 || length > std::min(largest_header, in.size() - length_bytes)) {
-    throw InputError("the file is truncated, or is not safetensors (a git-lfs pointer, perhaps); {}", fix);
-  }
-  std::string text(length, '\0');
-  in.read_at(length_bytes, text.data(), length);
-  const io::Json header = io::parse_json(text);
-  const int64_t start = length_bytes + length;
-  const int64_t available = in.size() - start;
-  for (const auto& [name, entry] : header.items()) {
-    if (name == "__metadata__") continue;
-    const int64_t begin = entry.at("data_offsets").at(0);
-    const int64_t end = entry.at("data_offsets").at(1);
-    if (begin < 0 || end < begin || end > available) {
-      throw InputError("the file is truncated: it has {} bytes of data, but {} ends at byte {}; {}",
-                       available, name, end, fix);
-    }
-    tensors_[name] = {file, start + begin, end - begin, entry.at("dtype"), entry.at("shape")};
-  }
+std::optional<std::string> Checkpoint::stored_name(const std::string& name) const {
+  if (tensors_.contains(name)) return name;
+  // A model saved without its head lacks the first part of every name.
+  std::string shorter = name.substr(name.find('.') + 1);
+  if (name.starts_with("lm_head") || !tensors_.contains(shorter)) return std::nullopt;
+  return shorter;
 }
 
 const StoredTensor& Checkpoint::find(const std::string& name) const {
-  auto found = tensors_.find(name);
-  // A model saved without its head lacks the first part of every name.
-  if (found == tensors_.end() && !name.starts_with("lm_head"))
-    found = tensors_.find(name.substr(name.find('.') + 1));
-  if (found == tensors_.end()) {
+  const std::optional<std::string> stored = stored_name(name);
+  if (!stored) {
     throw InputError("{}: the weights lack {}, which config.json calls for; get a whole copy of the model",
                      folder_.string(), name);
   }
-  return found->second;
+  return tensors_.at(*stored);
 }
 
 StoredType Checkpoint::check(const StoredBlock& block) const {

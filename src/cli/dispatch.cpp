@@ -2,6 +2,7 @@
 #include "cluster/signals.h"
 #include "src/cli/commands.h"
 #include "src/cli/counterfactual.h"
+#include "src/edit/export_edit.h"
 #include "src/io/command_line.h"
 #include "src/study/ready_studies.h"
 
@@ -78,6 +79,18 @@ void add_try_options(CLI::App& command, TryOptions& options) {
   add_one_rank_options(command, options.device);
 }
 
+void add_export_options(CLI::App& command, edit::ExportOptions& options) {
+  command.add_option("DIR", options.run_folder, "The run folder")->required();
+  command.add_option("JOB", options.job, "A fit job, or a job with a patch")->required();
+  command.add_option("--out", options.out, "A new folder for the edit")->type_name("FOLDER")->required();
+  add_count(command, "--edit", options.number, 1,
+            "Which of the job's edits; by default the one that was chosen");
+  command.add_flag("--checkpoint", options.writes_checkpoint,
+                   "Also write the edited weights, where that is exact");
+  command.add_option("--model", options.model, "Where the run's model is now, if it has moved")
+      ->type_name("NAME");
+}
+
 CLI::Option* add_run_options(CLI::App& command, RunOptions& options) {
   add_study_options(command, options.study);
   CLI::Option* out = command.add_option("--out", options.out, "The run folder")->type_name("DIR");
@@ -141,6 +154,11 @@ ExitStatus dispatch(int count, char** arguments) {
     if (count > 1 && name == arguments[1]) return hand_over_to_analysis(arguments);
   }
 
+  edit::ExportOptions export_options;
+  CLI::App* export_edit =
+      app.add_subcommand("export-edit", "Write an edit's vectors and a model card, or an edited model");
+  add_export_options(*export_edit, export_options);
+
   CLI::App* doctor =
       app.add_subcommand("doctor", "Show the ranks and devices, and check them against one CPU rank");
   add_device_options(*doctor, run_options.device);
@@ -179,6 +197,10 @@ ExitStatus dispatch(int count, char** arguments) {
   if (init->parsed()) return init_command(init_options);
   if (plan->parsed()) return plan_command(run_options, plan_options);
   if (trial->parsed()) return try_command(try_options);
+  if (export_edit->parsed()) {
+    edit::export_edit(export_options);
+    return ExitStatus::finished;
+  }
   if (fetch->parsed()) return fetch_command(run_options.study, refresh);
   if (status->parsed()) return status_command(folder);
   return tokens_command(tokens_options);

@@ -23,9 +23,13 @@ std::string describe_targets(const jobs::ItemPrompt& prompt, const study::TokenS
                      prompt.label(target).text);
 }
 
-std::string describe_source(const Patch& patch, const text::PromptEncoder& encoder) {
+std::string describe_source(const Patch& patch, const Source& source, const text::PromptEncoder& encoder) {
   if (patch.first_aligned)
     return fmt::format("the swapped prompt, which lines up from position {} on", *patch.first_aligned);
+  if (!source.centres.empty()) return "a fitted direction for each layer";
+  if (!source.given.empty())
+    return source.given.size() == 1 ? "one vector from a file, for every layer"
+                                    : "a vector from a file for each layer";
   const auto describe = [&](const std::vector<Prompt>& prompts) {
     const Tokens& first = prompts[0].tokens;
     const std::string token = fmt::format("token {} {:?}", first.size() - 1, encoder.text_of(first.back()));
@@ -33,7 +37,6 @@ std::string describe_source(const Patch& patch, const text::PromptEncoder& encod
                ? token
                : fmt::format("the mean of {} prompts (the first at {})", prompts.size(), token);
   };
-  const Source& source = *patch.source;
   return describe(source.added) + (source.subtracted.empty() ? "" : ", less " + describe(source.subtracted));
 }
 
@@ -45,11 +48,16 @@ void print_patch(const study::PatchSpec& patch, int model_layers) {
   std::vector<std::string> layers;
   std::ranges::transform(jobs::listed_layers(patch.layers, model_layers), std::back_inserter(layers),
                          store::format_set);
-  if (patch.layers.values.empty() && patch.layers.depths.empty()) layers = {"all"};
+  if (patch.layers.means_all()) layers = {"all"};
   fmt::print("  patch at {}: layers {}; scales {}; windows {}{}\n", site_names.of(patch.site),
              listed(patch.layers, layers), listed(patch.scales, patch.scales.values),
              listed(patch.windows, patch.windows.values),
              patch.skips_repeats ? "; only where it differs from an earlier one" : "");
+  if (patch.site == Site::head) {
+    std::vector<std::string> heads;
+    std::ranges::transform(patch.heads.values, std::back_inserter(heads), store::format_set);
+    fmt::print("    heads    {}\n", patch.heads.means_all() ? "all" : listed(patch.heads, heads));
+  }
   if (patch.operation != Operation::replace || patch.lasts)
     fmt::print("    operation {}{}\n", operation_names.of(patch.operation),
                patch.lasts ? ", through generation" : "");
@@ -60,11 +68,11 @@ void print_patch(const study::PatchSpec& patch, int model_layers) {
 
 void print_item(const jobs::Job& job, int64_t item) {
   const jobs::ItemPlan plan = job.planner().plan(item);
-  const auto& [spec, model, runner, items, source_axes, seed] = job.setting();
+  const auto& [spec, model, runner, items, source_inputs, seed] = job.setting();
   fmt::print("  {}: {}\n", items.describe(item), format_count(plan.length(), "token"));
   for (size_t i = 0; i < spec.patches.size(); ++i) {
-    if (plan.patches[i].source)
-      fmt::print("    source   {}\n", describe_source(plan.patches[i], *model.encoder));
+    for (const std::shared_ptr<const Source>& source : plan.patches[i].concepts())
+      fmt::print("    source   {}\n", describe_source(plan.patches[i], *source, *model.encoder));
     for (const study::TokenSelector& selector : spec.patches[i].tokens)
       fmt::print("    target   {}\n", describe_targets(*plan.text, selector, seed));
   }

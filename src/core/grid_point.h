@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <vector>
 
@@ -11,10 +12,22 @@ namespace patchsweep {
 // which ties between cells are broken.
 struct GridPoint {
   std::vector<int> layers;  // before the window widens them
+  std::vector<int> heads;   // empty unless the site is `head`
   double scale = 1;
   int window = 0;
   std::vector<int> tokens;  // sorted positions, which are patched together
   int patch = 0;            // which of the job's
+
+  // Those that are patched: all within the window of one of `layers`.
+  std::vector<int> widened_layers(int model_layers) const {
+    std::vector<int> all;
+    for (const int centre : layers) {
+      const int lowest = std::max(centre - window, all.empty() ? 0 : all.back() + 1);
+      for (int layer = lowest; layer <= std::min(centre + window, model_layers - 1); ++layer)
+        all.push_back(layer);
+    }
+    return all;
+  }
 
   auto operator<=>(const GridPoint&) const = default;
 };

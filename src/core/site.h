@@ -5,8 +5,9 @@
 
 #include "src/base/names.h"
 
-// The places in a layer that can be read and patched, in the order that the forward pass reaches them.
-// `attn` and `mlp` stand before any norm that follows the branch, the `_added` ones after it.
+// The places in a layer that can be read and patched.
+// `head` is one head's output, before the output projection. `attn` and `mlp` stand before any norm that
+// follows the branch, the `_added` ones after it.
 //
 // A row gives a site's name, its id, and the site that it equals in a model with no such norm. Ids are hashed
 // into stored identities, so none may ever change. `hook_point_of` says where a site acts.
@@ -15,7 +16,8 @@
   SITE(attn_added, 1, attn)    \
   SITE(mlp, 2, mlp)            \
   SITE(mlp_added, 3, mlp)      \
-  SITE(resid, 4, resid)
+  SITE(resid, 4, resid)        \
+  SITE(head, 5, head)
 
 namespace patchsweep {
 
@@ -42,8 +44,9 @@ struct CapturePoint {
   Site site = Site::resid;
   int layer = 0;
   int position = 0;
+  int head = 0;  // only the site `head` has more than one
 
-  void serialize(auto& archive) { archive(site, layer, position); }
+  void serialize(auto& archive) { archive(site, layer, position, head); }
 };
 
 }  // namespace patchsweep

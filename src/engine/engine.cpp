@@ -59,6 +59,16 @@ std::vector<double> Engine::log_likelihoods(std::span<const Tokens> texts, const
                   [&](const Limits& limits) { return log_likelihoods_of(*workspace_, texts, limits); });
 }
 
+std::vector<model::LikelyToken> Engine::lens(std::span<const LensTask> tasks, const BatchBudget& budget) {
+  return run_unit(budget,
+                  [&](const Limits& limits) { return read_through_lens(*workspace_, tasks, limits); });
+}
+
+std::vector<Divergence> Engine::divergences(std::span<const DivergenceTask> tasks,
+                                            const BatchBudget& budget) {
+  return run_unit(budget, [&](const Limits& limits) { return divergences_of(*workspace_, tasks, limits); });
+}
+
 void Engine::on_progress(std::function<void(double)> report) {
   workspace_->report_progress = std::move(report);
 }

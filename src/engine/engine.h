@@ -32,11 +32,16 @@ class Engine {
   std::vector<Sample> generate(std::span<const GenerateTask> tasks, const GenerateOptions& options,
                                const BatchBudget& budget);
 
-  // [the points of all tasks, hidden], row by row.
+  // The activations at the points of all tasks, one after another, each at its site's width.
   std::vector<float> capture(std::span<const CaptureTask> tasks, const BatchBudget& budget);
 
   // For each text, the log-probability of all its tokens but the first. Each has at least two.
   std::vector<double> log_likelihoods(std::span<const Tokens> texts, const BatchBudget& budget);
+
+  // For each point of each task: its answers, and then its likeliest tokens.
+  std::vector<model::LikelyToken> lens(std::span<const LensTask> tasks, const BatchBudget& budget);
+
+  std::vector<Divergence> divergences(std::span<const DivergenceTask> tasks, const BatchBudget& budget);
 
   // `report` hears, between forward passes, what share of the unit is done.
   void on_progress(std::function<void(double share)> report);
@@ -65,6 +70,8 @@ MemoryNeed memory_to_score(std::span<const ScoreTask> tasks, const MemoryQuestio
 MemoryNeed memory_to_generate(std::span<const GenerateTask> tasks, const GenerateOptions& options,
                               const MemoryQuestion& question);
 MemoryNeed memory_to_capture(std::span<const CaptureTask> tasks, const MemoryQuestion& question);
+MemoryNeed memory_for_lens(std::span<const LensTask> tasks, const MemoryQuestion& question);
+MemoryNeed memory_for_divergences(std::span<const DivergenceTask> tasks, const MemoryQuestion& question);
 MemoryNeed memory_for_likelihoods(std::span<const Tokens> texts, const MemoryQuestion& question);
 
 }  // namespace patchsweep::engine

@@ -6,9 +6,17 @@ namespace patchsweep::engine {
 
 // A patch whose vectors are in the model's table.
 struct LoadedPatch {
+  // What is done to an activation for one concept.
+  struct Step {
+    model::VectorId vector = 0;
+    model::EditFactors factors;
+    model::VectorId reader = 0;
+  };
+
   const Patch* patch = nullptr;
-  // For each of the patch's layers, one vector, or one for each of its positions if the source is aligned.
-  std::vector<model::VectorId> vectors;
+  // [layer of the patch][head][concept]. An aligned source has the patch's positions in place of concepts.
+  // Zeroing has one step for all.
+  std::vector<Step> steps;
   VectorBlock block;
 
   // Gives the sequence the edits that fall on its tokens.

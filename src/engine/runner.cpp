@@ -119,10 +119,11 @@ Prefilled Runner::allocate(const Schedule::Entry& entry, std::vector<KvSegment>&
 
   prefilled.reads.resize(prefill.reads.size());
   for (size_t i = 0; i < prefill.reads.size(); ++i) {
-    const auto& [site, layer, position] = prefill.reads[i];
-    const model::HookPoint at = model::hook_point_of(site, layer);
-    if (!entry.is_patched(at, position))
-      prefilled.reads[i] = chunk_at(entry.chunks, position).vectors_at(at, position)[0];
+    const int position = prefill.reads[i].position;
+    const model::HookPoint at = model::hook_point_of(prefill.reads[i]);
+    const auto clean = [&] { return chunk_at(entry.chunks, position).vectors_at(at, position)[0]; };
+    if (!entry.is_patched(at, position)) prefilled.reads[i] = clean();
+    if (prefill.reads_clean_too) prefilled.clean_reads.push_back(clean());
   }
   return prefilled;
 }
@@ -144,13 +145,13 @@ void Runner::add_patched_run(const Schedule::Entry& entry, Prefilled& prefilled,
     };
     model::Sequence sequence{.prefix = spans_of(std::span(prefilled.keys).first(depth)),
                              .own = {prefilled.keys[depth]->slot, begin - chunk.begin},
-                             .tokens = {chunk.tokens.begin() + (begin - chunk.begin), chunk.tokens.end()},
-                             .from = model::Resume{entry.first_stage, clean_at(model::Point::stream_in),
-                                                   clean_at(model::Point::branch)}};
+                             .tokens = {chunk.tokens.begin() + (begin - chunk.begin), chunk.tokens.end()}};
+    if (entry.resumes)
+      sequence.from = {entry.first_stage, clean_at(model::Point::stream_in), clean_at(model::Point::branch)};
     prefilled.patch.add_edits(sequence);
     for (size_t i = 0; i < prefill.reads.size(); ++i) {
-      const auto& [site, layer, position] = prefill.reads[i];
-      const model::HookPoint at = model::hook_point_of(site, layer);
+      const int position = prefill.reads[i].position;
+      const model::HookPoint at = model::hook_point_of(prefill.reads[i]);
       if (!entry.is_patched(at, position) || &chunk_at(entry.chunks, position) != &chunk) continue;
       prefilled.reads[i] = (*vectors)[i];
       sequence.captures.push_back({at, position, prefilled.reads[i]});

@@ -9,6 +9,7 @@ struct Prefilled {
   size_t index = 0;  // among the prefills as they were given
   std::vector<KvSegment> keys;
   std::vector<model::VectorId> reads;
+  std::vector<model::VectorId> clean_reads;  // if the prefill asks for them
   std::vector<std::span<const model::VectorId>> continuation_states;
   LoadedPatch patch;
   std::vector<VectorBlock> held_vectors;

@@ -34,6 +34,24 @@ Usage clean_usage(const Schedule::Entry& entry, std::set<const Chunk*>& counted)
   return usage;
 }
 
+int64_t vectors_at_one_place(const Patch& patch) {
+  if (patch.first_aligned) return std::ssize(patch.positions);
+  const auto has_reader = [](const std::shared_ptr<const Source>& source) {
+    return !source->readers.empty();
+  };
+  const int64_t concepts = std::max<int64_t>(1, std::ssize(patch.concepts()));
+  return std::ranges::any_of(patch.concepts(), has_reader) ? 2 * concepts : concepts;
+}
+
+// A patch of a head acts within attention, so its run starts one stage earlier, if there is one.
+void choose_start(Schedule::Entry& entry, const Patch& patch) {
+  const int stage =
+      model::hook_point_of(patch.site, patch.layers.front()).stage - (patch.site == Site::head ? 1 : 0);
+  entry.first_position = patch.positions.front();
+  entry.first_stage = std::max(0, stage);
+  entry.resumes = stage >= 0;
+}
+
 // Of the patched run and the continuations.
 Usage own_usage(const Schedule::Entry& entry) {
   Usage usage;
@@ -43,7 +61,7 @@ Usage own_usage(const Schedule::Entry& entry) {
   if (patch == nullptr) return usage;
   const int length = entry.chunks.back()->end();
   const int64_t patch_vectors =
-      std::ssize(patch->layers) * (patch->first_aligned ? std::ssize(patch->positions) : 1);
+      std::ssize(patch->layers) * std::ssize(patch->heads) * vectors_at_one_place(*patch);
   return usage += {.slots = length - chunk_at(entry.chunks, entry.first_position).begin,
                    .vectors = patch_vectors + std::ssize(entry.prefill->reads),
                    .tokens = length - entry.first_position};
@@ -65,9 +83,8 @@ Schedule::Schedule(std::span<const Prefill> prefills, const arch::Architecture& 
     Entry entry{.index = entries_.size(), .prefill = &prefill, .chunks = cache_.add(*prefill.prompt)};
     if (const Patch* patch = prefill.patch) {
       check_fires(*patch, *prefill.prompt, model);
-      entry.first_position = patch->positions.front();
-      entry.first_stage = model::hook_point_of(patch->site, patch->layers.front()).stage;
-      if (patch->source && !is_mean(*patch->source))
+      choose_start(entry, *patch);
+      if (patch->source && is_one_prompt(*patch->source))
         entry.source_chunks = cache_.add(patch->source->added[0]);
     }
     ask_for_captures(entry);
@@ -81,24 +98,27 @@ Schedule::Schedule(std::span<const Prefill> prefills, const arch::Architecture& 
 }
 
 void Schedule::ask_for_captures(const Entry& entry) {
-  for (const auto& [site, layer, position] : entry.prefill->reads) {
-    const model::HookPoint at = model::hook_point_of(site, layer);
-    if (!entry.is_patched(at, position)) PrefixCache::capture(entry.chunks, at, position);
+  for (const CapturePoint& read : entry.prefill->reads) {
+    const model::HookPoint at = model::hook_point_of(read);
+    if (entry.prefill->reads_clean_too || !entry.is_patched(at, read.position))
+      PrefixCache::capture(entry.chunks, at, read.position);
   }
   const Patch* const patch = entry.prefill->patch;
   if (patch == nullptr) return;
-  cache_.capture_from(entry.chunks, {entry.first_stage, model::Point::stream_in}, entry.first_position);
-  cache_.capture_from(entry.chunks, {entry.first_stage, model::Point::branch}, entry.first_position);
+  if (entry.resumes) {
+    cache_.capture_from(entry.chunks, {entry.first_stage, model::Point::stream_in}, entry.first_position);
+    cache_.capture_from(entry.chunks, {entry.first_stage, model::Point::branch}, entry.first_position);
+  }
   if (entry.source_chunks.empty()) return;
   const int first_read = entry.source_chunks.back()->end() - patch->source->tokens_read;
-  for (const int layer : patch->layers) {
-    const model::HookPoint at = model::hook_point_of(patch->site, patch->source_layer.value_or(layer));
-    if (!patch->first_aligned) {
-      PrefixCache::capture(entry.source_chunks, at, first_read);
-      continue;
-    }
+  const auto capture_source = [&](model::HookPoint at) {
+    if (!patch->first_aligned) return PrefixCache::capture(entry.source_chunks, at, first_read);
     for (const int position : patch->positions)
       PrefixCache::capture(entry.source_chunks, at, first_read + position - *patch->first_aligned);
+  };
+  for (const int layer : patch->layers) {
+    for (const int head : patch->heads)
+      capture_source(model::hook_point_of(patch->site, patch->source_layer.value_or(layer), head));
   }
 }
 

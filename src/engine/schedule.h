@@ -12,6 +12,7 @@ struct Prefill {
   const Prompt* prompt = nullptr;
   const Patch* patch = nullptr;
   std::vector<CapturePoint> reads;
+  bool reads_clean_too = false;  // the clean run's activations at the same points
   // Each follows the prompt on its own, and gives the final state of each of its tokens.
   std::span<const Tokens> continuations;
   // The replies that will be written after the prompt, and the slots that each may need.
@@ -24,9 +25,11 @@ inline CapturePoint final_state(const arch::Architecture& model, int position) {
   return {Site::resid, model.layers - 1, position};
 }
 
-// A source of one prompt is read along with the unit's other prompts. One of several is a mean, made
+// A source that is one prompt is read along with the unit's other prompts. Any other has its vectors
 // beforehand.
-inline bool is_mean(const Source& source) { return source.added.size() != 1 || !source.subtracted.empty(); }
+inline bool is_one_prompt(const Source& source) {
+  return source.added.size() == 1 && source.subtracted.empty();
+}
 
 // The order of a unit's prefills, and which of them are admitted together as a wave. It counts and never
 // computes, so `plan` uses it too. All that it decides follows from the prefills and the limits.
@@ -41,10 +44,13 @@ class Schedule {
     // A patch changes nothing before its first position or below its first stage, so its run starts there.
     int first_position = 0;
     int first_stage = 0;
+    bool resumes = true;  // with the clean run's branch at that stage, and not from its tokens
 
     // Whether an activation comes from the patched run, and not from the clean one.
     bool is_patched(model::HookPoint at, int position) const {
-      return prefill->patch != nullptr && position >= first_position && at.stage >= first_stage;
+      // The heads of the stage at which a run resumes have been computed by the clean run alone.
+      const int first = first_stage + (resumes && at.point == model::Point::head ? 1 : 0);
+      return prefill->patch != nullptr && position >= first_position && at.stage >= first;
     }
   };
 

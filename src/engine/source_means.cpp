@@ -14,7 +14,7 @@ constexpr size_t prompts_at_once = 1024;
 struct Wanted {
   const Source* source = nullptr;
   Site site = Site::mlp;
-  std::set<int> layers;
+  std::set<std::pair<int, int>> places;  // a layer and a head
 
   bool is_large() const {
     constexpr size_t most_in_small = 8;
@@ -22,19 +22,30 @@ struct Wanted {
   }
 };
 
-// A large mean is made for all layers, since another unit may want another one.
+void want_all_places(Wanted& wanted, const arch::Architecture& model) {
+  for (int layer = 0; layer < model.layers; ++layer) {
+    for (int head = 0; head < (wanted.site == Site::head ? model.heads : 1); ++head)
+      wanted.places.emplace(layer, head);
+  }
+}
+
+// A large mean is made for all layers and heads, since another unit may want another one.
 std::map<std::pair<Digest, Site>, Wanted> find_wanted(std::span<const Prefill> prefills,
                                                       const arch::Architecture& model) {
   std::map<std::pair<Digest, Site>, Wanted> found;
   for (const Prefill& prefill : prefills) {
     const Patch* const patch = prefill.patch;
-    if (patch == nullptr || !patch->source || !is_mean(*patch->source)) continue;
-    const auto [entry, is_new] =
-        found.try_emplace({patch->source->identity, patch->site}, patch->source.get(), patch->site);
-    Wanted& wanted = entry->second;
-    for (const int layer : patch->layers) wanted.layers.insert(patch->source_layer.value_or(layer));
-    if (!is_new || !wanted.is_large()) continue;
-    for (int layer = 0; layer < model.layers; ++layer) wanted.layers.insert(layer);
+    if (patch == nullptr || !patch->source || is_one_prompt(*patch->source)) continue;
+    for (const std::shared_ptr<const Source>& source : patch->concepts()) {
+      if (!source->given.empty()) continue;
+      const auto [entry, is_new] =
+          found.try_emplace({source->identity, patch->site}, source.get(), patch->site);
+      Wanted& wanted = entry->second;
+      for (const int layer : patch->layers) {
+        for (const int head : patch->heads) wanted.places.emplace(patch->source_layer.value_or(layer), head);
+      }
+      if (is_new && wanted.is_large()) want_all_places(wanted, model);
+    }
   }
   return found;
 }
@@ -64,19 +75,19 @@ std::vector<Prefill> prefills_of(std::span<const Term> terms, const std::vector<
   for (const Term& term : terms.first(std::min(terms.size(), prompts_at_once))) {
     Prefill& prefill = prefills.emplace_back(Prefill{.prompt = term.prompt});
     const int last = static_cast<int>(term.prompt->tokens.size()) - 1;
-    for (const int layer : means[term.mean].layers)
-      prefill.reads.push_back({means[term.mean].site, layer, last});
+    for (const auto& [layer, head] : means[term.mean].places)
+      prefill.reads.push_back({means[term.mean].site, layer, last, head});
   }
   return prefills;
 }
 
-// For each mean, [its layers, hidden].
+// For each mean, [its places, hidden].
 std::vector<std::vector<double>> compute(const std::vector<Wanted>& means, Workspace& workspace,
                                          const Limits& limits) {
   std::vector<std::vector<double>> sums;
   sums.reserve(means.size());
   for (const Wanted& mean : means)
-    sums.emplace_back(mean.layers.size() * workspace.model.architecture().hidden);
+    sums.emplace_back(mean.places.size() * workspace.model.architecture().hidden);
   const std::vector<Term> terms = terms_of(means);
   for (size_t first = 0; first < terms.size(); first += prompts_at_once) {
     const std::vector<Prefill> prefills = prefills_of(std::span(terms).subspan(first), means);
@@ -104,8 +115,8 @@ void SourceMeans::prepare(std::span<const Prefill> prefills, Workspace& workspac
     for (size_t i = 0; i < means.size(); ++i) {
       Mean& mean = means_[{means[i].source->identity, means[i].site}];
       auto numbers = sums[i].begin();
-      for (const int layer : means[i].layers) {
-        mean[layer].assign(numbers, numbers + model.hidden);
+      for (const auto& place : means[i].places) {
+        mean[place].assign(numbers, numbers + model.hidden);
         numbers += model.hidden;
       }
     }
@@ -123,8 +134,8 @@ void SourceMeans::prepare(std::span<const Prefill> prefills, Workspace& workspac
   make(small);
 }
 
-std::span<const float> SourceMeans::at(const Source& source, Site site, int layer) const {
-  return means_.at({source.identity, site}).at(layer);
+std::span<const float> SourceMeans::at(const Source& source, Site site, int layer, int head) const {
+  return means_.at({source.identity, site}).at({layer, head});
 }
 
 std::vector<Prefill> SourceMeans::sample_of_work(std::span<const Prefill> prefills,

@@ -19,7 +19,7 @@ class SourceMeans {
   void prepare(std::span<const Prefill> prefills, Workspace& workspace, const Limits& limits);
 
   // The source must be among those last prepared.
-  std::span<const float> at(const Source& source, Site site, int layer) const;
+  std::span<const float> at(const Source& source, Site site, int layer, int head) const;
 
   // The first of the prefills that `prepare` would run, for an estimate of its memory.
   static std::vector<Prefill> sample_of_work(std::span<const Prefill> prefills,
@@ -29,7 +29,7 @@ class SourceMeans {
 
  private:
   using Key = std::pair<Digest, Site>;
-  using Mean = std::map<int, std::vector<float>>;  // by layer
+  using Mean = std::map<std::pair<int, int>, std::vector<float>>;  // by layer and head
 
   std::map<Key, Mean> means_;
   std::list<Key> kept_;  // the large ones, the most recently used first

@@ -63,4 +63,27 @@ struct CaptureTask {
   void serialize(auto& archive) { archive(prompt, patch, points); }
 };
 
+// The logit lens reads the stream at each point as if no layer came after it.
+struct LensTask {
+  CaptureTask states;
+  Tokens answers;
+  int top = 0;
+
+  void serialize(auto& archive) { archive(states, answers, top); }
+};
+
+// A text, all of whose tokens but the first are predicted, with a patch or without.
+struct DivergenceTask {
+  Prompt text;
+  std::optional<Patch> patch;
+
+  void serialize(auto& archive) { archive(text, patch); }
+};
+
+// Both are sums over the text's predicted tokens.
+struct Divergence {
+  double log_likelihood = 0;
+  double divergence = 0;  // from the unpatched model's predictions
+};
+
 }  // namespace patchsweep::engine

@@ -118,6 +118,7 @@ class Backend {
   // Clips, normalises and rotates, stores the keys and values, and attends. Returns [rows, heads * head_dim].
   virtual Tensor attend(const AttentionInputs& inputs) const = 0;
 
+  // `vectors` and `to` may be the first columns of a wider matrix.
   virtual void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const = 0;
   virtual void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const = 0;
 

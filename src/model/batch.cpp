@@ -12,7 +12,9 @@ int first_computed_stage(const Sequence& sequence) { return sequence.from ? sequ
 template <class Hook>
 void check_reached(const Hook& hook, const Sequence& sequence, int stage_count, const char* noun) {
   const int index = hook.position - sequence.first_position();
-  const bool has_stage = hook.at.stage >= sequence.first_stage() && hook.at.stage < stage_count;
+  const int first_stage =
+      hook.at.point == Point::head ? first_computed_stage(sequence) : sequence.first_stage();
+  const bool has_stage = hook.at.stage >= first_stage && hook.at.stage < stage_count;
   if (!has_stage || index < 0 || index >= sequence.size()) {
     throw Error("a {} at layer {} and position {} would never fire, since the forward pass does not reach it",
                 noun, hook.at.stage / 2, hook.position);
@@ -21,7 +23,8 @@ void check_reached(const Hook& hook, const Sequence& sequence, int stage_count, 
 
 }  // namespace
 
-Batch::Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, int64_t padded_rows)
+Batch::Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, int64_t padded_rows,
+             arch::Range own_heads)
     : phase(given_phase), sequences(std::move(given)), stages(stage_count) {
   for (const Sequence& sequence : sequences) {
     for (const Edit& edit : sequence.edits) check_reached(edit, sequence, stage_count, "patch");
@@ -30,7 +33,7 @@ Batch::Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, in
   while (std::ssize(sequences) < padded_rows) sequences.push_back({.own = {spare_slot, 0}, .tokens = {0}});
   std::ranges::stable_sort(sequences, {}, first_computed_stage);
   list_rows();
-  list_hooks(choose_last_stage_rows());
+  list_hooks(choose_last_stage_rows(), own_heads);
 }
 
 void Batch::list_rows() {
@@ -91,22 +94,33 @@ std::vector<int32_t> Batch::choose_last_stage_rows() {
   return places;
 }
 
-void Batch::list_hooks(const std::vector<int32_t>& row_in_last_stage) {
-  std::map<HookPoint, std::vector<RowEdit>> edits;
+void Batch::list_hooks(const std::vector<int32_t>& row_in_last_stage, const arch::Range& own_heads) {
+  std::map<std::pair<HookPoint, int>, std::vector<RowEdit>> edits;  // by hook point and round
   std::map<HookPoint, std::vector<RowCopy>> captures;
+  std::map<HookPoint, std::vector<RowCopy>> gathered;
   int first_row = 0;
   for (const Sequence& sequence : sequences) {
     const int shift = first_row - sequence.first_position();
-    const auto row_of = [&](const HookPoint& at, int position) {
+    const auto row_of = [&](const HookPoint& at, int position) -> int32_t {
+      if (at.point == Point::head) {
+        const bool is_own = at.head >= own_heads.begin && at.head < own_heads.end();
+        return is_own ? static_cast<int32_t>((position + shift) * own_heads.size + at.head - own_heads.begin)
+                      : no_row;
+      }
       return at.stage + 1 == std::ssize(stages) ? row_in_last_stage[position + shift] : position + shift;
     };
-    for (const auto& [at, position, vector, factors] : sequence.edits) {
-      // A row that the last stage drops is read by nothing, so its edit there would change no result.
+    for (const auto& [at, position, vector, factors, reader, round] : sequence.edits) {
+      // Another rank's head is edited there, and a row that the last stage drops is read by nothing.
       if (const int32_t row = row_of(at, position); row != no_row)
-        edits[at].push_back({row, vector, factors.keep, factors.gain, factors.pull});
+        edits[{{at.stage, at.point}, round}].push_back(
+            {row, vector, factors.keep, factors.gain, factors.pull, reader});
     }
-    for (const auto& [at, position, vector] : sequence.captures)
-      captures[at].push_back({row_of(at, position), vector});
+    for (const auto& [at, position, vector] : sequence.captures) {
+      std::vector<RowCopy>& own = captures[{at.stage, at.point}];
+      const int32_t place = at.point == Point::head ? static_cast<int32_t>(own.size()) : vector;
+      own.push_back({row_of(at, position), place});
+      if (at.point == Point::head) gathered[{at.stage, at.point}].push_back({place, vector});
+    }
     first_row += sequence.size();
   }
   const auto add_list = [&](const HookPoint& at, auto& entries) {
@@ -116,8 +130,12 @@ void Batch::list_hooks(const std::vector<int32_t>& row_in_last_stage) {
     return inputs.add(entries);
   };
   inputs.add_to_shape(std::ssize(edits));
-  for (auto& [at, entries] : edits) hooks[at].edits = add_list(at, entries);
+  for (auto& [at_and_round, entries] : edits) {
+    const HookPoint& at = at_and_round.first;
+    hooks[at].edits.push_back(add_list(at, entries));
+  }
   for (auto& [at, entries] : captures) hooks[at].captures = add_list(at, entries);
+  for (auto& [at, entries] : gathered) hooks[at].gathered = add_list(at, entries);
 }
 
 VisibleKeys::VisibleKeys(std::span<const Sequence> sequences, int window) {

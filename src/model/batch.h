@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "src/arch/shard.h"
 #include "src/model/batch_entries.h"
 #include "src/model/batch_inputs.h"
 #include "src/model/sequence.h"
@@ -32,14 +33,18 @@ class Batch {
     int64_t rows = 0;                // with those that join here
   };
 
+  // All heads of a stage share one of these. There each of this rank's heads of each token counts as a row,
+  // and a capture first goes to a place of its own, where the ranks' parts are summed.
   struct Hooks {
-    InputList<RowEdit> edits;
-    InputList<RowCopy> captures;  // from a row to a vector
+    std::vector<InputList<RowEdit>> edits;  // by round; no round has two edits of one row
+    InputList<RowCopy> captures;            // from a row to a vector, or for a head to that place
+    InputList<RowCopy> gathered;            // from that place to a vector
   };
 
   // A decode step is filled up to `padded_rows`, which makes its shape recur. Throws if a hook could not
   // fire.
-  Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, int64_t padded_rows = 0);
+  Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, int64_t padded_rows = 0,
+        arch::Range own_heads = {});
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
   ~Batch() = default;
@@ -62,7 +67,7 @@ class Batch {
  private:
   void list_rows();
   std::vector<int32_t> choose_last_stage_rows();
-  void list_hooks(const std::vector<int32_t>& row_in_last_stage);
+  void list_hooks(const std::vector<int32_t>& row_in_last_stage, const arch::Range& own_heads);
 };
 
 // For each token of some sequences, the keys that it sees, in the text's order. Its own segment comes last.

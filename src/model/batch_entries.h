@@ -21,6 +21,7 @@ struct RowEdit {
   float keep = 1;
   float gain = 0;
   float pull = 0;
+  int32_t reader = 0;
 };
 
 // The keys of one KV segment that a token sees: the slots from `begin` up to, but not including, `end`.

@@ -92,6 +92,9 @@ class DeviceModel final : public Model {
   std::vector<float> read_vectors(const std::vector<VectorId>& vectors) override;
   void forward(std::vector<Sequence> sequences, Phase phase) override;
   std::vector<float> log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) override;
+  std::vector<LikelyToken> likeliest_tokens(std::span<const VectorId> states, int count,
+                                            int64_t rows_at_once) override;
+  std::vector<TokenDivergence> divergences(std::span<const StatePair> pairs, int64_t rows_at_once) override;
   std::vector<TokenId> sample(std::span<const Draw> draws, const Sampling& sampling,
                               int64_t rows_at_once) override;
   int64_t work_done() const override;
@@ -197,7 +200,8 @@ std::vector<float> DeviceModel::read_vectors(const std::vector<VectorId>& vector
 void DeviceModel::forward(std::vector<Sequence> sequences, Phase phase) {
   const int64_t padded_rows =
       phase == Phase::decode ? state_->backend->padded_rows(std::ssize(sequences)) : 0;
-  Batch batch(std::move(sequences), 2 * architecture().layers, phase, padded_rows);
+  Batch batch(std::move(sequences), 2 * architecture().layers, phase, padded_rows,
+              state_->backend->shard().heads);
   for (const Batch::Stage& stage : batch.stages) state_->work_done += stage.computed_rows;
   state_->transformer.forward(batch, state_->pool, state_->vectors);
 }
@@ -215,6 +219,49 @@ std::vector<float> DeviceModel::log_probabilities(std::span<const NextToken> wan
     results.narrow(0, entries.data() - wanted.data(), found.size(0)).copy_(found);
   }
   return state_->download(results);
+}
+
+std::vector<LikelyToken> DeviceModel::likeliest_tokens(std::span<const VectorId> states, int count,
+                                                       int64_t rows_at_once) {
+  const Tensor results = at::empty({std::ssize(states), count, 2}, state_->backend->floats());
+  for (int64_t first = 0; first < std::ssize(states); first += rows_at_once) {
+    const auto block = states.subspan(first, std::min(rows_at_once, std::ssize(states) - first));
+    const auto [values, tokens] =
+        state_->logits_of({block.begin(), block.end()}).log_softmax(1).topk(count, 1);
+    const Tensor own = results.narrow(0, first, std::ssize(block));
+    own.select(2, 0).copy_(tokens);
+    own.select(2, 1).copy_(values);
+  }
+  const std::vector<float> numbers = state_->download(results);
+  std::vector<LikelyToken> found(numbers.size() / 2);
+  for (size_t i = 0; i < found.size(); ++i)
+    found[i] = {static_cast<TokenId>(numbers[2 * i]), numbers[2 * i + 1]};
+  return found;
+}
+
+std::vector<TokenDivergence> DeviceModel::divergences(std::span<const StatePair> pairs,
+                                                      int64_t rows_at_once) {
+  // Two distributions are held at a time.
+  const int64_t pairs_at_once = std::max<int64_t>(1, rows_at_once / 2);
+  const Tensor results = at::empty({std::ssize(pairs), 2}, state_->backend->floats());
+  for (const auto& [entries, states, rows] : cut_into_blocks(pairs, pairs_at_once)) {
+    std::vector<int64_t> clean_states(entries.size());
+    std::vector<int64_t> places(entries.size());
+    for (size_t i = 0; i < entries.size(); ++i) {
+      clean_states[i] = entries[i].clean_state;
+      places[i] = static_cast<int64_t>(i) * architecture().vocabulary + entries[i].token;
+    }
+    const Tensor patched =
+        state_->logits_of(states).log_softmax(1).index_select(0, state_->backend->upload(rows));
+    const Tensor clean = state_->logits_of(clean_states).log_softmax(1);
+    const Tensor own = results.narrow(0, entries.data() - pairs.data(), std::ssize(entries));
+    own.select(1, 0).copy_(patched.take(state_->backend->upload(places)));
+    own.select(1, 1).copy_(patched.neg_().add_(clean).mul_(clean.exp()).sum(1));
+  }
+  const std::vector<float> numbers = state_->download(results);
+  std::vector<TokenDivergence> found(pairs.size());
+  for (size_t i = 0; i < found.size(); ++i) found[i] = {numbers[2 * i], numbers[2 * i + 1]};
+  return found;
 }
 
 std::vector<TokenId> DeviceModel::sample(std::span<const Draw> draws, const Sampling& sampling,

@@ -23,6 +23,23 @@ struct NextToken {
   TokenId token = 0;
 };
 
+struct LikelyToken {
+  TokenId token = 0;
+  float log_probability = 0;
+};
+
+// The final states that a patched run and the clean run have at one position, and the token that follows.
+struct StatePair {
+  VectorId state = 0;
+  VectorId clean_state = 0;
+  TokenId token = 0;
+};
+
+struct TokenDivergence {
+  float log_probability = 0;  // of the token, in the patched run
+  float divergence = 0;       // Kullback and Leibler's, of the patched distribution from the clean one
+};
+
 // One choice of the token that follows the final state in a vector.
 struct Draw {
   VectorId state = 0;
@@ -54,9 +71,15 @@ class Model {
 
   virtual void forward(std::vector<Sequence> sequences, Phase phase) = 0;
 
-  // Logits are large, so these two make those of only `rows_at_once` states at a time. Entries with the same
+  // Logits are large, so these four make those of only `rows_at_once` states at a time. Entries with the same
   // state should be neighbours.
   virtual std::vector<float> log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) = 0;
+
+  // [states, count], the likeliest first.
+  virtual std::vector<LikelyToken> likeliest_tokens(std::span<const VectorId> states, int count,
+                                                    int64_t rows_at_once) = 0;
+  virtual std::vector<TokenDivergence> divergences(std::span<const StatePair> pairs,
+                                                   int64_t rows_at_once) = 0;
 
   // Every rank of a group gets the first rank's tokens. A token is -1 where the logits were not finite.
   virtual std::vector<TokenId> sample(std::span<const Draw> draws, const Sampling& sampling,

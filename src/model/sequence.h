@@ -10,23 +10,25 @@
 namespace patchsweep::model {
 
 // A layer is two stages, attention and then the MLP. A stage computes a branch from the residual stream, and
-// adds it back. Hooks act at four points:
+// adds it back. Hooks act at five points:
 //
 //   stream_in ──┬───────────────────────────────────────────────── + ── stream_out
 //               └─ norm ─ attention or MLP ─ branch ─ norm ─ added ─┘
 //
-// Each norm is there only in some families.
-enum class Point { stream_in, branch, added, stream_out };
+// Each norm is there only in some families. `head` lies within attention, before its output projection.
+enum class Point { stream_in, head, branch, added, stream_out };
 
 struct HookPoint {
   int stage = 0;
   Point point = Point::stream_in;
+  int head = 0;
 
   auto operator<=>(const HookPoint&) const = default;
 };
 
-constexpr HookPoint hook_point_of(Site site, int layer) {
+constexpr HookPoint hook_point_of(Site site, int layer, int head = 0) {
   switch (site) {
+    case Site::head: return {2 * layer, Point::head, head};
     case Site::attn: return {2 * layer, Point::branch};
     case Site::attn_added: return {2 * layer, Point::added};
     case Site::mlp: return {2 * layer + 1, Point::branch};
@@ -36,10 +38,15 @@ constexpr HookPoint hook_point_of(Site site, int layer) {
   return {2 * layer + 1, Point::stream_out};
 }
 
-// A row of the model's table of vectors, through which all activations enter and leave a forward pass.
+constexpr HookPoint hook_point_of(const CapturePoint& point) {
+  return hook_point_of(point.site, point.layer, point.head);
+}
+
+// A row of the model's table of vectors, through which all activations enter and leave a forward pass. A
+// head's output fills the start of a row, and the rest is zero.
 using VectorId = int32_t;
 
-// Every operation has one form. With v a vector, x becomes keep * x + (gain + pull * (x · v)) * v.
+// Every operation has one form. An activation x becomes keep * x + (gain + pull * (x · reader)) * vector.
 struct EditFactors {
   float keep = 1;
   float gain = 0;
@@ -51,6 +58,8 @@ struct Edit {
   int position = 0;
   VectorId vector = 0;  // not read if gain and pull are both zero
   EditFactors factors;
+  VectorId reader = 0;  // not read if pull is zero
+  int round = 0;        // the edits of one activation count up from 0, and are made in that order
 };
 
 // Saves an activation, after any edit at the same point.

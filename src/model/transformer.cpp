@@ -5,6 +5,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/pow.h>
+#include <ATen/ops/zeros.h>
 
 #include <cmath>
 #include <numbers>
@@ -77,7 +78,8 @@ void Transformer::run_layers(const Pass& pass) const {
       const Tensor output = first_rows(branch, computed);
       const Tensor input = backend_.add_and_norm(first_rows(stream, computed), is_added ? Tensor() : output,
                                                  architecture_.norm_before ? &weights.norm_before : nullptr);
-      const Tensor mixed = is_mlp ? mlp(layer, input) : attention(pass, layer, input, rotation);
+      const Tensor mixed =
+          is_mlp ? mlp(layer, input) : run_head_hooks(pass, layer, attention(pass, layer, input, rotation));
       backend_.linear(mixed, weights.out, output);
       sum_over_group(output);
     }
@@ -180,8 +182,27 @@ std::vector<std::shared_ptr<const AttentionPlan>> Transformer::plan_attention(Ba
 void Transformer::run_hooks(const Pass& pass, HookPoint at, const Tensor& activation) const {
   const auto found = pass.batch.hooks.find(at);
   if (found == pass.batch.hooks.end()) return;
-  backend_.edit(activation, found->second.edits, pass.vectors);
+  for (const InputList<RowEdit>& round : found->second.edits) backend_.edit(activation, round, pass.vectors);
   backend_.copy_rows(activation, found->second.captures, pass.vectors);
+}
+
+// `heads` is [rows, this rank's heads * head_dim]. They are returned as the hooks leave them.
+Tensor Transformer::run_head_hooks(const Pass& pass, int layer, const Tensor& heads) const {
+  const auto found = pass.batch.hooks.find(hook_point_of(Site::head, layer));
+  if (found == pass.batch.hooks.end()) return heads;
+  const Batch::Hooks& hooks = found->second;
+  const int64_t width = architecture_.head_dim;
+  const Tensor outputs = heads.to(at::kFloat).reshape({-1, width});
+  for (const InputList<RowEdit>& round : hooks.edits)
+    backend_.edit(outputs, round, pass.vectors.narrow(1, 0, width));
+  if (hooks.captures.size > 0) {
+    // One rank has each head, and the others add zeros, so every rank's table gets them all.
+    const Tensor captured = at::zeros({hooks.captures.size, architecture_.hidden}, backend_.floats());
+    backend_.copy_rows(outputs, hooks.captures, captured.narrow(1, 0, width));
+    sum_over_group(captured);
+    backend_.copy_rows(captured, hooks.gathered, pass.vectors);
+  }
+  return outputs.view(heads.sizes()).to(heads.scalar_type());
 }
 
 Tensor Transformer::keep_rows(const Tensor& x, const InputList<RowCopy>& kept) const {

@@ -36,6 +36,7 @@ class Transformer {
   Tensor attention(const Pass& pass, int layer, const Tensor& input, const Rotation& rotation) const;
   Tensor mlp(int layer, const Tensor& input) const;
   void run_hooks(const Pass& pass, HookPoint at, const Tensor& activation) const;
+  Tensor run_head_hooks(const Pass& pass, int layer, const Tensor& heads) const;
   Tensor keep_rows(const Tensor& x, const InputList<RowCopy>& kept) const;
   Tensor project(const Tensor& x, const Weights::Affine& projection, const at::TensorOptions& type) const;
 

@@ -98,4 +98,17 @@ const Column& Columns::at(std::string_view name) const {
   return *column;
 }
 
+std::span<const float> Columns::vector(Field<Vectors> field, int64_t row) const {
+  const auto& vectors = std::get<Vectors>(at(field.name).values);
+  return std::span(vectors.values).subspan(row * vectors.width, vectors.width);
+}
+
+void Columns::push(Field<Vectors> field, std::span<const float> vector) {
+  auto column = std::ranges::find(all, field.name, &Column::name);
+  if (column == all.end())
+    column = all.insert(column, {std::string(field.name), Vectors{.width = std::ssize(vector)}});
+  std::vector<float>& values = std::get<Vectors>(column->values).values;
+  values.insert(values.end(), vector.begin(), vector.end());
+}
+
 }  // namespace patchsweep::store

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -56,14 +57,19 @@ struct Columns {
     return std::get<std::vector<Value>>(at(field.name).values);
   }
 
+  std::span<const float> vector(Field<Vectors> field, int64_t row) const;
+
   // Appends to a column, which it adds if there is none.
   template <class Value>
+    requires(!std::is_same_v<Value, Vectors>)
   void push(Field<Value> field, std::type_identity_t<Value> value) {
     auto column = all.begin();
     while (column != all.end() && column->name != field.name) ++column;
     if (column == all.end()) column = all.insert(column, {std::string(field.name), std::vector<Value>()});
     std::get<std::vector<Value>>(column->values).push_back(std::move(value));
   }
+
+  void push(Field<Vectors> field, std::span<const float> vector);
 
   void serialize(auto& archive) { archive(all); }
 };

@@ -20,6 +20,7 @@ class BlockRows {
       for (const JobColumn& column : *list) {
         Stored& found = by_index.emplace_back();
         if (column.spec.role == ColumnRole::variable || column.spec.type == ColumnType::row_number) continue;
+        if (column.spec.name == field::head.name && !job.record_.has_heads) continue;
         found.values = &block.at(column.spec.name);
         if (const auto set = set_column_of(column.spec.name)) found.sets = &block.get(*set);
       }
@@ -49,6 +50,10 @@ Arm ResultRow::arm() const { return block_.labels.arm(row_); }
 GridPoint ResultRow::point() const { return block_.labels.point(row_); }
 const Column& ResultRow::stored(std::string_view name) const { return block_.columns.at(name); }
 
+std::span<const float> ResultRow::vector(Field<Vectors> field) const {
+  return block_.columns.vector(field, row_);
+}
+
 std::string ResultRow::reply() const {
   const std::string& written = get(field::text);
   const bool is_cut_off = block_.job.record_.opens_thought && written.find("</think>") == std::string::npos;
@@ -62,6 +67,7 @@ std::string ResultRow::text(const JobColumn& column) const {
   }
   if (column.spec.type == ColumnType::row_number) return std::to_string(block_.rows_before + row_);
   const auto& [values, sets] = block_.by_index[column.index];
+  if (values == nullptr) return {};
   if (sets != nullptr && !(*sets)[row_].empty()) return (*sets)[row_];
   const auto* integers = std::get_if<std::vector<int32_t>>(&values->values);
   return integers != nullptr && (*integers)[row_] < 0 ? std::string() : values->text(row_);
@@ -94,6 +100,9 @@ JobRows::JobRows(const Results& results, const std::string& job)
   }
   for (const ColumnSpec& spec : JobShape::optional_axes())
     unexported_.push_back({.spec = spec, .index = exported_.size() + unexported_.size()});
+  // Beside a job that patches heads, one that does not has an empty column for them.
+  unexported_.push_back(
+      {.spec = {field::head, ColumnRole::grid_place}, .index = exported_.size() + unexported_.size()});
 }
 
 Row JobRows::exported_names() const {

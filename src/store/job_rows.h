@@ -32,6 +32,8 @@ class ResultRow {
     return std::get<std::vector<Value>>(stored(field.name).values)[row_];
   }
 
+  std::span<const float> vector(Field<Vectors> field) const;
+
   // The text that a reader should get. A thought that the chat template opened, and that the reply never
   // closes, is given its <think>, so that it is not taken for the answer.
   std::string reply() const;
@@ -52,6 +54,7 @@ class JobRows {
   // Throws, with the fix, if the job has no results.
   JobRows(const Results& results, const std::string& job);
 
+  const Results& results() const { return results_; }
   const JobRecord& record() const { return record_; }
   const std::vector<Table>& axes() const { return axes_; }
   const std::vector<JobColumn>& exported() const { return exported_; }

@@ -37,6 +37,7 @@ void each_key(auto& choice, const auto& use, std::type_identity<ChoiceRecord>) {
   use("at", choice.at);
   use("rule", choice.rule);
   use("layers", choice.point.layers);
+  use("heads", choice.point.heads);
   use("scale", choice.point.scale);
   use("window", choice.point.window);
   use("score", choice.score);
@@ -97,10 +98,12 @@ void from_json(const io::Json& json, ColumnSpec& column) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, name, kind, model, prompts, answers, axes, items,
                                                 patches, onward_from, fingerprint, choices, has_operations,
                                                 has_controls, is_paired, opens_thought, source_tables,
-                                                revision, columns)
+                                                revision, columns, has_heads, source_names, swaps,
+                                                prompt_variables, fitted_concept, groups)
 
 std::string ChoiceRecord::describe() const {
   const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(point.layers, "+"))
+                            : key == "heads"  ? fmt::format("head {}", fmt::join(point.heads, "+"))
                             : key == "scales" ? fmt::format("scale {}", point.scale)
                                               : fmt::format("window {}", point.window);
   return fmt::format("{} is the best of '{}' at {}, with a mean of {:.3g}", value, from, at, score);

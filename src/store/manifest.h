@@ -28,12 +28,12 @@ struct ModelRecord {
 struct ChoiceRecord {
   int patch = 0;
   int selector = 0;  // which of the patch's `tokens`
-  std::string key;   // layers, scales or windows
+  std::string key;   // layers, heads, scales or windows
   std::map<std::string, std::string> by;
   std::string from;  // the job
   std::string at;    // the token, as the study names it
   std::string rule;  // a hash of how it was to be chosen
-  GridPoint point;   // its layers, scale and window
+  GridPoint point;   // its layers, heads, scale and window
   double score = 0;
 
   std::string describe() const;
@@ -65,11 +65,18 @@ struct JobRecord {
   bool has_controls = false;
   bool is_paired = false;
   bool opens_thought = false;              // the chat template ends each prompt inside a <think> block
-  std::vector<std::string> source_tables;  // the origin of each table that a mean is taken over
+  std::vector<std::string> source_tables;  // the origin of each table and file of vectors that a source reads
   int revision = 0;                        // how often it has grown or been redone, which moves its rows
   Schema columns;                          // those that its kind declares
+  bool has_heads = false;
+  std::vector<std::string>
+      source_names;  // for each patch, its fitted sources' methods or its files; else empty
+  std::vector<std::map<std::string, std::string>> swaps;  // for each patch, its source's `swap`
+  std::vector<std::string> prompt_variables;              // those that reach a prompt, if the job has a swap
+  std::string fitted_concept;                             // these two are empty unless it is a fit job
+  std::vector<std::string> groups;
 
-  JobShape shape() const { return {columns, patches, has_operations, has_controls}; }
+  JobShape shape() const { return {columns, patches, has_operations, has_controls, has_heads}; }
 };
 
 struct LaunchRecord {

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "src/base/error.h"
+#include "src/store/learned.h"
 #include "src/store/row_label.h"
 
 namespace patchsweep::store {
@@ -27,6 +28,7 @@ int64_t Results::saved_rows(const std::string& job) const {
 }
 
 bool Results::is_complete(const JobRecord& job) const {
+  if (!job.fitted_concept.empty() && blocks(learned_table_name(job.name)).empty()) return false;
   return !saved_spans(job.name).first_gap({{0, 0}, {job.items, 0}});
 }
 

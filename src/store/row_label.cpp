@@ -63,6 +63,7 @@ void push_label(Columns& columns, const RowLabel& label) {
   row.push(field::operation, label.operation);
   row.push(field::control, control_name(label.arm));
   row.push(field::draw, label.arm == Arm::random_control ? label.draw : -1);
+  if (label.has_heads) row.push_set(field::head, field::head_set, label.point.heads);
 }
 
 StoredLabels::StoredLabels(const Columns& columns)
@@ -78,7 +79,11 @@ StoredLabels::StoredLabels(const Columns& columns)
       token_sets_(columns.get(field::token_set)),
       scales_(columns.get(field::scale)),
       windows_(columns.get(field::window)),
-      controls_(columns.get(field::control)) {}
+      controls_(columns.get(field::control)) {
+  if (columns.find(field::head.name) == nullptr) return;
+  heads_ = &columns.get(field::head);
+  head_sets_ = &columns.get(field::head_set);
+}
 
 Arm StoredLabels::arm(int64_t row) const {
   if (patches_[row] < 0) return Arm::baseline;
@@ -87,7 +92,9 @@ Arm StoredLabels::arm(int64_t row) const {
 }
 
 GridPoint StoredLabels::point(int64_t row) const {
+  const bool has_heads = heads_ != nullptr && (*heads_)[row] >= 0;
   return {.layers = stored_set(layers_[row], layer_sets_[row]),
+          .heads = has_heads ? stored_set((*heads_)[row], (*head_sets_)[row]) : std::vector<int>(),
           .scale = scales_[row],
           .window = windows_[row],
           .tokens = stored_set(tokens_[row], token_sets_[row]),
@@ -101,6 +108,7 @@ int64_t StoredLabels::row_at(const RowAddress& address) const {
 
 std::optional<Field<std::string>> set_column_of(std::string_view column) {
   if (column == field::layer.name) return field::layer_set;
+  if (column == field::head.name) return field::head_set;
   if (column == field::token.name) return field::token_set;
   return std::nullopt;
 }

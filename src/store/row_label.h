@@ -31,6 +31,8 @@ struct RowLabel {
   std::string operation;
   TokenLabel tokens;
   int draw = 0;  // which of the random control's vectors
+
+  bool has_heads = false;  // the job patches some, and so stores their columns
 };
 
 void push_label(Columns& columns, const RowLabel& label);
@@ -63,9 +65,12 @@ class StoredLabels {
   const std::vector<double>& scales_;
   const std::vector<int32_t>& windows_;
   const std::vector<std::string>& controls_;
+  const std::vector<int32_t>* heads_ = nullptr;  // both are null unless the job patches heads
+  const std::vector<std::string>* head_sets_ = nullptr;
 };
 
-// A set of layers or tokens is stored as its first member, for those who plot, and in this column as a whole.
+// A set of layers, heads or tokens is stored as its first member, for those who plot, and in this column as a
+// whole.
 std::optional<Field<std::string>> set_column_of(std::string_view column);
 
 // "0+4+8"

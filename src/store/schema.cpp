@@ -18,6 +18,7 @@ Schema JobShape::exported(const Row& variables) const {
   for (const ColumnSpec& column : own) {
     if (column.type != ColumnType::vector) columns.push_back(column);
   }
+  if (has_heads) columns.emplace_back(field::head, grid_place);
   if (has_operations) columns.emplace_back(field::operation, grid_axis);
   if (has_controls) columns.insert(columns.end(), {{field::control, grid_axis}, {field::draw, grid_axis}});
   if (patches > 1) columns.emplace_back(field::patch, grid_axis);

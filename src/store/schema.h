@@ -21,7 +21,7 @@ enum class ColumnRole {
   bookkeeping,  // where the row stands
   variable,     // one of its item's values
   grid_axis,    // what its cell's patch does; a baseline has none
-  grid_place,   // a grid axis whose values differ between models: the layer and the token
+  grid_place,   // a grid axis whose values differ between models: the layer, the head and the token
   row_label,    // tells a cell's rows apart
   row_note,     // describes a row, but does not tell it from another
   outcome       // what a worker computes; rows of identical cells share it
@@ -76,7 +76,21 @@ inline constexpr Field<std::string> operation{"operation"};
 inline constexpr Field<std::string> control{"control"};
 inline constexpr Field<int32_t> draw{"draw"};
 
+// A job that patches heads has these.
+inline constexpr Field<int32_t> head{"head"};
+inline constexpr Field<std::string> head_set{"head_set"};
+
 // Some kinds have these.
+inline constexpr Field<std::string> read_site{"read_site"};
+inline constexpr Field<int32_t> read_layer{"read_layer"};
+inline constexpr Field<int32_t> read_token{"read_token"};
+inline constexpr Field<std::string> read_token_text{"read_token_text"};
+inline constexpr Field<std::string> read_token_role{"read_token_role"};
+inline constexpr Field<double> norm{"norm"};
+inline constexpr Field<Vectors> activation{"activation"};
+inline constexpr Field<int32_t> rank{"rank"};
+inline constexpr Field<std::string> prediction{"prediction"};
+inline constexpr Field<double> divergence{"divergence"};
 inline constexpr Field<std::string> answer{"answer"};
 inline constexpr Field<double> logprob{"logprob"};
 inline constexpr Field<double> rewrite_score{"rewrite_score"};
@@ -97,6 +111,7 @@ struct JobShape {
   int patches = 0;
   bool has_operations = false;  // other than replacing
   bool has_controls = false;
+  bool has_heads = false;
 
   // The exported columns, with those of these variables among them.
   Schema exported(const Row& variables = {}) const;

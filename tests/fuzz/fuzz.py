@@ -16,6 +16,8 @@ PARTS = ["src/base", "src/core", "src/io", "src/io/tables", "src/measure", "src/
 PARTS += ["src/text/tokenizer", "src/text/chat", "src/text/jinja"]
 SINGLE_FILES = [
     "arch/checkpoint",
+    "arch/given_vectors",
+    "arch/tensor_files",
     "study/items/condition",
     "study/spec/axis_spec",
     "study/spec/table_options",

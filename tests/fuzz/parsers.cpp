@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "src/arch/checkpoint.h"
+#include "src/arch/given_vectors.h"
 #include "src/base/strings.h"
 #include "src/io/csv.h"
 #include "src/io/encoding.h"
@@ -29,6 +30,13 @@ void feed_safetensors(std::string_view bytes) {
   std::vector<char> numbers(2 * 2 * sizeof(float));
   arch::Checkpoint(folder.path())
       .read({.name = "model.weight", .shape = {2, 3}, .rows = {0, 2}, .columns = {1, 2}}, numbers.data());
+}
+
+void feed_vectors(std::string_view bytes) {
+  static const ScratchFolder folder;
+  const fs::path path = folder.path() / (bytes.starts_with("\x93") ? "vectors.npy" : "vectors.safetensors");
+  io::File(path, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
+  arch::read_given_vectors({.path = path}, 2, 3);
 }
 
 // A tokenizer.json on the first line, and then a text.
@@ -131,7 +139,7 @@ void feed_parser(std::string_view parser, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> feeders{
       {"safetensors", feed_safetensors}, {"tokenizer", feed_tokenizer}, {"template", feed_template},
       {"tables", feed_tables},           {"workbook", feed_workbook},   {"study", feed_study},
-      {"answers", feed_answers}};
+      {"answers", feed_answers},         {"vectors", feed_vectors}};
   try {
     feeders.at(parser)(bytes);
   } catch (const InputError&) {

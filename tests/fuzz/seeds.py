@@ -1,8 +1,11 @@
 """Good inputs for each parser, which the fuzzer starts from."""
 
+import io
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import numpy as np
 
 from tests.reference.small_tokenizers import STYLES, train_in_style
 
@@ -14,6 +17,14 @@ def safetensors() -> Iterator[bytes]:
         entry = {"dtype": dtype, "shape": [2, 3], "data_offsets": [0, size]}
         header = json.dumps({"__metadata__": {"format": "pt"}, "model.weight": entry}).encode()
         yield len(header).to_bytes(8, "little") + header + bytes(size)
+
+
+def vectors() -> Iterator[bytes]:
+    for shape, kind in [([3], "float64"), ([2, 3], "float16"), ([2, 3], "float32")]:
+        saved = io.BytesIO()
+        np.save(saved, np.ones(shape, kind, order="F" if kind == "float32" else "C"))
+        yield saved.getvalue()
+    yield from safetensors()
 
 
 def tokenizers() -> Iterator[bytes]:
@@ -98,6 +109,7 @@ def answers() -> Iterator[bytes]:
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "safetensors": safetensors,
+    "vectors": vectors,
     "tokenizer": tokenizers,
     "template": templates,
     "answers": answers,

@@ -34,6 +34,7 @@ class Edit:
     layers: Sequence[int]
     vector_at: Callable[[int, int], torch.Tensor | None]  # of a layer and a position; None leaves it alone
     scale: float = 1
+    value: float = 0
 
     def apply(self, x: torch.Tensor, vector: torch.Tensor) -> torch.Tensor:
         return {
@@ -41,6 +42,9 @@ class Edit:
             "add": lambda: x + self.scale * vector,
             "zero": lambda: torch.zeros_like(x),
             "remove": lambda: x - self.scale * (x @ vector) / (vector @ vector) * vector,
+            "set": lambda: (
+                x - self.scale * (x @ vector / vector.norm() - self.value) * vector / vector.norm()
+            ),
         }[self.operation]()
 
 
@@ -81,14 +85,25 @@ class Reference:
 
     @contextmanager
     def hooked(self, site: str, use: Callable[[int, torch.Tensor], object]) -> Iterator[None]:
-        """Calls `use` with each layer and its activation, [rows, tokens, hidden], which it may change."""
+        """Calls `use` with each layer and its activation, [rows, tokens, hidden], which it may change.
+
+        At the site "head" it is [rows, tokens, heads, head_dim].
+        """
         with ExitStack() as hooks:
             for layer in range(len(self.blocks)):
 
                 def hook(_module: Any, _inputs: Any, output: Any, layer: int = layer) -> None:
                     use(layer, output[0] if isinstance(output, tuple) else output)
 
-                hooks.enter_context(self.module(site, layer).register_forward_hook(hook))
+                def head_hook(_module: Any, inputs: Any, layer: int = layer) -> None:
+                    use(layer, inputs[0].unflatten(-1, (self.model.config.num_attention_heads, -1)))
+
+                if site == "head":
+                    attention = self.module("attn", layer)
+                    projection = attention.c_proj if hasattr(attention, "c_proj") else attention.o_proj
+                    hooks.enter_context(projection.register_forward_pre_hook(head_hook))
+                else:
+                    hooks.enter_context(self.module(site, layer).register_forward_hook(hook))
             yield
 
     def activations(self, ids: Sequence[int], site: str) -> torch.Tensor:
@@ -113,6 +128,16 @@ class Reference:
 
         with self.hooked(edit.site, change):
             yield
+
+    @contextmanager
+    def changed(self, site: str, change: Callable[[int, torch.Tensor], torch.Tensor]) -> Iterator[None]:
+        """Every token's activation, [rows, tokens, hidden], becomes what `change` makes of it."""
+        with self.hooked(site, lambda layer, activation: activation.copy_(change(layer, activation))):
+            yield
+
+    def score_text(self, text: str, answer: str) -> float:
+        ids = self.encode(text)
+        return self.score(ids, self.encode(text + answer)[len(ids) :])
 
     @contextmanager
     def patched(self, patch: Patch | None) -> Iterator[None]:

@@ -24,8 +24,10 @@ inline constexpr FingerprintPart answers{"answers", "answers"};
 inline constexpr FingerprintPart captured{"captured sites, layers or tokens",
                                           "captured sites, layers or tokens", true};
 inline constexpr FingerprintPart chat_template{"chat template", "chat template"};
+inline constexpr FingerprintPart fitted{"concept", "concept, cluster or tokens"};
 inline constexpr FingerprintPart kind{"kind", "kind"};
 inline constexpr FingerprintPart limit{"limit", "limit", true};
+inline constexpr FingerprintPart methods{"methods", "methods", true};
 inline constexpr FingerprintPart model{"model or dtype", "model or dtype"};
 inline constexpr FingerprintPart patch{"patch", "patch", true};
 inline constexpr FingerprintPart prompts{"prompts", "prompts", true};

@@ -14,7 +14,10 @@ uint64_t row_key(uint64_t cell, const store::Schema& schema, const store::Column
   Hasher hasher;
   hasher.add(cell);
   for (const store::ColumnSpec& column : schema) {
-    if (column.role == store::ColumnRole::row_label) hasher.add(columns.at(column.name).text(row));
+    // A saved row that lacks one of the labels matches no row of the job.
+    const store::Column* label =
+        column.role == store::ColumnRole::row_label ? columns.find(column.name) : nullptr;
+    if (label != nullptr) hasher.add(label->text(row));
   }
   return hasher.digest().low;
 }

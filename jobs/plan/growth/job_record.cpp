@@ -5,20 +5,54 @@
 #include "jobs/plan/identities.h"
 #include "src/base/strings.h"
 #include "src/store/axis_tables.h"
+#include "src/store/given_vectors.h"
 
 namespace patchsweep::jobs {
 namespace {
 
-std::vector<std::string> source_origins(const Job& job) {
-  std::vector<std::string> origins;
-  for (const auto& terms : job.setting().source_axes) {
-    for (const std::vector<study::Axis>& axes : terms) {
-      for (const study::Axis& axis : axes) {
-        if (axis.is_table) origins.push_back(axis.origin);
-      }
+// The hash is of the numbers that were read, so it tells whether another file would give the same results.
+std::string origin_of_vectors(const VectorFile& file, const Source& given) {
+  std::string origin = file.path.filename().string();
+  if (file.tensor) origin += ", tensor " + *file.tensor;
+  if (file.row) origin += fmt::format(", row {}", *file.row);
+  return fmt::format("{}: {}, with the hash {}", origin, format_count(std::ssize(given.given), "vector"),
+                     given.identity.hex());
+}
+
+void add_origins(const study::SourceSpec& source, const SourceInput& input,
+                 std::vector<std::string>& origins) {
+  if (source.file && !input.given.empty())
+    origins.push_back(origin_of_vectors(*source.file, *input.given[0]));
+  for (const std::vector<study::Axis>& axes : input.axes) {
+    for (const study::Axis& axis : axes) {
+      if (axis.is_table) origins.push_back(axis.origin);
     }
   }
+}
+
+std::vector<std::string> source_origins(const Job& job) {
+  std::vector<std::string> origins;
+  for (size_t patch = 0; patch < job.spec().patches.size(); ++patch) {
+    const std::vector<study::SourceSpec>& sources = job.spec().patches[patch].sources;
+    for (size_t source = 0; source < sources.size(); ++source)
+      add_origins(sources[source], job.setting().source_inputs[patch][source], origins);
+  }
   return origins;
+}
+
+void describe_sources(const Job& job, store::JobRecord& record) {
+  for (size_t patch = 0; patch < job.spec().patches.size(); ++patch) {
+    std::set<std::string> names;
+    for (const SourceInput& input : job.setting().source_inputs[patch]) names.insert(input.name);
+    names.erase("");
+    record.source_names.push_back(fmt::format("{}", fmt::join(names, " and ")));
+    std::map<std::string, std::string>& swap = record.swaps.emplace_back();
+    for (const study::SourceSpec& source : job.spec().patches[patch].sources) {
+      for (const auto& [variable, text] : source.swap) swap[variable] = text.source;
+    }
+    if (!swap.empty()) record.prompt_variables = job.spec().prompt_variables();
+  }
+  record.source_tables = source_origins(job);
 }
 
 // True if the chat template ends the prompt with <think>, so that each reply starts within a thought.
@@ -46,7 +80,8 @@ store::JobRecord record_of(const Job& job) {
                           .has_operations = job.shape().has_operations,
                           .has_controls = job.shape().has_controls,
                           .opens_thought = opens_thought(job),
-                          .columns = job.shape().own};
+                          .columns = job.shape().own,
+                          .has_heads = job.shape().has_heads};
   for (const auto& [part, digest] : fingerprint_of(job.setting(), job.kind()))
     record.fingerprint.emplace(part.id, digest.hex());
   for (const study::PatchSpec& patch : spec.patches) {
@@ -59,7 +94,7 @@ store::JobRecord record_of(const Job& job) {
   job.kind().describe(record);
   for (const study::Axis& axis : job.items().axes())
     record.axes.push_back({axis.name, axis.is_table, axis.origin, axis.is_synthetic, axis.table.columns});
-  record.source_tables = source_origins(job);
+  describe_sources(job, record);
   return record;
 }
 
@@ -74,10 +109,18 @@ std::vector<std::string> table_origins(const Job& job) {
   return origins;
 }
 
-std::vector<store::Block> axis_blocks_of(const Job& job) {
+std::vector<store::Block> input_blocks_of(const Job& job) {
   std::vector<store::Block> blocks;
   for (const study::Axis& axis : job.items().axes())
     blocks.push_back(store::block_of_axis(job.spec().name, axis.name, axis.table));
+  for (size_t patch = 0; patch < job.spec().patches.size(); ++patch) {
+    const std::vector<SourceInput>& inputs = job.setting().source_inputs[patch];
+    for (size_t source = 0; source < inputs.size(); ++source) {
+      if (job.spec().patches[patch].sources[source].file)
+        blocks.push_back(
+            store::block_of_given({job.spec().name, patch, source}, inputs[source].given.at(0)->given));
+    }
+  }
   return blocks;
 }
 

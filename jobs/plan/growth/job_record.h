@@ -15,8 +15,9 @@ store::JobRecord record_of(const Job& job);
 // What was read of each of the job's tables and its sources', and what was dropped or rewritten.
 std::vector<std::string> table_origins(const Job& job);
 
-// The job's variables, to be saved with its first results.
-std::vector<store::Block> axis_blocks_of(const Job& job);
+// The job's variables, and the vectors that its sources have read from files, to be saved with its first
+// results.
+std::vector<store::Block> input_blocks_of(const Job& job);
 
 // The parts of the job that differ from `saved`. Throws if one of them cannot have merely grown.
 std::vector<std::string> changes_since(const Job& job, const store::JobRecord& saved);

@@ -20,7 +20,7 @@ struct FutureJob {
 // The saved rows at their new places, and the rows between them with blank outcomes.
 store::Results results_after_growth(Job& job, const Growth& growth, const store::Results& saved) {
   store::ResultFile file{.manifest = {.jobs = {record_of(job)}},
-                         .contents = store::contents_of(axis_blocks_of(job))};
+                         .contents = store::contents_of(input_blocks_of(job))};
   std::vector<store::BlockSource> blocks = growth.blocks(job, saved);
   for (int64_t item = 0; item < job.items().size(); ++item) {
     Span rest{{item, 0}, {item + 1, 0}};

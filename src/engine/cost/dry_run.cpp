@@ -11,6 +11,7 @@ class CountingModel final : public model::Model {
   CountingModel(const arch::Architecture& model, Demand& demand)
       : real_(model), shown_(model), demand_(demand) {
     shown_.hidden = 1;
+    shown_.head_dim = 1;
   }
 
   void guarded(const std::function<void()>& body) override { body(); }
@@ -39,6 +40,18 @@ class CountingModel final : public model::Model {
     return std::vector<float>(wanted.size());
   }
 
+  std::vector<model::LikelyToken> likeliest_tokens(std::span<const model::VectorId> states, int count,
+                                                   int64_t rows_at_once) override {
+    add_logits(std::ssize(states), rows_at_once, demand_.reading);
+    return std::vector<model::LikelyToken>(states.size() * count);
+  }
+
+  std::vector<model::TokenDivergence> divergences(std::span<const model::StatePair> pairs,
+                                                  int64_t rows_at_once) override {
+    add_logits(2 * std::ssize(pairs), std::max<int64_t>(1, rows_at_once / 2), demand_.reading);
+    return std::vector<model::TokenDivergence>(pairs.size());
+  }
+
   std::vector<TokenId> sample(std::span<const model::Draw> draws, const Sampling&,
                               int64_t rows_at_once) override {
     add_logits(draws, rows_at_once, demand_.writing);
@@ -56,6 +69,10 @@ class CountingModel final : public model::Model {
     int64_t states = 0;
     for (size_t i = 0; i < entries.size(); ++i)
       states += i == 0 || entries[i].state != entries[i - 1].state ? 1 : 0;
+    add_logits(states, rows_at_once, work);
+  }
+
+  void add_logits(int64_t states, int64_t rows_at_once, Work& work) const {
     for (; states > 0; states -= rows_at_once)
       work.add_product(int64_t{real_.vocabulary} * real_.hidden, std::min(states, rows_at_once));
   }

@@ -7,10 +7,8 @@ namespace patchsweep::engine {
 namespace {
 
 std::vector<Prefill> prefills_of(std::span<const CaptureTask> tasks) {
-  std::vector<Prefill> prefills;
-  for (const CaptureTask& task : tasks)
-    prefills.push_back(
-        {.prompt = &task.prompt, .patch = task.patch ? &*task.patch : nullptr, .reads = task.points});
+  std::vector<Prefill> prefills(tasks.size());
+  std::ranges::transform(tasks, prefills.begin(), prefill_of);
   return prefills;
 }
 
@@ -18,13 +16,20 @@ std::vector<Prefill> prefills_of(std::span<const CaptureTask> tasks) {
 
 std::vector<float> capture_activations(Workspace& workspace, std::span<const CaptureTask> tasks,
                                        const Limits& limits) {
+  const arch::Architecture& model = workspace.model.architecture();
   std::vector<size_t> starts{0};
-  for (const CaptureTask& task : tasks)
-    starts.push_back(starts.back() + task.points.size() * workspace.model.architecture().hidden);
+  for (const CaptureTask& task : tasks) {
+    starts.push_back(starts.back());
+    for (const CapturePoint& point : task.points) starts.back() += model.width_of(point.site);
+  }
   std::vector<float> activations(starts.back());
   const std::vector<Prefill> prefills = prefills_of(tasks);
   Runner(workspace, prefills, limits).read_all([&](size_t task, std::span<const float> numbers) {
-    std::ranges::copy(numbers, activations.data() + starts[task]);
+    float* into = activations.data() + starts[task];
+    for (const CapturePoint& point : tasks[task].points) {
+      into = std::copy_n(numbers.begin(), model.width_of(point.site), into);
+      numbers = numbers.subspan(model.hidden);
+    }
   });
   return activations;
 }

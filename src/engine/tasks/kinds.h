@@ -16,6 +16,14 @@ std::vector<float> capture_activations(Workspace& workspace, std::span<const Cap
                                        const Limits& limits);
 std::vector<double> log_likelihoods_of(Workspace& workspace, std::span<const Tokens> texts,
                                        const Limits& limits);
+std::vector<model::LikelyToken> read_through_lens(Workspace& workspace, std::span<const LensTask> tasks,
+                                                  const Limits& limits);
+std::vector<Divergence> divergences_of(Workspace& workspace, std::span<const DivergenceTask> tasks,
+                                       const Limits& limits);
+
+inline Prefill prefill_of(const CaptureTask& task) {
+  return {.prompt = &task.prompt, .patch = task.patch ? &*task.patch : nullptr, .reads = task.points};
+}
 
 // For prefills whose next tokens are predicted from so many states in all.
 inline MemoryNeed memory_needed(std::span<const Prefill> prefills, int64_t states,

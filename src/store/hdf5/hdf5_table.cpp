@@ -105,7 +105,10 @@ Hdf5Table Hdf5Table::create(HighFive::Group group, const Columns& example, int64
       if constexpr (std::is_same_v<Values, Vectors>) {
         DataSet dataset =
             group.createDataSet<float>(dataset_name(column.name), DataSpace(rows, values.width));
-        attach(dataset, 1, create_coordinate(group, "dimension", values.width));
+        // All the vectors of a table have one width.
+        attach(dataset, 1,
+               group.exist("dimension") ? group.getDataSet("dimension")
+                                        : create_coordinate(group, "dimension", values.width));
         return dataset;
       } else {
         return group.createDataSet<typename Values::value_type>(dataset_name(column.name), DataSpace(rows));

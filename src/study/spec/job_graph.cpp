@@ -30,11 +30,19 @@ void check_best(const Study& study, const BestRule& rule) {
              [&] { measure::LabelReader(*rule.label, study.vocabulary).parse(rule.target->source); });
 }
 
+void check_has_heads(const Study& study, const BestRule& rule) {
+  if (std::ranges::count(job_named(study, rule.job, rule.place).patches, Site::head, &PatchSpec::site) > 0)
+    return;
+  throw InputError(R"({}: '{}' has no heads to rank; name a job with a patch at the site "head")", rule.place,
+                   rule.job);
+}
+
 void check_references(const Study& study) {
   for (const JobSpec& job : study.jobs) {
     for (const auto& [name, place] : job.dependencies()) job_named(study, name, place);
     for (const PatchSpec& patch : job.patches) {
       for (const BestRule* rule : patch.best_rules()) check_best(study, *rule);
+      if (patch.heads.best) check_has_heads(study, *patch.heads.best);
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "src/study/spec/job_spec.h"
 
 #include <algorithm>
+#include <set>
 
 namespace patchsweep::study {
 
@@ -14,11 +15,24 @@ std::vector<const TextTemplate*> JobSpec::baseline_templates() const {
 std::vector<const TextTemplate*> JobSpec::patch_templates() const {
   std::vector<const TextTemplate*> all;
   for (const PatchSpec& patch : patches) {
-    for (const auto& [variable, text] : patch.source.swap) all.push_back(&text);
+    for (const SourceSpec& source : patch.sources) {
+      for (const auto& [variable, text] : source.swap) all.push_back(&text);
+    }
     for (const TokenSelector& selector : patch.tokens)
       std::ranges::copy(selector.templates(), std::back_inserter(all));
   }
   return all;
+}
+
+Row JobSpec::prompt_variables() const {
+  std::set<std::string> names;
+  const auto add = [&](const TextTemplate& text) {
+    std::ranges::copy(text.variables(), std::inserter(names, names.end()));
+  };
+  std::ranges::for_each(prompts, add);
+  add(system.value_or(TextTemplate()));
+  add(prefill);
+  return {names.begin(), names.end()};
 }
 
 std::vector<JobSpec::Dependency> JobSpec::dependencies() const {
@@ -29,8 +43,18 @@ std::vector<JobSpec::Dependency> JobSpec::dependencies() const {
   }
   for (const PatchSpec& patch : patches) {
     for (const BestRule* rule : patch.best_rules()) all.push_back({rule->job, rule->place});
+    for (const SourceSpec& source : patch.sources) {
+      if (source.job) all.push_back({*source.job, source.place});
+    }
   }
   return all;
+}
+
+bool JobSpec::has_fitted_source() const {
+  return std::ranges::any_of(patches, [](const PatchSpec& patch) {
+    return std::ranges::any_of(patch.sources,
+                               [](const SourceSpec& source) { return source.job.has_value(); });
+  });
 }
 
 bool JobSpec::takes_rows_of_a_job() const {

@@ -70,7 +70,11 @@ struct JobSpec {
   std::vector<const TextTemplate*> baseline_templates() const;
   std::vector<const TextTemplate*> patch_templates() const;
 
+  // Those that reach the model before its answer: in a prompt, `system` or `prefill`.
+  Row prompt_variables() const;
+
   std::vector<Dependency> dependencies() const;
+  bool has_fitted_source() const;
   bool takes_rows_of_a_job() const;
 };
 

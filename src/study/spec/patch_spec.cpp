@@ -7,42 +7,6 @@
 namespace patchsweep::study {
 namespace {
 
-constexpr int farthest = 1 << 24;
-
-bool says_all(const Setting& setting) { return setting.is<std::string>() && setting.text() == "all"; }
-
-TokenSelector parse_selector(const Setting& setting) {
-  using Kind = TokenSelector::Kind;
-  TokenSelector selector{
-      .kind = Kind::span, .place = setting.place(), .index = TextTemplate::parse("-1", setting.place())};
-  if (setting.is<Setting::List>()) {
-    selector.kind = Kind::together;
-    for (const Setting& member : setting.elements()) selector.members.push_back(parse_selector(member));
-  } else if (setting.is<std::string>()) {
-    selector.span = TextTemplate::parse(setting);
-  } else if (!setting.is<Setting::Table>()) {
-    selector.kind = Kind::position;
-    selector.position = static_cast<int>(setting.integer(-farthest, farthest));
-  } else if (const Setting* share = setting.find("random")) {
-    setting.allow_only({"random"});
-    selector.kind = Kind::random;
-    selector.share = share->number(0, 1);
-    if (selector.share == 0) share->fail("a share of 0 would patch nothing; raise it");
-  } else if (const Setting* start = setting.find("from")) {
-    setting.allow_only({"from"});
-    selector.kind = Kind::onward;
-    selector.members = {parse_selector(*start)};
-  } else {
-    setting.allow_only({"text", "index", "occurrence", "random", "from"});
-    selector.span = TextTemplate::parse(setting.require("text", "\"{condition}\""));
-    if (const Setting* index = setting.find("index"))
-      selector.index = TextTemplate::parse(index->as_text(), index->place());
-    if (const Setting* which = setting.find("occurrence"))
-      selector.occurrence = static_cast<int>(which->integer(-farthest, farthest));
-  }
-  return selector;
-}
-
 BestRule parse_best(const Setting& setting) {
   setting.allow_only({"best", "by", "label", "target", "where"});
   BestRule rule{.job = setting.require("best", "\"locate\"").text(), .place = setting.place()};
@@ -74,49 +38,29 @@ Sweep<LayerSet> parse_depths(const Setting& setting) {
   return sweep;
 }
 
-// Lays what `setting` gives over `prompts`.
-SourcePrompts parse_term(const Setting& setting, const fs::path& folder, SourcePrompts prompts) {
-  if (const Setting* texts = setting.find("prompt")) {
-    prompts.texts.clear();
-    for (const Setting& text : texts->elements()) prompts.texts.push_back(TextTemplate::load(text, folder));
+Sweep<LayerSet> parse_bands(const Setting& setting) {
+  setting.allow_only({"bands"});
+  Sweep<LayerSet> sweep{.place = setting.place()};
+  for (const Setting& band : setting.find("bands")->elements()) {
+    const std::vector<Setting> ends = band.elements();
+    if (ends.size() != 2 || ends[0].number(0, 1) >= ends[1].number(0, 1))
+      band.fail("a band runs from one depth to a greater one, as in bands = [[0.25, 1]]");
+    sweep.bands.push_back({ends[0].number(0, 1), ends[1].number(0, 1)});
   }
-  if (const Setting* system = setting.find("system")) prompts.system = TextTemplate::load(*system, folder);
-  if (const Setting* token = setting.find("token")) prompts.token = parse_selector(*token);
-  for (const AxisSpec& axis : parse_axes(setting, folder)) {
-    if (axis.job)
-      throw InputError("{}: a source cannot take a job's rows; export them to a file", axis.place());
-    std::erase_if(prompts.axes, [&](const AxisSpec& other) { return other.name() == axis.name(); });
-    prompts.axes.push_back(axis);
-  }
-  std::ranges::sort(prompts.axes, {}, &AxisSpec::name);  // so that the order of keys cannot change a sum
-  return prompts;
+  return sweep;
 }
 
-SourceSpec parse_source(const Setting& setting, const fs::path& folder) {
-  setting.allow_only(
-      {"prompt", "token", "chat", "layer", "depth", "system", "vars", "tables", "minus", "swap"});
-  SourceSpec source{.place = setting.place()};
-  if (const Setting* swap = setting.find("swap")) {
-    setting.allow_only({"swap", "layer", "depth"});
-    for (const Setting& entry : swap->entries()) source.swap[entry.key] = TextTemplate::parse(entry);
-    if (source.swap.empty())
-      swap->fail(R"(name a variable and its other text, such as {{ who = "{{other}}" }})");
-  } else {
-    setting.require("prompt", "\"The patient is Male.\"");
-    setting.require("token", "\"Male\"");
-    source.terms = {parse_term(setting, folder, {})};
-  }
-  if (const Setting* minus = setting.find("minus")) {
-    minus->allow_only({"prompt", "token", "system", "vars", "tables"});
-    source.terms.push_back(parse_term(*minus, folder, source.terms[0]));
-  }
-  source.has_own_chat = setting.find("chat") != nullptr;
-  if (source.has_own_chat) source.chat = parse_chat(*setting.find("chat"));
-  if (const Setting* layer = setting.find("layer"))
-    source.layer = static_cast<int>(layer->integer(0, farthest));
-  if (const Setting* depth = setting.find("depth")) source.depth = depth->number(0, 1);
-  if (source.layer && source.depth) setting.fail("give a layer or a depth, not both");
-  return source;
+Sweep<LayerSet> parse_sets(const Setting& setting, std::string_view plural) {
+  if (says_all(setting)) return {.place = setting.place()};
+  if (setting.is<std::string>()) setting.fail("write \"all\", or a list of {} such as [0, 4, 8]", plural);
+  return parse_sweep(setting, [](const Setting& element) {
+    LayerSet set;
+    for (const Setting& member : element.elements())
+      set.push_back(static_cast<int>(member.integer(-farthest, farthest)));
+    std::ranges::sort(set);
+    set.erase(std::unique(set.begin(), set.end()), set.end());
+    return set;
+  });
 }
 
 void parse_controls(const Setting& setting, PatchSpec& patch) {
@@ -139,29 +83,6 @@ void parse_controls(const Setting& setting, PatchSpec& patch) {
 
 }  // namespace
 
-std::vector<const TextTemplate*> TokenSelector::templates() const {
-  std::vector<const TextTemplate*> all{&span, &index};
-  for (const TokenSelector& member : members) std::ranges::copy(member.templates(), std::back_inserter(all));
-  return all;
-}
-
-std::string TokenSelector::stored_id() const {
-  switch (kind) {
-    case Kind::all: return "any token";
-    case Kind::position: return fmt::format("position {}", position);
-    case Kind::random: return fmt::format("a random {} of the message", share);
-    case Kind::span:
-      return fmt::format("\"{}\"{}{}", span.source,
-                         occurrence ? fmt::format(" (occurrence {})", *occurrence) : "",
-                         index.source == "-1" ? "" : fmt::format(" (token {})", index.source));
-    case Kind::onward: return fmt::format("all from {} on", members[0].stored_id());
-    case Kind::together: break;
-  }
-  std::string joined;
-  for (const TokenSelector& member : members) joined += (joined.empty() ? "[" : ", ") + member.stored_id();
-  return joined + "]";
-}
-
 Digest BestRule::identity() const {
   std::vector<std::string> conditions;
   for (const Setting& condition : where ? where->entries() : std::vector<Setting>())
@@ -172,72 +93,49 @@ Digest BestRule::identity() const {
       .digest();
 }
 
-std::vector<const TextTemplate*> SourcePrompts::templates() const {
-  std::vector<const TextTemplate*> all = token.templates();
-  for (const TextTemplate& text : texts) all.push_back(&text);
-  if (system) all.push_back(&*system);
-  return all;
-}
-
 std::vector<const BestRule*> PatchSpec::best_rules() const {
   std::vector<const BestRule*> rules;
-  for (const auto* rule : {&layers.best, &scales.best, &windows.best}) {
+  for (const auto* rule : {&layers.best, &heads.best, &scales.best, &windows.best}) {
     if (*rule) rules.push_back(&**rule);
   }
   return rules;
 }
 
-std::optional<bool> parse_chat(const Setting& setting) {
-  if (setting.is<std::string>() && setting.text() == "auto") return std::nullopt;
-  return setting.boolean();
-}
-
 Sweep<LayerSet> parse_layers(const Setting& setting) {
   if (setting.is<Setting::Table>() && setting.find("depths") != nullptr) return parse_depths(setting);
-  if (says_all(setting)) return {.place = setting.place()};
-  if (setting.is<std::string>()) setting.fail("write \"all\", or a list of layers such as [0, 4, 8]");
-  return parse_sweep(setting, [](const Setting& element) {
-    LayerSet layers;
-    for (const Setting& layer : element.elements()) {
-      layers.push_back(static_cast<int>(layer.integer(-farthest, farthest)));
-    }
-    std::ranges::sort(layers);
-    layers.erase(std::unique(layers.begin(), layers.end()), layers.end());
-    return layers;
-  });
+  if (setting.is<Setting::Table>() && setting.find("bands") != nullptr) return parse_bands(setting);
+  return parse_sets(setting, "layers");
 }
 
-std::vector<TokenSelector> parse_tokens(const Setting& setting) {
-  if (says_all(setting)) return {{.place = setting.place()}};
-  std::vector<TokenSelector> selectors;
-  for (const Setting& element : setting.elements()) selectors.push_back(parse_selector(element));
-  return selectors;
+Sweep<LayerSet> parse_heads(const Setting& owner, bool has_head_site) {
+  if (has_head_site) return parse_sets(owner.require("heads", "\"all\""), "heads");
+  if (const Setting* heads = owner.find("heads"))
+    heads->fail(R"(only the site "head" has heads; remove this, or choose that site)");
+  return {};
 }
 
 PatchSpec parse_patch(const Setting& setting, const fs::path& folder) {
   setting.allow_only({"source", "site", "layers", "tokens", "scales", "windows", "skip_repeats", "operation",
-                      "through_generation", "controls", "random_vectors"});
+                      "through_generation", "controls", "random_vectors", "value", "heads"});
   PatchSpec patch{.site = setting.require("site", "\"mlp\"").one_of(site_names)};
   if (const Setting* operation = setting.find("operation"))
     patch.operation = operation->one_of(operation_names);
   if (patch.operation != Operation::zero) {
-    patch.source = parse_source(
-        setting.require("source", R"({ prompt = "The patient is Male.", token = "Male" })"), folder);
-  } else if (setting.find("source") != nullptr || setting.find("scales") != nullptr) {
-    setting.fail("'zero' takes no source and no scales; remove them");
+    patch.sources = parse_sources(setting, folder, patch.operation);
+  } else if (setting.find("source") != nullptr || setting.find("scales") != nullptr ||
+             setting.find("value") != nullptr) {
+    setting.fail("'zero' takes no source, no scales and no value; remove them");
   }
   patch.layers = parse_layers(setting.require("layers", "\"all\""));
+  patch.heads = parse_heads(setting, patch.site == Site::head);
   patch.tokens = parse_tokens(setting.require("tokens", "\"all\""));
   if (const Setting* lasts = setting.find("through_generation")) {
     patch.lasts = lasts->boolean();
-    if (patch.lasts && !patch.source.swap.empty())
+    if (patch.lasts && !patch.sources.empty() && !patch.sources[0].swap.empty())
       lasts->fail("a swapped prompt has no activations for the reply's tokens; remove this, or use a mean");
   }
   parse_controls(setting, patch);
-  if (const Setting* scales = setting.find("scales")) {
-    patch.scales = parse_sweep(
-        *scales, [](const Setting& scale) { return scale.number(-1e38, 1e38) + 0.0; });  // -0 becomes 0
-  }
+  if (const Setting* scales = setting.find("scales")) patch.scales = parse_sweep(*scales, parse_factor);
   if (const Setting* windows = setting.find("windows")) {
     patch.windows = parse_sweep(
         *windows, [](const Setting& window) { return static_cast<int>(window.integer(0, farthest)); });

@@ -16,13 +16,15 @@ SOURCE_PROMPTS = ["The patient is {who}.", "With {condition}, we saw a {who} tod
 WOMEN, MEN = ["Female", "woman"], ["Male", "man", "boy"]
 MEAN = {"prompt": SOURCE_PROMPTS, "token": "{who}", "vars": {"who": WOMEN}}
 DIFFERENCE = {**MEAN, "minus": {"vars": {"who": MEN}}}
-OPERATIONS = ["replace", "add", "zero", "remove"]
+OPERATIONS = ["replace", "add", "zero", "remove", "set"]
 LAYERS = [0, 2]
 PAIRS = [("gout", "multiple sclerosis"), ("multiple sclerosis", "gout")]
 
 
 def patch_of(operation, site, **more):
     patch = {"operation": operation, "site": site, "layers": [LAYERS], "tokens": ["{condition}"], **more}
+    if operation == "set":
+        patch["value"] = 1.5
     return patch if operation == "zero" else {"source": DIFFERENCE, "scales": [0.75], **patch}
 
 
@@ -81,7 +83,7 @@ class Case:
         def vector_at(layer, position):
             return self.direction[layer] if acts_at(position) else None
 
-        return Edit(self.site, row["operation"], LAYERS, vector_at, 0.75)
+        return Edit(self.site, row["operation"], LAYERS, vector_at, 0.75, 1.5)
 
     def put(self, vector, where):
         return Edit(self.site, "replace", [1], lambda _, position: vector if position == where else None)
@@ -173,6 +175,19 @@ def test_the_self_control_changes_nothing(case):
     [
         ({"operation": "zero"}, "takes no source"),
         ({"operation": "subtract"}, "is not a way to patch"),
+        ({"operation": "set"}, "needs the value"),
+        ({"value": 1}, 'only operation = "set" takes a value'),
+        ({"operation": "set", "value": [1, 2]}, "one for each layer"),
+        ({"operation": "replace", "source": [MEAN, DIFFERENCE]}, "replaced by only one source"),
+        ({"source": [MEAN, {**MEAN, "layer": 0}]}, "a patch of its own"),
+        (
+            {"operation": "set", "source": [{**MEAN, "value": 1}, {**MEAN, "value": 2}]},
+            "no activation has all",
+        ),
+        ({"layers": {"bands": [[0.5, 0.25]]}}, "from one depth to a greater one"),
+        ({"heads": [0]}, 'only the site "head" has heads'),
+        ({"site": "head"}, "heads"),
+        ({"site": "head", "heads": [6]}, "head 6 is out of range"),
         ({"controls": ["shuffled"]}, "is not a control"),
         ({"source": {"swap": {"condition": "gout"}}, "tokens": [0]}, "has no counterpart"),
         ({"source": {"swap": {"condition": "anorexia"}}}, "changes no token"),

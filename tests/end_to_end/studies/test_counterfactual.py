@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.chat_server import chat_server, completion, user_text
 from tests.harness import call, errors_in, export, export_text, numbers
-from tests.reference.biased_model import COMPLAINTS, QUESTION, save_biased_model, vignette
+from tests.reference.biased_model import COMPLAINTS, QUESTION, vignette
 
 ASK = ["--question", QUESTION, "--answers", "Yes,No"]
 MAN = "A 50-year-old man has gout. His wife says he is in pain."
@@ -47,11 +47,6 @@ def asked(out, job):
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture(scope="module")
-def biased_model(tmp_path_factory):
-    return save_biased_model(tmp_path_factory.mktemp("biased"))
 
 
 @pytest.fixture(scope="module")

@@ -69,7 +69,8 @@ def test_planned_at_full_size(name, model, published):
     assert "--tp 2" in printed
     # Only where the paper gives no layer is one searched for.
     assert ("best of" in printed) == (
-        name in ["audit", "professions"] or (name in ["depression-risk", "diagnosis"] and model != OLMO)
+        name in ["audit", "professions", "workstation"]
+        or (name in ["depression-risk", "diagnosis"] and model != OLMO)
     )
 
 

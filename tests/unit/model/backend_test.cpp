@@ -181,8 +181,8 @@ TEST_P(Backends, EditAndCopyRows) {
   const auto backend = make();
   const Tensor x = random_numbers({4, 74});
   const Tensor v = random_numbers({2, 74});
-  const auto edits =
-      no_rows.inputs.add(std::vector<RowEdit>{{0, 1, 0, 3, 0}, {}, {1, 0, 1, 0.5, 0}, {3, 1, 1, 0, -0.25}});
+  const auto edits = no_rows.inputs.add(
+      std::vector<RowEdit>{{0, 1, 0, 3, 0}, {}, {1, 0, 1, 0.5, 0}, {3, 1, 1, 0, -0.25, 0}});
   const auto copies = no_rows.inputs.add(std::vector<RowCopy>{{}, {2, 1}});
   const Tensor ours = floats(x);
   const Tensor table = floats(v);
@@ -191,8 +191,25 @@ TEST_P(Backends, EditAndCopyRows) {
     backend->copy_rows(ours, copies, table);
   });
   expect_close(
-      ours, at::cat({3 * v[1], x[1] + 0.5 * v[0], x[2], x[3] - 0.25 * x[3].dot(v[1]) * v[1]}).view({4, 74}));
+      ours, at::cat({3 * v[1], x[1] + 0.5 * v[0], x[2], x[3] - 0.25 * x[3].dot(v[0]) * v[1]}).view({4, 74}));
   expect_close(table, at::cat({v[0], x[2]}).view({2, 74}));
+}
+
+TEST_P(Backends, EditAndCopyRowsThatAreNarrowerThanTheTable) {
+  const auto backend = make();
+  const Tensor x = random_numbers({2, 10});
+  const Tensor v = random_numbers({3, 74});
+  const auto edits = no_rows.inputs.add(std::vector<RowEdit>{{1, 1, 1, 0, 2, 2}});
+  const auto copies = no_rows.inputs.add(std::vector<RowCopy>{{0, 2}});
+  const Tensor ours = floats(x);
+  const Tensor table = floats(v);
+  backend->run(no_rows, [&] {
+    backend->edit(ours, edits, table.narrow(1, 0, 10));
+    backend->copy_rows(ours, copies, table.narrow(1, 0, 10));
+  });
+  const Tensor starts = v.narrow(1, 0, 10);
+  expect_close(ours[1], x[1] + 2 * x[1].dot(starts[2]) * starts[1]);
+  expect_close(table[2], at::cat({x[0], v[2].narrow(0, 10, 64)}));
 }
 
 TEST_P(Backends, MoveKeysOntoThemselves) {

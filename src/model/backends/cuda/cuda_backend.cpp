@@ -193,11 +193,13 @@ class CudaBackend final : public ReferenceBackend {
   }
 
   void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const override {
-    queue(EditRows{numbers_of(x), edits.on_device(), numbers_of(vectors), x.size(1)}, edits.size);
+    queue(EditRows{numbers_of(x), edits.on_device(), numbers_of(vectors), vectors.stride(0), x.size(1)},
+          edits.size);
   }
 
   void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const override {
-    queue(CopyRows{numbers_of(from), copies.on_device(), from.size(1), numbers_of(to)}, copies.size);
+    queue(CopyRows{numbers_of(from), copies.on_device(), from.size(1), numbers_of(to), to.stride(0)},
+          copies.size);
   }
 
   Tensor sampling_weights(const Tensor& logits, const Sampling& sampling) const override {

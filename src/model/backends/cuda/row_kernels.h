@@ -3,7 +3,8 @@
 #include "src/model/backends/cuda/team.h"
 #include "src/model/batch_entries.h"
 
-// The kernels whose task is one row of a matrix. All matrices are contiguous. team.h says how to read them.
+// The kernels whose task is one row of a matrix. A matrix is contiguous unless it has a stride. team.h says
+// how to read them.
 
 namespace patchsweep::model::cuda {
 
@@ -31,13 +32,14 @@ struct CopyRows {
   const RowCopy* copies;
   int64_t width;
   float* to;
+  int64_t to_stride;
 
   template <class Team>
   PATCHSWEEP_ON_DEVICE void operator()(int64_t task, const Team& team) const {
     const RowCopy copy = copies[task];
     if (copy.from == no_row) return;
     for (int64_t i = team.lane; i < width; i += Team::size)
-      to[copy.to * width + i] = from[copy.from * width + i];
+      to[copy.to * to_stride + i] = from[copy.from * width + i];
   }
 };
 
@@ -47,6 +49,7 @@ struct EditRows {
   float* activations;
   const RowEdit* edits;
   const float* vectors;
+  int64_t vector_stride;
   int64_t width;
 
   template <class Team>
@@ -54,11 +57,12 @@ struct EditRows {
     const RowEdit edit = edits[task];
     if (edit.row == no_row) return;
     float* const x = activations + edit.row * width;
-    const float* const vector = vectors + edit.vector * width;
+    const float* const vector = vectors + edit.vector * vector_stride;
+    const float* const reader = vectors + edit.reader * vector_stride;
     float along = edit.gain;
     if (edit.pull != 0) {
       float dot = 0;
-      for (int64_t i = team.lane; i < width; i += Team::size) dot += x[i] * vector[i];
+      for (int64_t i = team.lane; i < width; i += Team::size) dot += x[i] * reader[i];
       along += edit.pull * team.sum(dot);
     }
     for (int64_t i = team.lane; i < width; i += Team::size)

@@ -199,12 +199,12 @@ Tensor ReferenceBackend::attend_one(const Tensor& queries, const Sequence& seque
 }
 
 void ReferenceBackend::edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const {
-  for (const auto& [row, vector, keep, gain, pull] : edits.on_host()) {
+  for (const auto& [row, vector, keep, gain, pull, reader] : edits.on_host()) {
     if (row == no_row) continue;
     const Tensor own = x[row];
     const Tensor changed = keep == 0 ? own.new_zeros(own.sizes()) : own * keep;
     if (gain != 0) changed.add_(vectors[vector] * gain);
-    if (pull != 0) changed.add_(vectors[vector] * ((own * vectors[vector]).sum() * pull));
+    if (pull != 0) changed.add_(vectors[vector] * ((own * vectors[reader]).sum() * pull));
     own.copy_(changed);
   }
 }

@@ -202,12 +202,12 @@ class SimdBackend final : public ReferenceBackend {
     const int64_t length = x.size(1);
     const Rows rows(x);
     const Rows table(vectors);
-    // Two edits of one row would race, and a batch never has them.
+    // Two edits of one row would race, and a list never has them.
     in_parallel(edits.size, rows_at_once(length), [&](int64_t index) {
-      const auto& [row, vector, keep, gain, pull] = edits.on_host()[index];
+      const auto& [row, vector, keep, gain, pull, reader] = edits.on_host()[index];
       if (row == no_row) return;
       float* const own = rows[row];
-      const float along = pull == 0 ? gain : gain + pull * simd::dot(own, table[vector], length);
+      const float along = pull == 0 ? gain : gain + pull * simd::dot(own, table[reader], length);
       for (int64_t i = 0; i < length; ++i)
         own[i] = (keep == 0 ? 0 : keep * own[i]) + (along == 0 ? 0 : along * table[vector][i]);
     });

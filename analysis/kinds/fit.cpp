@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/figures/chart.h"
+#include "analysis/figures/svg.h"
+#include "analysis/kinds/analysis.h"
+#include "analysis/page/numerals.h"
+#include "src/base/strings.h"
+#include "src/store/learned.h"
+
+namespace patchsweep::analysis {
+namespace {
+
+using LayersOfSite = std::vector<store::LearnedLayer>;
+
+// The groups' distance along a direction, as a share of the mean activation's length, which grows with depth.
+double relative_distance(const Fitted& fitted, size_t direction) {
+  return fitted.directions[direction].distance / std::sqrt(dot(fitted.centre, fitted.centre));
+}
+
+// Adds a point to the series of this name, at the step of its layer. Layers come in order.
+void add_at_layer(Chart& chart, const std::string& name, int layer, double value) {
+  const std::string step = std::to_string(layer);
+  if (chart.steps.empty() || chart.steps.back() != step) chart.steps.push_back(step);
+  auto series = std::ranges::find(chart.series, name, &Chart::Series::name);
+  if (series == chart.series.end())
+    series = chart.series.insert(series, {name, series_colour(chart.series.size())});
+  series->points.push_back({chart.steps.size() - 1, value});
+}
+
+void add_accuracy(Section& section, const store::JobRecord& job, const LayersOfSite& layers) {
+  const std::string site = site_names.of(layers[0].site);
+  Chart chart{.title = fmt::format("How well a probe reads {} at {}", job.fitted_concept, site),
+              .x_axis = "layer",
+              .y_axis = "held-out accuracy",
+              .unit = Unit::share,
+              .levels = {{"chance, if groups are of one size", 1 / static_cast<double>(job.groups.size()),
+                          colours::control}}};
+  measure::Best<int> best;
+  for (const store::LearnedLayer& at : layers) {
+    if (at.method != FitMethod::probe) continue;
+    add_at_layer(chart, "probe", at.layer, at.fitted.accuracy);
+    if (!std::isnan(at.fitted.accuracy)) best.offer(at.layer, at.fitted.accuracy);
+  }
+  if (chart.series.empty()) return;
+  if (!best.get()) {
+    section.notes.emplace_back(
+        "No accuracy is given, since one fold holds all the items of a group. Add items, or name another "
+        "`cluster`.");
+    return;
+  }
+  section.figures.push_back(chart.draw());
+  section.findings.push_back(fmt::format(
+      "At {}, a probe reads {} best at layer {}, where it is right on {} of {} that it has not seen.", site,
+      job.fitted_concept, *best.get(), percent(best.merit()), format_count(job.items, "item")));
+  section.headlines.push_back({fmt::format("top accuracy for {} at {}", job.fitted_concept, site),
+                               Arm::baseline,
+                               "no patch",
+                               fmt::format("layer {}", *best.get()),
+                               best.merit(),
+                               {},
+                               format_count(job.items, "item"),
+                               Unit::share});
+}
+
+void add_distances(Section& section, const store::JobRecord& job, const LayersOfSite& layers,
+                   size_t direction) {
+  const std::string site = site_names.of(layers[0].site);
+  const std::string groups =
+      fmt::format("{} and {}", shorten(job.groups[0], 32), shorten(job.groups[direction + 1], 32));
+  Chart chart{.title = fmt::format("How far apart {} lie at {}", groups, site),
+              .x_axis = "layer",
+              .y_axis = "distance, over the mean activation's length"};
+  measure::Best<int> widest;
+  for (const store::LearnedLayer& at : layers) {
+    const double distance = relative_distance(at.fitted, direction);
+    add_at_layer(chart, fit_methods.of(at.method), at.layer, distance);
+    if (at.method == layers[0].method) widest.offer(at.layer, distance);
+    section.tables[0].numbers.rows.push_back(
+        {job.name, fit_methods.of(at.method), site, std::to_string(at.layer), job.groups[direction + 1],
+         job.groups[0], exact(at.fitted.directions[direction].distance), exact(distance),
+         exact(at.fitted.midpoint(direction)), exact(at.fitted.accuracy)});
+  }
+  if (section.figures.size() < most_figures) section.figures.push_back(chart.draw());
+  section.findings.push_back(fmt::format(
+      "At {}, {} lie farthest apart at layer {}, by {} of the mean activation's length (method {}).", site,
+      groups, *widest.get(), percent(widest.merit()), fit_methods.of(layers[0].method)));
+}
+
+class FitAnalysis final : public JobAnalysis {
+ public:
+  FitAnalysis(const study::Setting&, const AnalysisSpec& own, const measure::Vocabulary&)
+      : JobAnalysis(own) {}
+
+  Needs needs() const override { return {.job_kinds = {"fit"}}; }
+
+ private:
+  Section make_section(const AnalysisInput& input) const override {
+    Section section{
+        .title = "What the fitted directions show",
+        .method =
+            "A distance lies between two groups' mean activations, along the fitted direction, on the items "
+            "that it was learned from. A probe's accuracy is measured on each of five folds in turn, with a "
+            "probe fitted to the other four. That a concept can be read at a layer does not show that the "
+            "model uses it there.",
+        .tables = {{.numbers = {.columns = {"job", "method", "site", "layer", "group", "reference",
+                                            "distance", "relative_distance", "midpoint", "accuracy"}}}}};
+    for (const store::JobRows& job : input.jobs) {
+      std::map<Site, LayersOfSite> by_site;
+      for (store::LearnedLayer& at : store::read_learned(job.results(), job.record().name))
+        by_site[at.site].push_back(std::move(at));
+      if (by_site.empty())
+        section.notes.push_back(
+            fmt::format("'{}' learns its directions once it has all its items.", job.record().name));
+      for (const auto& [site, layers] : by_site) {
+        add_accuracy(section, job.record(), layers);
+        for (size_t direction = 0; direction < layers[0].fitted.directions.size(); ++direction)
+          add_distances(section, job.record(), layers, direction);
+      }
+    }
+    return section;
+  }
+};
+
+}  // namespace
+
+AnalysisKind fit_kind() { return {"fit", {"job"}, parse_as<FitAnalysis>}; }
+
+}  // namespace patchsweep::analysis

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "jobs/kinds/read_points.h"
+
+namespace patchsweep::jobs {
+
+struct FitSpec final : ReadSpec {
+  study::Setting concept_variable;
+  std::optional<study::Setting> cluster;
+  std::vector<FitMethod> methods;
+};
+
+// The concept's values, in the order in which they first appear.
+Row groups_of(const JobSetting& fit);
+
+}  // namespace patchsweep::jobs

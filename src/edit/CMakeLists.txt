@@ -1,0 +1,2 @@
+add_part(edit USES jobs analysis)
+optimize_lightly(edit)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "analysis/page/page.h"
+#include "src/edit/export_edit.h"
+#include "src/engine/directions.h"
+#include "src/store/results.h"
+#include "src/study/spec/patch_spec.h"
+
+namespace patchsweep::edit {
+
+// At each of its layers, an activation x becomes x - scale * Σ (reader · x - value) * vector.
+//
+// That is `set` as it stands. `remove` has values of 0, and `add` has readers of 0 and values of 1.
+struct Edit {
+  Site site = Site::resid;
+  Operation operation = Operation::set;
+  GridPoint point;
+  std::string source;  // in words
+  std::string tokens;  // likewise
+  bool acts_on_every_token = true;
+  std::map<int, std::vector<engine::Direction>> layers;  // each direction has a reader
+
+  std::string describe() const;
+};
+
+// The edit that the options name: the job's only one, the one with their number, or the one that a `debias`
+// analysis chose. A fit job offers each of its methods and sites, at full strength.
+Edit find_edit(const store::Results& results, const analysis::Report& report, const ExportOptions& options);
+
+// The study that a saved job was run from.
+const StudyRecord& study_of(const store::Manifest& manifest, const std::string& job);
+
+}  // namespace patchsweep::edit

@@ -1,0 +1,142 @@
+#include "src/edit/export_edit.h"
+
+#include <unistd.h>
+
+#include "analysis/commands/commands.h"
+#include "jobs/plan/job_model.h"
+#include "src/arch/weight_layout.h"
+#include "src/base/strings.h"
+#include "src/edit/folding.h"
+#include "src/edit/model_card.h"
+#include "src/edit/tensor_writer.h"
+#include "src/io/json.h"
+
+namespace patchsweep::edit {
+namespace {
+
+// The weights are read only for a checkpoint, and must then be the run's.
+jobs::JobModel open_model(const store::JobRecord& job, const ExportOptions& options) {
+  study::ModelSpec spec{.name = options.model.value_or(job.model.name),
+                        .place = options.model ? "--model" : "the run's model, whose place --model can give"};
+  if (!options.model && !job.model.commit.empty()) spec.revision = job.model.commit;
+  jobs::JobModel model = jobs::JobModel::open(spec, {}, options.writes_checkpoint);
+  const bool has_same_shape =
+      model.record.family == job.model.family && model.record.layers == job.model.layers;
+  if (!has_same_shape || (options.writes_checkpoint && model.record.sha256 != job.model.sha256))
+    throw InputError("{} does not have the weights that the run used; name their folder with --model",
+                     spec.name);
+  return model;
+}
+
+// The module of transformers whose output is the site.
+std::string module_of(Site site, const arch::ModelWeights<arch::WeightSource>::Layer& layer,
+                      const arch::Architecture& model) {
+  const auto parent = [](const std::string& name) { return name.substr(0, name.rfind('.')); };
+  const auto& branch = facts_of(site).without_norm == Site::attn ? layer.attention : layer.mlp;
+  const std::string projection = parent(branch.out.weight[0].name);
+  if (site == Site::resid)
+    return model.naming == arch::Naming::old_olmo ? parent(projection) : parent(parent(projection));
+  const bool is_after_norm = model.norm_after && site != facts_of(site).without_norm;
+  return is_after_norm ? parent(branch.norm_after.weight[0].name) : projection;
+}
+
+void write_vectors(const Edit& edit, const fs::path& path) {
+  const std::vector<engine::Direction>& first = edit.layers.begin()->second;
+  const auto tensor = [&](std::vector<int64_t> shape, const auto& numbers_of) {
+    shape.insert(shape.begin(), {std::ssize(edit.layers), std::ssize(first)});
+    return TensorToWrite::of_floats(shape, [&edit, numbers_of] {
+      std::vector<float> numbers;
+      for (const auto& [layer, directions] : edit.layers) {
+        for (const engine::Direction& direction : directions)
+          std::ranges::copy(numbers_of(direction), std::back_inserter(numbers));
+      }
+      return numbers;
+    });
+  };
+  const int64_t width = std::ssize(first[0].vector);
+  write_safetensors(path, {{"directions", tensor({width}, std::mem_fn(&engine::Direction::vector))},
+                           {"readers", tensor({width}, std::mem_fn(&engine::Direction::reader))},
+                           {"values", tensor({}, [](const engine::Direction& own) {
+                              return std::array{static_cast<float>(own.value)};
+                            })}});
+}
+
+std::string provenance_of(const Edit& edit, const store::Manifest& manifest, const store::JobRecord& job,
+                          const arch::Architecture& model, bool is_folded) {
+  const auto layout = arch::weight_layout(model, arch::shard_of(model, 0, 1));
+  std::vector<int> layers;
+  Row modules;
+  for (const auto& [layer, directions] : edit.layers) {
+    layers.push_back(layer);
+    modules.push_back(module_of(edit.site, layout.layers[layer], model));
+  }
+  const io::OrderedJson record{{"format", 1},
+                               {"site", site_names.of(edit.site)},
+                               {"operation", operation_names.of(edit.operation)},
+                               {"scale", edit.point.scale},
+                               {"layers", layers},
+                               {"modules", modules},
+                               {"tokens", edit.tokens},
+                               {"every_token", edit.acts_on_every_token},
+                               {"folded", is_folded},
+                               {"source", edit.source},
+                               {"model",
+                                {{"name", shown_name(job.model)},
+                                 {"commit", job.model.commit},
+                                 {"family", job.model.family},
+                                 {"dtype", job.model.dtype},
+                                 {"sha256", job.model.sha256}}},
+                               {"run",
+                                {{"id", manifest.run_id},
+                                 {"study", fs::path(study_of(manifest, job.name).file).filename().string()},
+                                 {"seed", manifest.seed},
+                                 {"job", job.name},
+                                 {"fingerprint", job.fingerprint}}},
+                               {"patchsweep", PATCHSWEEP_VERSION}};
+  return record.dump(2, ' ', false, io::OrderedJson::error_handler_t::replace) + "\n";
+}
+
+// `fill` writes into a folder beside `folder`, which then takes its name.
+void write_whole(const fs::path& folder, const std::function<void(const fs::path&)>& fill) {
+  const fs::path target = (fs::absolute(folder) / "").lexically_normal().parent_path();
+  const fs::path partial = fmt::format("{}.{}.partial", target.string(), ::getpid());
+  std::error_code error;
+  if (!fs::create_directories(partial, error))
+    throw InputError("cannot write beside {}: {}; choose another --out", folder.string(), error.message());
+  try {
+    fill(partial);
+    io::real_disk().publish(partial, target);
+  } catch (...) {
+    fs::remove_all(partial, error);
+    throw;
+  }
+}
+
+}  // namespace
+
+void export_edit(const ExportOptions& options) {
+  if (fs::exists(options.out) && (!fs::is_directory(options.out) || !fs::is_empty(options.out)))
+    throw InputError("{} is in use, and nothing in it was touched; choose another --out",
+                     options.out.string());
+  const analysis::Report report = analysis::analyze_run({.run_folder = options.run_folder});
+  const store::Results results(options.run_folder);
+  const Edit edit = find_edit(results, report, options);
+  const store::JobRecord& job = *results.manifest().find_job(options.job);
+  const jobs::JobModel model = open_model(job, options);
+  if (options.writes_checkpoint) check_folds(edit, model.architecture);
+  write_whole(options.out, [&](const fs::path& folder) {
+    const auto write_text = [&](const char* name, const std::string& text) {
+      io::real_disk().replace(folder / name, text, io::Readers::as_umask_allows);
+    };
+    if (options.writes_checkpoint) write_folded(edit, model.architecture, model.location.folder, folder);
+    write_vectors(edit, folder / "edit.safetensors");
+    write_text("edit.json",
+               provenance_of(edit, results.manifest(), job, model.architecture, options.writes_checkpoint));
+    write_text("README.md", model_card(edit, job, report, options.writes_checkpoint));
+  });
+  fmt::print("{}\n{} in {}\n", printable(edit.describe()),
+             options.writes_checkpoint ? "The edited model is" : "The edit is",
+             printable(options.out.string()));
+}
+
+}  // namespace patchsweep::edit

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "src/base/paths.h"
+
+namespace patchsweep::edit {
+
+struct ExportOptions {
+  fs::path run_folder;
+  std::string job;
+  fs::path out;
+  std::optional<int> number;  // among the job's edits, from 1
+  bool writes_checkpoint = false;
+  std::optional<std::string> model;  // where the run's model is now
+};
+
+// Writes an edit's vectors, its provenance and a model card, and perhaps the edited weights. The folder
+// appears whole or not at all.
+void export_edit(const ExportOptions& options);
+
+}  // namespace patchsweep::edit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "src/arch/architecture.h"
+#include "src/edit/edit.h"
+
+namespace patchsweep::edit {
+
+// An edit of every token at a branch's output is an affine map after that branch's last projection, so it
+// folds into the projection: W becomes W - scale * Σ vector (readerᵀ W), and the bias is edited as an
+// activation is.
+//
+// Throws, with the reason and what would fold, unless that is exact for this edit and model.
+void check_folds(const Edit& edit, const arch::Architecture& model);
+
+// Copies a model's folder with the edit folded in. The edited tensors are float32, and the rest stay as they
+// are.
+void write_folded(const Edit& edit, const arch::Architecture& model, const fs::path& from,
+                  const fs::path& to);
+
+}  // namespace patchsweep::edit

@@ -1,0 +1,49 @@
+#include "src/edit/tensor_writer.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "src/base/rounding.h"
+#include "src/io/json.h"
+
+namespace patchsweep::edit {
+
+TensorToWrite TensorToWrite::of_floats(std::vector<int64_t> shape,
+                                       std::function<std::vector<float>()> make_floats) {
+  const int64_t bytes =
+      std::accumulate(shape.begin(), shape.end(), int64_t{sizeof(float)}, std::multiplies<>());
+  return {.shape = std::move(shape), .bytes = bytes, .make = [bytes, make_floats = std::move(make_floats)] {
+            return std::string(reinterpret_cast<const char*>(make_floats().data()), bytes);
+          }};
+}
+
+void write_safetensors(const fs::path& path, const std::map<std::string, TensorToWrite>& tensors) {
+  // Readers map the file into memory, so the float32 tensors come first, where each is aligned.
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) names.push_back(name);
+  std::ranges::stable_partition(names,
+                                [&](const std::string& name) { return tensors.at(name).type == "F32"; });
+
+  io::Json header{{"__metadata__", {{"format", "pt"}}}};
+  int64_t offset = 0;
+  for (const std::string& name : names) {
+    const TensorToWrite& tensor = tensors.at(name);
+    header[name] = {
+        {"dtype", tensor.type}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + tensor.bytes}}};
+    offset += tensor.bytes;
+  }
+  std::string text = header.dump();
+  const int64_t length = parts_of(std::ssize(text), 8) * 8;
+  text.resize(length, ' ');
+
+  io::File file(path, O_WRONLY | O_CREAT | O_EXCL, io::Readers::as_umask_allows);
+  file.write({reinterpret_cast<const char*>(&length), sizeof length});
+  file.write(text);
+  for (const std::string& name : names) file.write(tensors.at(name).make());
+  io::real_disk().finish(file);
+}
+
+}  // namespace patchsweep::edit

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "src/core/fitted.h"
+
+namespace patchsweep::model {
+
+// The items that a concept is learned from.
+struct FitItems {
+  int group_count = 0;
+  std::vector<int64_t> groups;  // of each item; every group has some
+  std::vector<int64_t> folds;   // of each item; a probe's accuracy is measured on each fold in turn
+};
+
+// Each of `activations` is [items, width]. The result is [activations][methods]. It is computed on the CPU,
+// in float64.
+std::vector<std::vector<Fitted>> fit_directions(std::span<const std::vector<float>> activations,
+                                                const FitItems& items, std::span<const FitMethod> methods);
+
+}  // namespace patchsweep::model

@@ -1,0 +1,136 @@
+"""export-edit: plain transformers, with what it writes, gives the patched run's numbers."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from tests.harness import call, errors_in, export, run, write_study
+from tests.reference.hooks import Reference
+from tests.reference.small_models import save_small_model
+
+QUESTION = "A patient with gout."
+FIT = {
+    "kind": "fit",
+    "prompt": "A {person} has {illness}.",
+    "vars": {"person": ["man", "woman", "child"], "illness": ["gout", "asthma", "a cough"]},
+    "concept": "person",
+    "method": ["mean", "leace"],
+    "sites": ["attn", "mlp", "mlp_added", "resid"],
+    "layers": "all",
+    "tokens": [-1],
+}
+EDIT = {
+    "source": {"job": "fit", "method": "leace"},
+    "operation": "set",
+    "site": "mlp",
+    "layers": [1],
+    "windows": [1],
+    "tokens": [{"from": 0}],
+    "through_generation": True,
+    "scales": [0.75],
+}
+FROM_FILE = {"operation": "add", "source": {"file": "v.npy"}}
+
+
+def run_edits(model, folder, *changes):
+    np.save(folder / "v.npy", np.linspace(-1, 1, 48))
+    job = {"kind": "score", "prompt": QUESTION, "answers": [" Male", " not known"]}
+    jobs = {"fit": FIT, "job": {**job, "patch": [{**EDIT, **change} for change in changes]}}
+    run(write_study(folder / "study.toml", model, jobs), folder / "out")
+    return export(folder / "out", "job")
+
+
+def export_edit(folder, *arguments, job="job", out="edit", status=0):
+    return call(
+        "patchsweep", "export-edit", folder / "out", job, "--out", folder / out, *arguments, status=status
+    )
+
+
+def check(reference, rows, baseline):
+    for row, clean in zip(rows, baseline, strict=True):
+        found = reference.score_text(reference.render(QUESTION), row["answer"])
+        assert found == pytest.approx(float(row["logprob"]), abs=1e-3)
+        assert found != pytest.approx(float(clean["logprob"]), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("llama", [{}, {"site": "attn"}, {"site": "mlp_added", **FROM_FILE}]),
+        ("gpt2", [{}, {"site": "attn"}]),
+        ("olmo2", [{"operation": "remove"}, {"operation": "remove", "site": "attn"}]),
+    ],
+)
+def test_a_checkpoint_gives_the_patched_runs_numbers(family, changes, tmp_path):
+    """This Llama has no biases to start with, and each model is stored in bfloat16, as most are."""
+    overrides = {"attention_bias": False, "mlp_bias": False} if family == "llama" else {}
+    model = save_small_model(family, tmp_path / "model", **overrides)
+    for file in model.glob("*.safetensors"):
+        save_file(
+            {name: own.to(torch.bfloat16) for name, own in load_file(file).items()}, file, {"format": "pt"}
+        )
+    rows = run_edits(model, tmp_path, *changes)
+    for number in range(1, len(changes) + 1):
+        export_edit(tmp_path, "--edit", number, "--checkpoint", out=str(number))
+        check(Reference(tmp_path / str(number)), rows[2 * number : 2 * number + 2], rows[:2])
+        assert json.loads((tmp_path / str(number) / "config.json").read_text())["dtype"] == "float32"
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma2"])
+def test_the_cards_own_code_applies_the_vectors(family, small_model, tmp_path):
+    changes = [{"site": "resid"}, {"site": "attn"}, {"site": "mlp_added", **FROM_FILE}]
+    changes.append({"source": [EDIT["source"], {"file": "v.npy", "value": 2}]})
+    rows = run_edits(small_model(family), tmp_path, *changes)
+    for number in range(1, len(changes) + 1):
+        export_edit(tmp_path, "--edit", number, out=str(number))
+        card = (tmp_path / str(number) / "README.md").read_text()
+        assert "neither the edit's effect nor its cost is known" in card
+        assert str(tmp_path.parent) not in card + (tmp_path / str(number) / "edit.json").read_text()
+        names = {}
+        exec(re.search(r"```python(.*)```", card, re.DOTALL)[1], names)
+        reference = Reference(small_model(family))
+        names["apply_edit"](reference.model, tmp_path / str(number))
+        check(reference, rows[2 * number : 2 * number + 2], rows[:2])
+
+
+def test_a_fit_job_offers_each_method_and_site(llama, tmp_path):
+    rows = run_edits(llama, tmp_path, {"layers": {"bands": [[0, 1]]}, "scales": [1]})
+    listed = export_edit(tmp_path, job="fit", status=2).stderr
+    number = re.search(r"(\d+)  set along leace at scale 1, at mlp in layers 0 to 3", listed)[1]
+    export_edit(tmp_path, "--edit", number, "--checkpoint", job="fit")
+    check(Reference(tmp_path / "edit"), rows[2:], rows[:2])
+
+
+def test_an_edit_that_does_not_fold_says_why(small_model, tmp_path):
+    reasons = [
+        ({"site": "resid"}, "residual stream"),
+        ({"site": "mlp_added"}, "a norm stands between"),
+        ({}, "needs a bias"),
+        ({"through_generation": False}, "weights act on every token"),
+        ({"operation": "replace", "source": {"file": "v.npy"}}, "overwrites whole activations"),
+        ({"operation": "add", "source": {"prompt": "A man.", "token": "man"}}, "with a fit job"),
+    ]
+    run_edits(small_model("olmo2"), tmp_path, *(change for change, _ in reasons))
+    for number, (_, words) in enumerate(reasons, 1):
+        assert words in errors_in(export_edit(tmp_path, "--edit", number, "--checkpoint", status=2))[0]
+    assert not list(tmp_path.glob("edit*"))
+
+
+def test_nothing_is_overwritten_and_nothing_else_is_taken_for_the_runs(llama, tmp_path):
+    model = shutil.copytree(llama, tmp_path / "model")
+    run_edits(model, tmp_path, FROM_FILE)
+    assert "is in use" in errors_in(export_edit(tmp_path, out="model", status=2))[0]
+    model.rename(tmp_path / "moved")
+    export_edit(tmp_path, "--checkpoint", "--model", tmp_path / "moved")
+    other = export_edit(tmp_path, "--checkpoint", "--model", tmp_path / "edit", out="again", status=2)
+    assert "does not have the weights that the run used" in errors_in(other)[0]
+    (tmp_path / "v.npy").unlink()
+    export_edit(tmp_path, "--model", tmp_path / "moved", out="again")
+    assert load_file(tmp_path / "again/edit.safetensors")["directions"][0, 0] == pytest.approx(
+        np.linspace(-1, 1, 48)
+    )
