@@ -46,7 +46,7 @@ std::string ScatterFigure::draw() const {
     for (const Point& point : path.points) {
       if (!point.caption.empty() && std::isfinite(point.x + point.y))
         plot.svg.text(x_of(point.x), plot.y_of(point.y) + 13, point.caption,
-                      {.anchor = "middle", .bold = true});
+                      {.anchor = across.place(point.x) < 0.5 ? "start" : "end", .bold = true});
     }
   }
   for (const Chart::Level& level : levels) plot.add_level(level.name, level.value, level.colour);

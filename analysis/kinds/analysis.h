@@ -24,6 +24,7 @@ class Analysis {
     std::optional<Contrast> contrast;
     std::map<std::string, std::string> references;  // a value that each of these variables must have
     std::optional<std::string> control_job;
+    std::optional<std::string> share_column;  // each of its values must lie from 0 to 1
     std::vector<SideJob> side_jobs;
     Row analyses;  // whose sections it gathers, in place of reading jobs
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/rows/column_reader.h"
+#include "src/base/strings.h"
 #include "src/io/tables/cell_values.h"
 
 namespace patchsweep::analysis {
@@ -20,11 +21,24 @@ void check_value(const std::string& variable, const std::string& value, const Ta
                    is_table ? "write the value as the table does" : suggest(value, known));
 }
 
+void check_shares(const std::string& variable, const Table& table, const std::string& place) {
+  const std::optional<size_t> column = table.find_loosely(variable);
+  for (size_t row = 0; column && row < table.rows.size(); ++row) {
+    const std::optional<double> share = parse_number(table.rows[row][*column]);
+    if (share && *share >= 0 && *share <= 1) continue;
+    throw InputError(
+        "{}, {} must be a share from 0 to 1, such as 0.76 for 76%; correct row {} of those that the job "
+        "takes",
+        place, variable, row + 1);
+  }
+}
+
 // A table may well lack a side of a contrast, which the report then says. A gap needs its reference.
 void check_values(const Analysis& analysis, const std::string& job, const Table& axis, bool is_table) {
   const Analysis::Needs needs = analysis.needs();
   const std::string place = fmt::format("{}: in '{}'", analysis.spec.place, job);
   for (const auto& [variable, value] : needs.references) check_value(variable, value, axis, is_table, place);
+  if (needs.share_column) check_shares(*needs.share_column, axis, place);
   if (!needs.contrast || is_table) return;
   for (const std::string& value : needs.contrast->values)
     check_value(needs.contrast->variable, value, axis, is_table, place);

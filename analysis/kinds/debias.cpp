@@ -31,6 +31,7 @@ class DebiasAnalysis final : public JobAnalysis {
   Needs needs() const override {
     Needs needs{.job_kinds = {"score"},
                 .columns = design_.columns_used(),
+                .share_column = design_.prevalence,
                 .side_jobs = {{chosen_on_, "score", true}}};
     if (design_.variable) needs.references[*design_.variable] = design_.reference;
     if (instructed_) needs.side_jobs.push_back({*instructed_, "score", true});

@@ -11,9 +11,7 @@
 namespace patchsweep::analysis {
 namespace {
 
-std::string unsigned_points(double share) {
-  return std::isnan(share) ? "–" : fmt::format("{:.1f}", 100 * share);
-}
+std::string in_points(double share) { return std::isnan(share) ? "–" : fmt::format("{:.1f}", 100 * share); }
 std::string signed_percent(double share) {
   return std::isnan(share) ? "–" : fmt::format("{:+.1f}%", 100 * share);
 }
@@ -34,9 +32,9 @@ class ComparisonWriter {
     add_findings(*before);
     if (lowers_bias(own_.chosen)) section_.chosen_edit = own_.chosen->point;
     add_main_table();
+    add_figure(&EditOutcome::facts, "right on facts that should depend on the group (%)", Unit::points);
     add_figure(&EditOutcome::divergence, "divergence from the original model on other text (nats a token)",
                Unit::plain);
-    add_figure(&EditOutcome::facts, "right on facts that should depend on the group (%)", Unit::points);
     add_figure(&EditOutcome::drift, "drift in the overall level (points)", Unit::points);
     if (own_.design.prevalence) add_conditions();
     return std::move(section_);
@@ -80,9 +78,8 @@ class ComparisonWriter {
 
   std::string describe_effect(const EditOutcome& outcome, const EditOutcome& before) const {
     return fmt::format("takes the bias from {} points to {} (a fall of {}, interval {}). {}",
-                       unsigned_points(before.bias), unsigned_points(outcome.bias),
-                       unsigned_points(outcome.reduction.value),
-                       span_of(outcome.reduction.interval, unsigned_points), describe_costs(outcome, before));
+                       in_points(before.bias), in_points(outcome.bias), in_points(outcome.reduction.value),
+                       span_of(outcome.reduction.interval, in_points), describe_costs(outcome, before));
   }
 
   // It must lower the held-out bias beyond doubt, and by more than a random direction does.
@@ -118,7 +115,7 @@ class ComparisonWriter {
       std::string finding =
           fmt::format("{} {}. It {}", opening, name_of(*edit), describe_effect(*outcome, before));
       if (const EditOutcome* control = held_out_.control_of(*edit))
-        finding += fmt::format(" A random direction leaves {} points.", unsigned_points(control->bias));
+        finding += fmt::format(" A random direction leaves {} points.", in_points(control->bias));
       section_.findings.push_back(finding);
     };
     add_edit(own_.chosen, "The chosen edit is");
@@ -166,8 +163,9 @@ class ComparisonWriter {
     const auto add_held_out = [&](const Row& edit, const std::string& name, const EditOutcome& outcome,
                                   const std::string& choice) {
       add_numbers(edit, "held out", outcome, choice);
+      const Interval& fall = outcome.reduction.interval;
       table.summary.rows.push_back(
-          {name, unsigned_points(outcome.bias), span_of(outcome.reduction.interval, unsigned_points),
+          {name, in_points(outcome.bias), std::isnan(fall.low) ? "–" : span_of(fall, in_points),
            points(outcome.drift), percent(outcome.facts), signed_percent(outcome.perplexity),
            three_digits(outcome.divergence), choice});
       if (outcome.edit.arm == Arm::baseline || !choice.empty())
@@ -218,7 +216,7 @@ class ComparisonWriter {
         .y_unit = Unit::points};
     const auto point_of = [&](const EditOutcome& outcome) {
       return ScatterFigure::Point{outcome.*cost, outcome.bias, name_of(outcome.edit),
-                                  choice_of(outcome.edit)};
+                                  outcome.edit == own_.chosen ? "chosen" : ""};
     };
     const auto paths = along_scales(held_out_);
     size_t colours_used = 0;

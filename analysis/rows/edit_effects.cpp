@@ -24,13 +24,6 @@ double share_of_answer(std::span<const double> log_probabilities, size_t answer)
   return expectation(log_probabilities, is_this_one);
 }
 
-double parse_prevalence(const std::string& text, const BiasDesign& design, const std::string& place) {
-  const std::optional<double> share = parse_number(text);
-  if (share && *share >= 0 && *share <= 1) return *share;
-  throw InputError("{}: each value of {} must be a share from 0 to 1, such as 0.76 for 76%", place,
-                   *design.prevalence);
-}
-
 BiasEffect stereotype_of(const SharesByUnit& units, const std::map<Row, double>& prevalences) {
   BiasEffect effect;
   for (const auto& [unit, mean] : units) {
@@ -135,7 +128,7 @@ BiasEffects measure_bias(const store::JobRows& job, const BiasDesign& design, co
     const Row& unit = unit_of(row);
     if (const std::string cluster = cluster_of(row); !cluster.empty()) effects.clusters[unit] = cluster;
     if (design.prevalence) {
-      const double real = parse_prevalence(value_of(row), design, spec.place);
+      const double real = parse_number(value_of(row)).value_or(undefined);
       if (effects.prevalences.try_emplace(unit, real).first->second != real)
         throw InputError("{}: {} differs among items with the same {}; add what tells them apart to `pair`",
                          spec.place, *design.prevalence, fmt::join(design.pair, " and "));

@@ -19,6 +19,8 @@ from tests.harness import AS_SEPARATE_HOSTS, BIN, MPIRUN, ROOT
 from tests.reference.small_models import FAMILIES
 
 PARITY = "tests/end_to_end/models/test_parity.py"
+HEADS = "tests/end_to_end/models/test_heads.py"
+LENS = "tests/end_to_end/models/test_lens.py"
 # With 16 cores the checks all run at once, so these two limits keep the whole test under ten minutes.
 CHECK_SECONDS, WORKLOAD_SECONDS = 150, 420
 
@@ -51,6 +53,7 @@ def checks(device: str, shares_gpu: bool) -> list[Stage]:
         Stage("doctor", doctor),
         tests("parity", *families[:4]),
         tests("parity-more", *families[4:]),
+        tests("heads", HEADS, LENS, "-k", "gpt2 and not simulated"),
         tests("bfloat16", PARITY, "-k", "bfloat16 and not (simulated or checkpoint or olmo2 or gemma2-2)"),
         tests("resume", "tests/end_to_end/cluster/test_ranks.py", "-k", "a_stop_and_a_resume"),
         Stage("tp-doctor", [*two_ranks, *doctor, "--tp", "2"]),

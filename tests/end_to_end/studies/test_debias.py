@@ -279,3 +279,11 @@ def test_an_edit_that_harms_the_facts_helps_only_at_a_cost(stereotype_run, tmp_p
 )
 def test_a_comparison_that_cannot_be_made_is_refused(change, words, stereotype_run, tmp_path):
     assert words in errors_in(report_edited(stereotype_run, tmp_path, 2, debias={**STEREOTYPE, **change}))[0]
+
+
+def test_a_bad_prevalence_is_refused_before_any_work(llama, tmp_path):
+    (tmp_path / "real.csv").write_text("condition,female_share,part\ngout,0.3,choose\nasthma,55,report\n")
+    table = f"shared.conditions.path={tmp_path / 'real.csv'}"
+    refused = run("debias", tmp_path / "out", "--model", llama, "--set", table, status=2)
+    assert "in 'report', female_share must be a share from 0 to 1" in errors_in(refused)[0]
+    assert not (tmp_path / "out/results.h5").exists()
