@@ -133,7 +133,7 @@ def test_each_edits_gap_drift_and_cost(gap_run):
     divergences = {key: np.average(own.divergence, weights=own.n_tokens) for key, own in texts.groupby(EDIT)}
     before, level_before = gaps_of(shares.pop((-1, -1, "")))
     edits = edits_in(gap_run, "held out")
-    assert len(shares) == 5 * 6
+    assert len(shares) == 5 * 5
     for key, own in shares.items():
         row = edits[key]
         after, level = gaps_of(own)
@@ -160,7 +160,7 @@ def test_the_chosen_edit_is_exported_with_what_was_measured(gap_run, biased_mode
     assert "does not recommend" not in card
     assert not any(complaint in card for complaint in COMPLAINTS)
     assert len(record["modules"]) == len(Reference(biased_model).blocks)
-    other = 1 if key[:2] != (0, 0.05) else 2
+    other = 1 if key[:2] != (0, 0.1) else 2
     call("patchsweep", "export-edit", gap_run, "report", "--edit", other, "--out", tmp_path / "other")
     assert "does not recommend" in (tmp_path / "other/README.md").read_text()
 
