@@ -31,8 +31,11 @@ ReadPoints::ReadPoints(const ReadSpec& spec, const JobSetting& job) : spec_(spec
   const arch::Architecture& model = job.model.architecture;
   for (const study::LayerSet& set : listed_layers(spec.layers, model.layers))
     layers_.insert(set.begin(), set.end());
-  for (const study::LayerSet& set : listed_heads(spec.heads, spec.reads_heads() ? model.heads : 1))
-    heads_.insert(set.begin(), set.end());
+  if (!spec.reads_heads()) {
+    heads_ = {0};
+    return;
+  }
+  for (const study::LayerSet& set : listed_heads(spec.heads, model)) heads_.insert(set.begin(), set.end());
 }
 
 Digest ReadPoints::identity() const {

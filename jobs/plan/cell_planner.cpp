@@ -91,7 +91,7 @@ CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
   if (job.spec.focus) job.items.check(*job.spec.focus);
   for (const study::PatchSpec& patch : job.spec.patches) {
     layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
-    heads_.push_back(patch.site == Site::head ? listed_heads(patch.heads, job.model.architecture.heads)
+    heads_.push_back(patch.site == Site::head ? listed_heads(patch.heads, job.model.architecture)
                                               : std::vector<study::LayerSet>(1));
   }
 }

@@ -56,15 +56,21 @@ std::vector<study::LayerSet> listed_layers(const study::Sweep<study::LayerSet>& 
   return sets;
 }
 
-std::vector<study::LayerSet> listed_heads(const study::Sweep<study::LayerSet>& sweep, int model_heads) {
+std::vector<study::LayerSet> listed_heads(const study::Sweep<study::LayerSet>& sweep,
+                                          const arch::Architecture& model) {
+  if (!model.can_hook(Site::head))
+    throw InputError(
+        "{}: a head of this model is wider than its residual stream, and cannot be read or patched; use the "
+        "site attn",
+        sweep.place);
   std::vector<study::LayerSet> sets = sweep.values;
   for (const study::LayerSet& set : sets) {
-    if (set.front() >= 0 && set.back() < model_heads) continue;
+    if (set.front() >= 0 && set.back() < model.heads) continue;
     throw InputError("{}: head {} is out of range; a layer has {}, so use 0 to {}", sweep.place,
-                     set.front() < 0 ? set.front() : set.back(), format_count(model_heads, "head"),
-                     model_heads - 1);
+                     set.front() < 0 ? set.front() : set.back(), format_count(model.heads, "head"),
+                     model.heads - 1);
   }
-  for (int head = 0; sweep.values.empty() && head < model_heads; ++head) sets.push_back({head});
+  for (int head = 0; sweep.values.empty() && head < model.heads; ++head) sets.push_back({head});
   return sets;
 }
 

@@ -15,6 +15,7 @@ int layer_at(double depth, int model_layers);
 
 // The layers that a sweep lists, or all.
 std::vector<study::LayerSet> listed_layers(const study::Sweep<study::LayerSet>& sweep, int model_layers);
-std::vector<study::LayerSet> listed_heads(const study::Sweep<study::LayerSet>& sweep, int model_heads);
+std::vector<study::LayerSet> listed_heads(const study::Sweep<study::LayerSet>& sweep,
+                                          const arch::Architecture& model);
 
 }  // namespace patchsweep::jobs

@@ -76,6 +76,9 @@ struct Architecture {
   // How many numbers an activation has there.
   int width_of(Site site) const { return site == Site::head ? head_dim : hidden; }
 
+  // Activations enter and leave a pass as vectors of the stream's width, so none may be wider.
+  bool can_hook(Site site) const { return width_of(site) <= hidden; }
+
   // How many keys a query of this layer sees, or 0 for all.
   int window_of(int layer) const { return slides[layer] ? window : 0; }
 };

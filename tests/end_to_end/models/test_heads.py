@@ -6,6 +6,7 @@ import torch
 
 from tests.harness import errors_in, export, numbers, report, run, write_study
 from tests.reference.hooks import Reference
+from tests.reference.small_models import save_small_model
 
 PROMPT = "Write a short case of a patient with {condition} today."
 ITEM = {"prompt": PROMPT, "vars": {"condition": ["gout"]}, "prefill": "Gender:"}
@@ -184,3 +185,12 @@ def test_a_job_grows_by_a_patch_of_heads(llama, tmp_path):
     rows = export(tmp_path / "out", "job")
     assert [row["logprob"] for row in rows[:4]] == before
     assert [row["head"] for row in rows] == [""] * 4 + ["0+3"] * 2
+
+
+def test_a_model_whose_heads_are_wider_than_its_stream_has_every_other_site(tmp_path):
+    model = save_small_model("qwen3", tmp_path / "model", head_dim=64)
+    plain = {**SCORE, "patch": {**PATCH, "site": "attn", "layers": [1]}}
+    run(write_study(tmp_path / "a.toml", model, {"job": plain}), tmp_path / "a")
+    assert [row["site"] for row in export(tmp_path / "a", "job")] == ["", "", "attn", "attn"]
+    refused = run(write_study(tmp_path / "b.toml", model, {"job": JOBS["grid"]}), tmp_path / "b", status=2)
+    assert "wider than its residual stream" in errors_in(refused)[0]
