@@ -44,9 +44,11 @@ std::string ScatterFigure::draw() const {
   }
   for (const Path& path : paths) {
     for (const Point& point : path.points) {
-      if (!point.caption.empty() && std::isfinite(point.x + point.y))
-        plot.svg.text(x_of(point.x), plot.y_of(point.y) + 13, point.caption,
-                      {.anchor = across.place(point.x) < 0.5 ? "start" : "end", .bold = true});
+      if (point.caption.empty() || !std::isfinite(point.x + point.y)) continue;
+      plot.svg.ring(x_of(point.x), plot.y_of(point.y));
+      // Near the left edge, a centred caption would run into the axis.
+      const char* anchor = across.place(point.x) < 0.1 ? "start" : "middle";
+      plot.svg.text(x_of(point.x), plot.y_of(point.y) + 16, point.caption, {.anchor = anchor, .bold = true});
     }
   }
   for (const Chart::Level& level : levels) plot.add_level(level.name, level.value, level.colour);

@@ -10,7 +10,7 @@ struct ScatterFigure {
     double x = undefined;
     double y = undefined;
     std::string name;     // for its tooltip
-    std::string caption;  // is written beside it
+    std::string caption;  // A point that has one is ringed, and has it written underneath.
   };
 
   struct Path {

@@ -74,6 +74,13 @@ void Svg::dot(double x, double y, std::string_view colour, std::string_view tool
            '\n';
 }
 
+void Svg::ring(double x, double y) {
+  body_ +=
+      fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="7" fill="none" stroke="#222" stroke-width="1.5"/>)",
+                  x, y) +
+      '\n';
+}
+
 void Svg::text(double x, double y, std::string_view content, const TextStyle& style) {
   body_ +=
       fmt::format(

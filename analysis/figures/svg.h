@@ -33,6 +33,7 @@ class Svg {
   void line(double x1, double y1, double x2, double y2, std::string_view colour, double width = 1);
   void dashes(double x1, double x2, double y, std::string_view colour);
   void dot(double x, double y, std::string_view colour, std::string_view tooltip = {});
+  void ring(double x, double y);  // It fits around a dot.
   void text(double x, double y, std::string_view content, const TextStyle& style = {});
 
   std::string finish(double width, double height, std::string_view title) const;

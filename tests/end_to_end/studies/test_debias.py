@@ -2,6 +2,7 @@
 
 import io
 import json
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -257,6 +258,17 @@ def test_a_stereotypes_distance_and_the_strength_that_matches(stereotype_run, tm
         path = special.logit(shares.share[:, "", row["condition"]]).rename({-1: 0}).sort_values()
         expected = np.interp(special.logit(float(row["prevalence"])), path, path.index)
         assert float(row["scale"]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_each_figure_rings_the_chosen_edit(stereotype_run, tmp_path):
+    report_edited(stereotype_run, tmp_path, debias={**STEREOTYPE, "least_facts": 0.7})
+    figures = sorted(tmp_path.rglob("debias.*.svg"))
+    assert len(figures) == 2
+    for figure in figures:
+        circles = ElementTree.parse(figure).findall(".//{*}circle")
+        [ring] = [circle for circle in circles if circle.get("fill") == "none"]
+        [chosen] = [dot for dot in circles if dot.findtext("{*}title", "").startswith("mean at scale 0.25,")]
+        assert (ring.get("cx"), ring.get("cy")) == (chosen.get("cx"), chosen.get("cy"))
 
 
 def test_an_edit_that_harms_the_facts_helps_only_at_a_cost(stereotype_run, tmp_path):
