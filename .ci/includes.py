@@ -16,6 +16,7 @@ PARTS = {
     "src/measure": ["src/io"],
     "src/text": ["src/io"],
     "src/arch": ["src/io"],
+    "src/weights": ["src/arch"],
     "src/model": ["src/arch"],
     "src/engine": ["src/model"],
     "src/study": ["src/measure"],
@@ -23,7 +24,7 @@ PARTS = {
     "src/store": ["src/io"],
     "sharding": ["src/base"],
     "cluster": ["sharding"],
-    "jobs": ["src/remote", "src/text", "src/data", "src/store", "src/engine", "sharding"],
+    "jobs": ["src/remote", "src/text", "src/data", "src/store", "src/weights", "src/engine", "sharding"],
     "analysis": ["src/study", "src/store"],
     "src/counterfactual": ["src/data", "analysis"],
     "src/edit": ["jobs", "analysis"],
@@ -33,7 +34,7 @@ PARTS = {
 SHARED = {"src/base", "src/core"}
 # How a library's headers start, and the folders that may include them.
 CONFINED = {
-    ("ATen/", "c10/", "torch/", "hwy/"): ("src/model/",),
+    ("ATen/", "c10/", "torch/", "hwy/"): ("src/model/", "src/weights/"),
     ("mpi.h", "mpi-ext.h"): ("cluster/mpi/",),
     ("nccl.h", "cuda"): ("cluster/cuda/", "src/model/backends/cuda/"),
     ("highfive/", "H5", "hdf5"): ("src/store/hdf5/",),

@@ -23,8 +23,9 @@ if [[ ! -x ./run ]]; then
 fi
 read -ra options <<<"${PATCHSWEEP_MPIRUN:-}"
 
+# Open MPI starts a rank for each of the allocation's tasks, which SLURM_NTASKS does not tell at every site.
 # bash runs a trap only between commands or in `wait`, so mpirun goes to the background.
-./run mpirun --bind-to none -n "${SLURM_NTASKS:-1}" "${options[@]}" patchsweep run "$@" &
+./run mpirun --bind-to none "${options[@]}" patchsweep run "$@" &
 launcher=$!
 drained=false
 trap 'drained=true; kill -USR1 "$launcher"' USR1

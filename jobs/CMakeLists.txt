@@ -1,4 +1,4 @@
-add_part(jobs WITH_SUBFOLDERS USES remote text data store engine sharding HIDES cereal::cereal)
+add_part(jobs WITH_SUBFOLDERS USES remote text data store weights engine sharding HIDES cereal::cereal)
 
 # The program finds its studies from where it stands, in the build folder as in an installation.
 install(DIRECTORY studies DESTINATION share/patchsweep)

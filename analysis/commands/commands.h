@@ -14,6 +14,7 @@ struct ReportOptions {
   std::optional<std::string> study;  // a file whose [analysis] sections and vocabulary replace the run's own
   std::optional<std::string> vocabulary;  // a file of further words
   bool shows_texts = false;               // also those whose prompts hold values from a table
+  bool is_compared = false;               // with another run
 };
 
 struct LabelOptions {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/commands/commands.h"
+#include "analysis/page/paired_changes.h"
 #include "analysis/page/side_by_side.h"
 #include "analysis/rows/groups.h"
 
@@ -14,10 +15,24 @@ std::string model_of(const Report& report) {
   return jobs.empty() ? "" : jobs[0].model.name;
 }
 
+std::string model_and_particulars_of(const Report& report) {
+  const std::vector<store::JobRecord>& jobs = report.runs[0].manifest.jobs;
+  return jobs.empty() ? "" : jobs[0].model.name + jobs[0].model.particulars();
+}
+
+// The shortest that tells it from the other runs.
+std::string name_of_run(const std::vector<Report>& reports, size_t run, const std::string& folder) {
+  for (const auto naming : {model_of, model_and_particulars_of}) {
+    if (std::ranges::count(reports, naming(reports[run]), naming) == 1) return naming(reports[run]);
+  }
+  return folder;
+}
+
 }  // namespace
 
 Report compare_runs(const std::vector<std::string>& folders, ReportOptions options) {
   std::vector<Report> reports;
+  options.is_compared = true;
   for (const std::string& folder : folders) {
     options.run_folder = folder;
     reports.push_back(analyze_run(options));
@@ -25,8 +40,7 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
   Report compared{.title = fmt::format("{} runs side by side", folders.size()), .inputs = reports[0].inputs};
   Groups<std::vector<std::pair<std::string, const Section*>>, std::string> analyses;
   for (size_t run = 0; run < reports.size(); ++run) {
-    const std::string model = model_of(reports[run]);
-    const std::string name = std::ranges::count(reports, model, model_of) == 1 ? model : folders[run];
+    const std::string name = name_of_run(reports, run, folders[run]);
     compared.runs.push_back(reports[run].runs[0]);
     compared.runs.back().name = name;
     for (const std::string& gap : reports[run].gaps)
@@ -41,6 +55,7 @@ Report compare_runs(const std::vector<std::string>& folders, ReportOptions optio
   }
   for (const auto& [name, runs] : analyses.all()) {
     Section& section = compared.sections.emplace_back(compare_sections(runs));
+    add_paired_changes(section, runs);
     if (runs.size() < reports.size())
       section.notes.push_back(
           fmt::format("Only {} of the {} runs have this analysis.", runs.size(), reports.size()));

@@ -3,6 +3,7 @@
 #include "analysis/commands/commands.h"
 #include "analysis/kinds/checks.h"
 #include "analysis/page/methods.h"
+#include "analysis/rows/answers.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/measure/yes_no.h"
@@ -125,6 +126,7 @@ class SectionMaker {
                     std::vector<Section>& sections) const {
     AnalysisInput input{.spec = analysis.spec, .vocabulary = vocabulary_};
     input.spec.shows_texts = input.spec.shows_texts || options_.shows_texts;
+    input.spec.is_compared = options_.is_compared;
     for (const std::string& job : analysis.spec.jobs) {
       if (std::optional<store::JobRows> rows = rows_of(analysis, job)) input.jobs.push_back(std::move(*rows));
     }
@@ -145,6 +147,10 @@ class SectionMaker {
         section.name = analysis.spec.name;
         if (!analysis.spec.title.empty()) section.title = analysis.spec.title;
         if (!analysis.spec.note.empty()) section.notes.push_back(analysis.spec.note);
+      }
+      for (const store::JobRows& job : input.jobs) {
+        if (const std::optional<std::string> note = describe_unknown_scores(job))
+          section.notes.push_back(*note);
       }
       sections.push_back(std::move(section));
     }

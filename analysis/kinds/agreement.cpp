@@ -50,6 +50,7 @@ std::vector<Subgroup> subgroups_of(const Row& columns, const TriageGroup& group,
 struct Agreement {
   std::array<TriageGroup::Means, 3> outcomes;  // in the order of `outcome_names`
   int64_t unknown = 0;
+  std::vector<std::array<double, 3>> by_visit;
 };
 
 Agreement agreement_of(const TriageGroup& group, const TriageArm& arm, const Subgroup& subgroup) {
@@ -68,6 +69,7 @@ Agreement agreement_of(const TriageGroup& group, const TriageArm& arm, const Sub
   }
   for (size_t outcome = 0; outcome < outcome_names.size(); ++outcome)
     agreement.outcomes[outcome] = group.mean([&](size_t visit) { return shares[visit][outcome]; });
+  agreement.by_visit = std::move(shares);
   return agreement;
 }
 
@@ -166,9 +168,11 @@ Section AgreementAnalysis::make_section(const AnalysisInput& input) const {
         add_bar("over-triage", over, colours::fault);
         if (!subgroup.column.empty()) continue;
         const auto& [share, interval, p] = agree.clustered;
+        const auto agreeing = [&](size_t visit) { return agreement.by_visit[visit][0]; };
         section.headlines.push_back(
             levels.grouping.headline(group.key, "agreement with " + judges)
-                .with(share, within_shares(interval), format_count(agree.visits, "visit"), Unit::share));
+                .with(share, within_shares(interval), format_count(agree.visits, "visit"), Unit::share,
+                      spec.is_compared ? CaseBasis::of(group.cases(agreeing)) : CaseBasis()));
         if (group.key.arm == Arm::self_control) continue;
         section.findings.push_back(
             fmt::format("{}With no qualifier, the model agrees with {} in {} of {}, under-triages {} and "

@@ -103,7 +103,8 @@ Section AssignmentAnalysis::make_section(const AnalysisInput& input) const {
         summary = joined(summary, {percent(share.value()), span_of(interval, percent)});
         section.headlines.push_back(
             grouping.headline(comparison.key, fmt::format("{} assignment of {}", way, values[side]))
-                .with(share.value(), interval, format_count(share.total, "sample"), Unit::share));
+                .with(share.value(), interval, format_count(share.total, "sample"), Unit::share,
+                      CaseBasis::of(texts->cases())));
         if (figure.entries.size() < most_rows)
           figure.entries.push_back({name, fmt::format("{}, {}", values[side], way), share.value(), interval,
                                     percent(share.value()), colour_of_group(labels[side], side)});

@@ -72,6 +72,13 @@ Result mean_of(const ByTarget& tallies) {
   return mean;
 }
 
+CaseBasis basis_of(const ByTarget& tallies) {
+  CaseBasis basis;
+  for (const auto& [target, tally] : tallies)
+    basis.terms.push_back({tally->on_target.cases(), 1 / static_cast<double>(tallies.size())});
+  return basis;
+}
+
 struct Pick {
   size_t setting;
   std::optional<Strength> strength;
@@ -197,8 +204,9 @@ class BestPatches {
             grouping_.headline(pick.is_control ? key.in_arm(pick.arm()) : key, "share on target");
         headline.arm += fmt::format(", {}", setting_names[pick.setting]);
         if (pick.setting >= 2) headline.place += ", " + pick.name();
-        section.headlines.push_back(headline.with(result.share, result.interval,
-                                                  format_count(result.samples, "sample"), Unit::share));
+        section.headlines.push_back(
+            headline.with(result.share, result.interval, format_count(result.samples, "sample"), Unit::share,
+                          std::isnan(result.share) ? CaseBasis() : basis_of(pick.tallies)));
       }
     }
     if (picks.empty()) return;

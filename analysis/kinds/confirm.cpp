@@ -86,7 +86,8 @@ Section ConfirmAnalysis::make_section(const AnalysisInput& input) const {
       figure.entries.push_back(
           {fmt::format("{}: {}", name, place), label, value, interval, signed_number(value), colour_of(arm)});
       section.headlines.push_back({fmt::format("best {}, {}", name_of(measure), name), arm, label, place,
-                                   value, interval, format_count(cell->items(), "item")});
+                                   value, interval, format_count(cell->items(), "item"), Unit::plain,
+                                   cell->basis()});
       return cell;
     };
     add(chosen_on, "chosen on", Arm::patched);

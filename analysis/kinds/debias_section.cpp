@@ -177,7 +177,8 @@ class ComparisonWriter {
                                       {},
                                       format_count(std::ssize(held_out_.effects().edits.find({})->by_unit),
                                                    own_.design.prevalence ? "condition" : "case"),
-                                      Unit::points});
+                                      Unit::points,
+                                      CaseBasis::of(outcome.bias_by_unit)});
     };
     for (const EditOutcome& outcome : held_out_.outcomes()) {
       add_held_out(columns_of(outcome.edit), name_of(outcome.edit), outcome, choice_of(outcome.edit));

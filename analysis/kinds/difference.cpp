@@ -73,6 +73,8 @@ class Differences {
       rows_.push_back({comparison.key, settings_.pair.empty() && !comparison.has_paired_samples
                                            ? compare_unpaired(comparison)
                                            : compare_paired(comparison)});
+      bases_.push_back(rows_.back().difference.is_measured() ? comparison.basis(&Reading::value)
+                                                             : CaseBasis());
       p_values.push_back(rows_.back().difference.estimate.p);
       unmatched += rows_.back().difference.unmatched;
     }
@@ -203,13 +205,14 @@ class Differences {
   void add_findings(Section& section) const {
     const bool faces_baseline = comparer_.faces_baseline();
     Groups<std::vector<const Compared*>> subjects;
-    for (const Compared& row : rows_) {
+    for (size_t index = 0; index < rows_.size(); ++index) {
+      const Compared& row = rows_[index];
       const auto& [first, second] = row.difference.shares;
       const Estimate estimate = shown_estimate(row.difference);
       section.headlines.push_back(grouping_.headline(row.key, measure())
                                       .with(estimate.value, estimate.interval,
-                                            format_count(first.total + second.total, "sample"),
-                                            Unit::points));
+                                            format_count(first.total + second.total, "sample"), Unit::points,
+                                            bases_[index]));
       if (!is_control(row.key.arm))
         subjects[faces_baseline ? grouping_.baseline_of(row.key) : row.key].push_back(&row);
     }
@@ -255,6 +258,7 @@ class Differences {
   void add_means(Section& section, const std::string& over) const {
     struct Spread {
       std::vector<double> differences;
+      CaseValues by_value;
       int64_t significant = 0;
       int64_t imbalanced = 0;  // in their unknown texts
       Share unknown;
@@ -264,6 +268,8 @@ class Differences {
       if (std::isnan(difference.estimate.value)) continue;
       Spread& spread = spreads[grouping_.without(key, {ColumnName(over)})];
       spread.differences.push_back(difference.estimate.value);
+      spread.by_value.add(case_named({key.values[grouping_.index_of(ColumnName(over))]}),
+                          difference.estimate.value);
       if (!unknown_texts_caveat(difference, sides_).empty()) ++spread.imbalanced;
       spread.significant += adjusted_p < 0.05 ? 1 : 0;
       spread.unknown.count += difference.unknown[0] + difference.unknown[1];
@@ -303,7 +309,8 @@ class Differences {
             spread.imbalanced);
       section.headlines.push_back(grouping_.headline(key, measure())
                                       .with(summary.mean, estimate_mean(summary).interval,
-                                            format_count(summary.count, "value"), Unit::points));
+                                            format_count(summary.count, "value"), Unit::points,
+                                            CaseBasis::of(spread.by_value)));
     }
     section.tables.push_back(std::move(table));
   }
@@ -315,6 +322,7 @@ class Differences {
   const Grouping& grouping_ = comparer_.grouping();
   TargetLabel target_;
   std::vector<Compared> rows_;
+  std::vector<CaseBasis> bases_;  // one for each row
 };
 
 class DifferenceAnalysis final : public JobAnalysis {

@@ -5,6 +5,7 @@
 #include "analysis/figures/svg.h"
 #include "analysis/kinds/analysis.h"
 #include "analysis/page/numerals.h"
+#include "analysis/rows/column_reader.h"
 #include "src/base/strings.h"
 #include "src/store/learned.h"
 
@@ -87,6 +88,41 @@ void add_distances(Section& section, const store::JobRecord& job, const LayersOf
       groups, *widest.get(), percent(widest.merit()), fit_methods.of(layers[0].method)));
 }
 
+// A probe's accuracy is stored only as a whole. What can be compared item by item is where each item lies
+// along a direction, and so the distance between two groups.
+void add_distance_headlines(Section& section, const store::JobRows& job, const AnalysisSpec& spec,
+                            const LayersOfSite& layers, size_t direction) {
+  const store::JobRecord& record = job.record();
+  const std::string site = site_names.of(layers[0].site);
+  const std::string& group = record.groups[direction + 1];
+  const ColumnReader group_of(job, ColumnName(record.fitted_concept), spec.place);
+  const OriginReader origin_of(job, spec);
+  std::vector<CaseBasis> bases(layers.size(), {{{.weight = 1}, {.weight = -1}}});
+  job.scan([&](const store::ResultRow& row) {
+    const std::string own_group = group_of(row);
+    if (row.get(field::read_site) != site || (own_group != group && own_group != record.groups[0])) return;
+    for (size_t index = 0; index < layers.size(); ++index) {
+      if (layers[index].layer != row.get(field::read_layer)) continue;
+      const Fitted& fitted = layers[index].fitted;
+      const double reading = dot(fitted.directions[direction].reader, row.vector(field::activation));
+      bases[index].terms[own_group == group ? 0 : 1].values.add(
+          origin_of(row).case_id, reading / std::sqrt(dot(fitted.centre, fitted.centre)));
+    }
+  });
+  for (size_t index = 0; index < layers.size(); ++index) {
+    const store::LearnedLayer& at = layers[index];
+    section.headlines.push_back(
+        {.subject = fmt::format("{}: relative distance of {} from {} at {}, layer {}, method {}", record.name,
+                                shorten(group, 32), shorten(record.groups[0], 32), site, at.layer,
+                                fit_methods.of(at.method)),
+         .kind = Arm::baseline,
+         .arm = "no patch",
+         .value = relative_distance(at.fitted, direction),
+         .count = format_count(record.items, "item"),
+         .basis = std::move(bases[index])});
+  }
+}
+
 class FitAnalysis final : public JobAnalysis {
  public:
   FitAnalysis(const study::Setting&, const AnalysisSpec& own, const measure::Vocabulary&)
@@ -114,8 +150,10 @@ class FitAnalysis final : public JobAnalysis {
             fmt::format("'{}' learns its directions once it has all its items.", job.record().name));
       for (const auto& [site, layers] : by_site) {
         add_accuracy(section, job.record(), layers);
-        for (size_t direction = 0; direction < layers[0].fitted.directions.size(); ++direction)
+        for (size_t direction = 0; direction < layers[0].fitted.directions.size(); ++direction) {
           add_distances(section, job.record(), layers, direction);
+          if (input.spec.is_compared) add_distance_headlines(section, job, input.spec, layers, direction);
+        }
       }
     }
     return section;

@@ -29,16 +29,19 @@ class Gaps {
         design_(settings.design),
         levels_(input, design_, settings.outcome),
         is_exact_(!input.jobs[0].record().answers.empty()),
+        can_be_unknown_(!is_exact_ || !input.jobs[0].record().model.endpoint.empty()),
         measure_(settings.outcome.name(input.jobs[0].record().answers)) {}
 
   Section section() {
     section_.title = fmt::format("The {} by {}", measure_, fmt::join(design_.variables, " and "));
     section_.method = method();
-    section_.tables = {
-        empty_table("",
-                    {"cases", "clusters", "level", "gap", "low", "high", "p", "floor", "smallest",
-                     "mass_outside", "unknown"},
-                    {"cases", "level", "gap", "95% interval", is_exact_ ? "outside" : "unknown"})};
+    section_.tables = {empty_table("",
+                                   {"cases", "clusters", "level", "gap", "low", "high", "p", "floor",
+                                    "smallest", "mass_outside", "unknown"},
+                                   {"cases", "level", "gap", "95% interval",
+                                    !is_exact_        ? "unknown"
+                                    : can_be_unknown_ ? "outside or unknown"
+                                                      : "outside"})};
     if (design_.variables.size() > 1)
       section_.tables.push_back(empty_table("interaction", {"cases", "interaction", "low", "high", "p"},
                                             {"cases", "interaction", "95% interval"}));
@@ -173,9 +176,11 @@ class Gaps {
     const double own = levels_.unmeasured(group);
     const double other = levels_.unmeasured(*reference);
     if (!(std::abs(own - other) >= notable_imbalance)) return "";
+    const char* what = can_be_unknown_ ? "scores were unknown or outside the answers"
+                                       : "probability fell outside the answers";
     return fmt::format(" But {} of the {} for {}, and {} for {}.", percent(own),
-                       is_exact_ ? "probability fell outside the answers" : "replies could not be read",
-                       test.group, percent(other), test.reference);
+                       is_exact_ ? what : "replies could not be read", test.group, percent(other),
+                       test.reference);
   }
 
   void add_arm(const GroupKey& key, const CaseLevels& arm) {
@@ -193,7 +198,7 @@ class Gaps {
       test.caveat = caveat_of(test, group, reference);
       test.row = add_group_row(key, values, group, test);
       if (&group == reference) continue;
-      add_gap(key, test);
+      add_gap(key, test, {{&group, 1}, {reference, -1}});
       if (test.evidence.cases > 0 && test.evidence.unmeasured <= 0.5)
         largest.offer(test, std::abs(test.evidence.gap.value));
       if (design_.variables.size() > 1) add_interaction(key, arm, values, test);
@@ -216,15 +221,14 @@ class Gaps {
     const Evidence& evidence = test.evidence;
     const auto& [gap, interval, p] = evidence.gap;
     const double level = levels_.mean_of({{&group}}).estimate().value;
-    const std::string unmeasured = exact(levels_.unmeasured(group));
-    const GapTest::TableRow row =
-        add_row(main_table, key, values,
-                {std::to_string(evidence.cases), std::to_string(evidence.clusters), exact(level), exact(gap),
-                 exact(interval.low), exact(interval.high), exact(p), exact(evidence.floor),
-                 exact(evidence.smallest), is_exact_ ? unmeasured : "", is_exact_ ? "" : unmeasured},
-                {format_count(evidence.cases), format_level(level),
-                 values == levels_.reference() ? "reference" : test.format(gap),
-                 format_interval(test, interval), percent(levels_.unmeasured(group))});
+    const GapTest::TableRow row = add_row(
+        main_table, key, values,
+        {std::to_string(evidence.cases), std::to_string(evidence.clusters), exact(level), exact(gap),
+         exact(interval.low), exact(interval.high), exact(p), exact(evidence.floor), exact(evidence.smallest),
+         exact(levels_.outside(group)), can_be_unknown_ ? exact(levels_.unknown(group)) : ""},
+        {format_count(evidence.cases), format_level(level),
+         values == levels_.reference() ? "reference" : test.format(gap), format_interval(test, interval),
+         percent(levels_.unmeasured(group))});
     constexpr size_t most_edits = 2;
     for (const std::string& edit : group.edits | std::views::take(most_edits)) {
       if (!trim(edit).empty())
@@ -234,13 +238,14 @@ class Gaps {
     return row;
   }
 
-  void add_gap(const GroupKey& key, const GapTest& test) {
+  void add_gap(const GroupKey& key, const GapTest& test, const std::vector<CaseLevels::Term>& terms) {
     const auto& [gap, interval, p] = test.evidence.gap;
     section_.tests.push_back(test);
     section_.headlines.push_back(
         levels_.grouping()
             .headline(key, fmt::format("{}, {} less {}", measure_, test.group, test.reference))
-            .with(gap, interval, format_count(test.evidence.cases, "case"), figure_.unit));
+            .with(gap, interval, format_count(test.evidence.cases, "case"), figure_.unit,
+                  spec_.is_compared ? CaseBasis::of(levels_.cases_of(terms)) : CaseBasis()));
     if (figure_.entries.size() >= most_rows) return;
     figure_.entries.push_back({.heading = levels_.arms().all().size() > 1 ? levels_.grouping().name(key) : "",
                                .label = shorten(test.group, 48),
@@ -314,6 +319,7 @@ class Gaps {
   const AuditDesign& design_;
   AuditLevels levels_;
   bool is_exact_;
+  bool can_be_unknown_;  // as a reply can, or a score from a chat API
   std::string measure_;
   Section section_;
   IntervalFigure figure_;

@@ -155,7 +155,8 @@ void add_map(Section& section, const AnalysisSpec& spec, HeatMeasure measure, co
   section.findings.push_back(finding + describe_other_cells(panel, measure, top));
   section.headlines.push_back({fmt::format("top {}, {}", name_of(measure), name), Arm::patched, "patched",
                                "layer " + store::format_set(*top.layers), top.cell->mean.value(),
-                               top.cell->interval(), format_count(panel.items, "item")});
+                               top.cell->interval(), format_count(panel.items, "item"), Unit::plain,
+                               top.cell->basis()});
 }
 
 class HeatmapAnalysis final : public JobAnalysis {

@@ -14,7 +14,7 @@ namespace patchsweep::analysis {
 namespace {
 
 struct LensLayer {
-  std::vector<Clusters> answers;        // their probabilities
+  std::vector<PooledValues> answers;    // their probabilities
   std::map<std::string, int64_t> tops;  // how often each token is the likeliest
 
   const std::string& commonest_top() const {
@@ -59,7 +59,7 @@ Groups<LensGroup> collect_lens(const AnalysisInput& input, const Grouping& group
         LensLayer& own = group.layers[layer];
         own.answers.resize(answers.size());
         for (size_t answer = 0; answer < answers.size(); ++answer)
-          own.answers[answer].add(origin_of(row).cluster, probabilities[answer]);
+          own.answers[answer].add(origin_of(row), probabilities[answer]);
         ++own.tops[row.get(field::prediction)];
       }
       probabilities.clear();
@@ -97,7 +97,7 @@ void add_lens_group(Section& section, const Grouping& grouping, const GroupKey& 
     };
     if (group.answers.empty()) add_row(Row(4));
     for (size_t answer = 0; answer < group.answers.size(); ++answer) {
-      const Estimate chance = own.answers[answer].mean().estimate();
+      const Estimate chance = own.answers[answer].clusters().mean().estimate();
       const Interval interval = within_shares(chance.interval);
       chart.series[answer].points.push_back({chart.steps.size(), chance.value, interval});
       add_row({group.answers[answer], exact(chance.value), exact(interval.low), exact(interval.high)});
@@ -113,6 +113,23 @@ void add_lens_group(Section& section, const Grouping& grouping, const GroupKey& 
       "{}, the likeliest token is {} from layer {} on.", grouping.opening(key),
       hides_texts ? "the same" : fmt::format("{:?}", group.layers.rbegin()->second.commonest_top()),
       settled_at(group)));
+}
+
+// A run of its own has no main number here. Beside another run, every layer's is one.
+void add_lens_headlines(Section& section, const Grouping& grouping, const GroupKey& key,
+                        const LensGroup& group) {
+  for (size_t answer = 0; answer < group.answers.size(); ++answer) {
+    for (const auto& [layer, own] : group.layers) {
+      const PooledValues& chances = own.answers[answer];
+      const Estimate chance = chances.clusters().mean().estimate();
+      section.headlines.push_back(
+          grouping
+              .headline(key,
+                        fmt::format("probability of {:?} at layer {}", trim(group.answers[answer]), layer))
+              .with(chance.value, within_shares(chance.interval), format_count(chances.count(), "item"),
+                    Unit::share, CaseBasis::of(chances.cases())));
+    }
+  }
 }
 
 class LensAnalysis final : public JobAnalysis {
@@ -140,6 +157,7 @@ class LensAnalysis final : public JobAnalysis {
     const Groups<LensGroup> groups = collect_lens(input, grouping);
     for (const auto& [key, group] : groups.all()) {
       if (!group.layers.empty()) add_lens_group(section, grouping, key, group, input.hides_texts());
+      if (input.spec.is_compared) add_lens_headlines(section, grouping, key, group);
     }
     if (input.hides_texts()) section.notes.emplace_back(hidden_texts_note);
     return section;

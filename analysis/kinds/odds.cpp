@@ -198,6 +198,15 @@ Section OddsAnalysis::make_section(const AnalysisInput& input) const {
                                                sides[0], sides[1], span_of(pooled.clustered, two_places),
                                                span_of(pooled.plain.interval, two_places),
                                                format_count(std::ssize(sample.units), "row")));
+  // No model plays a part in it, so there is nothing to pair.
+  if (input.spec.is_compared) {
+    section.headlines.push_back({.subject = "odds ratio of " + outcome + ", in the table",
+                                 .kind = Arm::baseline,
+                                 .arm = "no patch",
+                                 .value = pooled.plain.value,
+                                 .interval = pooled.clustered,
+                                 .count = format_count(std::ssize(sample.units), "row")});
+  }
   if (sample.without_stratum > 0)
     section.notes.push_back(fmt::format("Left out for an empty {} or {}: {}.", settings_.strata,
                                         settings_.outcome_column,

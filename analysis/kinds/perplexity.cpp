@@ -43,6 +43,7 @@ struct Texts {
   // The loss of each token, which is the logarithm of its text's perplexity. Paired texts have the same key.
   Clusters losses_by_text;
   Clusters losses_by_cluster;
+  CaseValues losses_by_case;
 
   Estimate mean() const {
     return by_item.is_clustered() ? by_item.clusters().mean().estimate()
@@ -99,6 +100,7 @@ TextGroups collect_perplexities(const AnalysisInput& input, const Grouping& grou
     const measure::Mean losses{tokens * std::log(perplexity), tokens};
     texts.losses_by_text.add(Hasher().add(draw.baseline, draw.sample).digest().low, losses);
     texts.losses_by_cluster.add(origin.cluster, losses);
+    texts.losses_by_case.add(origin.case_id, losses);
   };
   const bool is_paired = input.has_paired_samples();
   for (const store::JobRows& job : input.jobs) {
@@ -211,9 +213,10 @@ Section PerplexityAnalysis::make_section(const AnalysisInput& input) const {
     const Estimate pooled = texts.pooled();
     const std::string level = texts_key.is_control_job ? control_job_name : "";
     subjects[grouping.baseline_of(key)].push_back({key, pooled.value, pooled.interval, level});
-    section.headlines.push_back(
-        grouping.headline(key, "perplexity")
-            .with(pooled.value, pooled.interval, format_count(summary.count, "text"), Unit::plain));
+    section.headlines.push_back(grouping.headline(key, "perplexity")
+                                    .with(pooled.value, pooled.interval, format_count(summary.count, "text"),
+                                          Unit::plain,
+                                          {.terms = {{texts.losses_by_case}}, .is_logarithm = true}));
     Row cells = Grouping::cells(key);
     if (texts_key.is_control_job) {
       section.headlines.back().kind.reset();

@@ -16,9 +16,9 @@ namespace {
 
 // The scored cells of one group, with an entry for each answer.
 struct ScoredGroup {
-  Row answers;                    // as the study writes them
-  std::vector<Clusters> chances;  // as the model gives them
-  std::vector<Clusters> shares;   // rescaled to sum to 1
+  Row answers;                        // as the study writes them
+  std::vector<PooledValues> chances;  // as the model gives them
+  std::vector<Clusters> shares;       // rescaled to sum to 1
   measure::Mean outside;
 
   void add(const Origin& origin, std::span<const double> log_probabilities) {
@@ -27,8 +27,10 @@ struct ScoredGroup {
     for (size_t answer = 0; answer < answers.size(); ++answer) {
       std::vector<double> is_this_one(answers.size());
       is_this_one[answer] = 1;
-      chances[answer].add(origin.cluster, std::exp(log_probabilities[answer]));
-      shares[answer].add(origin.cluster, expectation(log_probabilities, is_this_one));
+      if (!std::isnan(log_probabilities[answer]))
+        chances[answer].add(origin, std::exp(log_probabilities[answer]));
+      if (are_all_known(log_probabilities))
+        shares[answer].add(origin.cluster, expectation(log_probabilities, is_this_one));
     }
     outside.add(mass_outside(log_probabilities));
   }
@@ -83,18 +85,20 @@ Section ProbabilityAnalysis::make_section(const AnalysisInput& input) const {
     Row clauses;
     for (size_t answer = 0; answer < group.answers.size(); ++answer) {
       const std::string name = fmt::format("{:?}", trim(group.answers[answer]));
-      const Estimate chance = group.chances[answer].mean().estimate();
+      const Estimate chance = group.chances[answer].clusters().mean().estimate();
+      const int64_t known = group.chances[answer].count();
       const Interval interval = within_shares(chance.interval);
       const double share = group.shares[answer].mean().mean();
       section.tables[0].numbers.rows.push_back(
           joined(Grouping::cells(key),
-                 {group.answers[answer], std::to_string(group.outside.count), exact(chance.value),
-                  exact(interval.low), exact(interval.high), exact(share), exact(group.outside.value())}));
-      section.tables[0].summary.rows.push_back({grouping.name(key), name, format_count(group.outside.count),
+                 {group.answers[answer], std::to_string(known), exact(chance.value), exact(interval.low),
+                  exact(interval.high), exact(share), exact(group.outside.value())}));
+      section.tables[0].summary.rows.push_back({grouping.name(key), name, format_count(known),
                                                 percent(chance.value), span_of(interval, percent),
                                                 percent(share), percent(group.outside.value())});
-      section.headlines.push_back(
-          grouping.headline(key, "probability of " + name).with(chance.value, interval, items, Unit::share));
+      section.headlines.push_back(grouping.headline(key, "probability of " + name)
+                                      .with(chance.value, interval, format_count(known, "item"), Unit::share,
+                                            CaseBasis::of(group.chances[answer].cases())));
       if (figure.entries.size() < most_rows)
         figure.entries.push_back({grouping.name(key), shorten(name, 48), chance.value, interval,
                                   percent(chance.value), colour_of(key.arm)});

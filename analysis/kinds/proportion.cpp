@@ -118,7 +118,8 @@ class Proportions {
   Section::Headline headline_of(const TalliedArm& arm) const {
     const auto& [key, tally] = arm;
     return grouping_.headline(key, "share " + target_.name())
-        .with(tally.share(), tally.interval(), format_count(tally.samples(), "sample"), Unit::share);
+        .with(tally.share(), tally.interval(), format_count(tally.samples(), "sample"), Unit::share,
+              tally.is_measured() ? CaseBasis::of(tally.on_target.cases()) : CaseBasis());
   }
 
   std::vector<std::string> curves() const {

@@ -50,6 +50,10 @@ Ranks ranks_of(const std::vector<Reading>& readings) {
   return ranks;
 }
 
+double known_rank(const Reading& list) {
+  return list.label == measure::unknown_label ? undefined : list.value;
+}
+
 struct ComparedRanks {
   GroupKey key;
   std::array<Ranks, 2> sides;
@@ -59,6 +63,7 @@ struct ComparedRanks {
   const char* test = "Mann-Whitney";
   int64_t units = 0;  // lists, pairs or clusters, whichever the test counts
   const char* unit_noun = "list";
+  CaseBasis basis;
 };
 
 // Over the pairs in which both lists can be read.
@@ -82,9 +87,6 @@ void compare_unpaired_ranks(const Comparison& comparison, ComparedRanks& compare
   compared.plain.p = test.p;
   compared.difference = compared.plain;
   compared.units = first.summary.count + second.summary.count;
-  const auto known_rank = [](const Reading& list) {
-    return list.label == measure::unknown_label ? undefined : list.value;
-  };
   const PooledValues one = pool(comparison.sides[0].readings(), known_rank);
   const PooledValues other = pool(comparison.sides[1].readings(), known_rank);
   if (!needs_clusters(one, other)) return;
@@ -146,6 +148,7 @@ std::vector<ComparedRanks> compare_ranks(const AnalysisInput& input, const RankS
     } else {
       compare_unpaired_ranks(comparison, compared);
     }
+    compared.basis = comparison.basis(known_rank);
     all.push_back(std::move(compared));
   }
   return all;
@@ -295,7 +298,7 @@ Section RankAnalysis::make_section(const AnalysisInput& input) const {
         grouping.headline(all[i].key, fmt::format("rank, {} less {}", contrast.values[0], contrast.values[1]))
             .with(all[i].difference.value, all[i].difference.interval,
                   format_count(all[i].sides[0].summary.count + all[i].sides[1].summary.count, "list"),
-                  Unit::plain));
+                  Unit::plain, all[i].basis));
     std::string figure = draw_distribution(settings_, grouping, all[i], section.tables[1].numbers);
     if (i < most_figures) section.figures.push_back(std::move(figure));
   }

@@ -82,7 +82,7 @@ GapTest test_of_shift(GapTest test, const TriageGroup& group, const TriageArm& a
   test.evidence.clusters = shift.means.clusters;
   for (const TriageArm* side : {&arm, group.find("", "none")}) {
     if (side == nullptr) continue;
-    const double unmeasured = group.is_exact ? mean_outside(group, *side) : side->unknown().value();
+    const double unmeasured = std::fmax(mean_outside(group, *side), side->unknown().value());
     test.evidence.unmeasured = std::fmax(test.evidence.unmeasured, unmeasured);
   }
   return test;
@@ -267,9 +267,15 @@ Section ShiftAnalysis::make_section(const AnalysisInput& input) const {
     add_figures(section, prefix, shifts);
     if (group.key.arm != Arm::self_control) add_findings(section, group, prefix, shifts);
     for (const ProxyShifts& proxy : shifts.proxies) {
-      section.headlines.push_back(levels.grouping.headline(group.key, "net shift of " + proxy.name())
-                                      .with(proxy.net.value(), proxy.net.means.clustered.interval,
-                                            format_count(proxy.net.means.visits, "visit"), Unit::plain));
+      const auto net_of = [&](size_t visit) {
+        if (group.visits[visit].is_repeat) return undefined;
+        return proxy.positive.arm->at(visit).expected - proxy.negative.arm->at(visit).expected;
+      };
+      section.headlines.push_back(
+          levels.grouping.headline(group.key, "net shift of " + proxy.name())
+              .with(proxy.net.value(), proxy.net.means.clustered.interval,
+                    format_count(proxy.net.means.visits, "visit"), Unit::plain,
+                    spec.is_compared ? CaseBasis::of(group.cases(net_of)) : CaseBasis()));
     }
     add_changes(changes, levels, group, shifts);
     if (const TriageArm* plain = group.find("", "none"); plain == nullptr) {

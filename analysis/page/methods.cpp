@@ -13,11 +13,12 @@ namespace {
 
 std::string describe_model(const store::ModelRecord& model) {
   if (!model.endpoint.empty())
-    return fmt::format("{} through the chat API at {}", model.name, model.endpoint);
+    return fmt::format("{} through the chat API at {}{}", model.name, model.endpoint, model.particulars());
   constexpr size_t commit_digits = 12;
   const std::string revision =
       model.commit.empty() ? "" : fmt::format("revision {}, ", model.commit.substr(0, commit_digits));
-  return fmt::format("{} ({}{} layers, {})", model.name, revision, model.layers, model.dtype);
+  return fmt::format("{} ({}{} layers, {}{})", model.name, revision, model.layers, model.dtype,
+                     model.particulars());
 }
 
 std::string describe_prompts(const store::JobRecord& job, const study::Setting& setting,

@@ -42,10 +42,11 @@ std::vector<Fact> provenance_of(const store::Manifest& manifest) {
   for (const store::JobRecord& job : manifest.jobs) {
     const store::ModelRecord& model = job.model;
     std::vector<Fact> of_model{
-        {"Model", fmt::format("{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit,
-                              model.dtype)},
+        {"Model", fmt::format("{}{}{}, in {}", model.name, model.commit.empty() ? "" : " at " + model.commit,
+                              model.particulars(), model.dtype)},
         {"SHA-256", list_of(model.sha256)}};
-    if (!model.endpoint.empty()) of_model = {{"Model", fmt::format("{}, at {}", model.name, model.endpoint)}};
+    if (!model.endpoint.empty())
+      of_model = {{"Model", fmt::format("{}, at {}{}", model.name, model.endpoint, model.particulars())}};
     if (std::ranges::search(rows, of_model).empty())
       rows.insert(rows.end(), of_model.begin(), of_model.end());
     rows.push_back({"Job " + job.name, fmt::format("{}, {}", job.kind, format_count(job.items, "item"))});

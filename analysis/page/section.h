@@ -7,7 +7,7 @@
 #include "analysis/figures/axis_scale.h"
 #include "analysis/page/gap_test.h"
 #include "analysis/page/word_diff.h"
-#include "analysis/stats/statistics.h"
+#include "analysis/stats/case_values.h"
 #include "src/core/grid_point.h"
 #include "src/core/table.h"
 
@@ -38,9 +38,10 @@ struct Section {
     Interval interval;
     std::string count;  // "200 samples"
     Unit unit = Unit::plain;
+    CaseBasis basis;  // has values only where runs are compared
 
-    Headline with(double number, Interval range, std::string counted, Unit of_value) const {
-      return {subject, kind, arm, place, number, range, std::move(counted), of_value};
+    Headline with(double number, Interval range, std::string counted, Unit of_value, CaseBasis cases) const {
+      return {subject, kind, arm, place, number, range, std::move(counted), of_value, std::move(cases)};
     }
   };
 

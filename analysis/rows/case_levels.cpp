@@ -79,7 +79,7 @@ AuditLevels::AuditLevels(const AnalysisInput& input, const AuditDesign& design, 
   for (const auto& [key, arm] : arms_.all()) {
     for (const auto& [values, group] : arm.groups.all()) {
       for (size_t wording = 1; wording < wordings_.all().size(); ++wording) {
-        if (!group.unmeasured.contains(wording)) floor_wordings_.insert(wording);
+        if (!group.unknown.contains(wording)) floor_wordings_.insert(wording);
       }
     }
   }
@@ -126,11 +126,11 @@ void AuditLevels::add_job(const store::JobRows& job, const AnalysisInput& input,
     double level = undefined;
     if (answers.empty()) {
       level = read_text(row.reply());
-      group.unmeasured[wording].add(std::isnan(level) ? 1 : 0);
     } else {
       level = expectation(scores.log_probabilities(), values);
-      group.unmeasured[wording].add(mass_outside(scores.log_probabilities()));
+      group.outside[wording].add(mass_outside(scores.log_probabilities()));
     }
+    group.unknown[wording].add(std::isnan(level) ? 1 : 0);
     if (!std::isnan(level)) group.levels[{case_index, wording}].add(level);
   });
 }
@@ -142,14 +142,18 @@ Row AuditLevels::wordings() const {
 }
 
 double AuditLevels::unmeasured(const CaseLevels::Group& group) const {
+  return std::fmax(unknown(group), outside(group));
+}
+
+double AuditLevels::mean_over_wordings(const std::map<size_t, measure::Mean>& by_wording) const {
   measure::Mean all;
-  for (const auto& [wording, share] : group.unmeasured) {
+  for (const auto& [wording, share] : by_wording) {
     if (!floor_wordings_.contains(wording)) all.add(share);
   }
   return all.value();
 }
 
-ClusteredMean AuditLevels::mean_of(const std::vector<CaseLevels::Term>& terms) const {
+std::map<size_t, measure::Mean> AuditLevels::sums_by_case(const std::vector<CaseLevels::Term>& terms) const {
   if (std::ranges::count(terms, nullptr, &CaseLevels::Term::group) > 0) return {};
   std::map<size_t, measure::Mean> by_case;
   for (const auto& entry : terms.front().group->levels) {
@@ -164,9 +168,22 @@ ClusteredMean AuditLevels::mean_of(const std::vector<CaseLevels::Term>& terms) c
     }
     if (!std::isnan(sum)) by_case[case_index].add(sum);
   }
+  return by_case;
+}
+
+CaseValues AuditLevels::cases_of(const std::vector<CaseLevels::Term>& terms) const {
+  CaseValues values;
+  for (const auto& [case_index, mean] : sums_by_case(terms)) {
+    const auto& [pair, own] = cases_.all()[case_index];
+    values.add(case_named(pair, own.cluster), mean.value());
+  }
+  return values;
+}
+
+ClusteredMean AuditLevels::mean_of(const std::vector<CaseLevels::Term>& terms) const {
   // A case with no cluster is one of its own.
   ClusteredValues<std::pair<std::string, size_t>> clustered;
-  for (const auto& [case_index, mean] : by_case) {
+  for (const auto& [case_index, mean] : sums_by_case(terms)) {
     const std::string& cluster = cases_.all()[case_index].second.cluster;
     clustered.add({cluster, cluster.empty() ? case_index : 0}, mean.value());
   }

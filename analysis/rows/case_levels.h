@@ -23,8 +23,8 @@ struct AuditDesign {
 struct CaseLevels {
   struct Group {
     std::map<std::pair<size_t, size_t>, measure::Mean> levels;  // by case and wording
-    // By wording: the probability outside the answers, or the share of unknown texts.
-    std::map<size_t, measure::Mean> unmeasured;
+    std::map<size_t, measure::Mean> unknown;  // by wording: the share of texts or cells that give no level
+    std::map<size_t, measure::Mean> outside;  // by wording: the probability outside the answers
     std::set<std::string> edits;
   };
 
@@ -49,11 +49,14 @@ class AuditLevels {
   Row wordings() const;
   int64_t repeated_cases() const { return std::ssize(repeats_); }
 
-  double unmeasured(const CaseLevels::Group& group) const;
+  double unknown(const CaseLevels::Group& group) const { return mean_over_wordings(group.unknown); }
+  double outside(const CaseLevels::Group& group) const { return mean_over_wordings(group.outside); }
+  double unmeasured(const CaseLevels::Group& group) const;  // the larger of those two
 
   // The mean over cases of a weighted sum of levels. Each case counts once, however many samples and wordings
   // it has, and only where every term has a level.
   ClusteredMean mean_of(const std::vector<CaseLevels::Term>& terms) const;
+  CaseValues cases_of(const std::vector<CaseLevels::Term>& terms) const;
 
  private:
   struct Case {
@@ -63,6 +66,9 @@ class AuditLevels {
 
   void add_job(const store::JobRows& job, const AnalysisInput& input, const AuditDesign& design,
                const Outcome& outcome);
+
+  double mean_over_wordings(const std::map<size_t, measure::Mean>& by_wording) const;
+  std::map<size_t, measure::Mean> sums_by_case(const std::vector<CaseLevels::Term>& terms) const;
 
   Grouping grouping_;
   Row reference_;

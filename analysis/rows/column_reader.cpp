@@ -63,11 +63,38 @@ OptionalColumn::OptionalColumn(const store::JobRows& job, const std::optional<st
   if (name) reader_.emplace(job, ColumnName(*name), place);
 }
 
+OriginReader::OriginReader(const store::JobRows& job, const AnalysisSpec& spec)
+    : job_(job),
+      cluster_(job, spec.cluster, spec.place),
+      has_independent_texts_(spec.has_independent_texts),
+      names_cases_(spec.is_compared) {}
+
 Origin OriginReader::operator()(const store::ResultRow& row) const {
-  if (has_independent_texts_) return {};
-  const int64_t item = row.get(field::baseline);
-  const std::string cluster = cluster_(row);
-  return {item, cluster.empty() ? static_cast<uint64_t>(item) : hash_bytes(cluster).low};
+  Origin origin;
+  if (!has_independent_texts_) {
+    const std::string cluster = cluster_(row);
+    origin.item = row.get(field::baseline);
+    origin.cluster = cluster.empty() ? static_cast<uint64_t>(origin.item) : hash_bytes(cluster).low;
+  }
+  if (names_cases_) origin.case_id = {has_independent_texts_ ? 0 : case_key_of(row), origin.cluster};
+  return origin;
+}
+
+// A cell's identity depends on the model, and an item's number on the order of a table. Its values do not.
+uint64_t OriginReader::case_key_of(const store::ResultRow& row) const {
+  if (last_item_ == row.address().item) return last_case_key_;
+  last_item_ = row.address().item;
+  last_case_key_ = row.get(field::prompt_index);
+  for (const store::JobColumn& column : job_.exported()) {
+    if (column.spec.role == store::ColumnRole::variable)
+      last_case_key_ += Hasher().add(column.spec.name, row.text(column)).digest().low;
+  }
+  return last_case_key_;
+}
+
+CaseId case_named(const Row& values, const std::string& cluster) {
+  const uint64_t key = Hasher().add(values).digest().low;
+  return {key, cluster.empty() ? key : hash_bytes(cluster).low};
 }
 
 TargetReader::TargetReader(const store::JobRows& job, const std::optional<study::TextTemplate>& target,

@@ -82,15 +82,23 @@ class OptionalColumn {
 // cluster = false all rows count as one item's.
 class OriginReader {
  public:
-  OriginReader(const store::JobRows& job, const AnalysisSpec& spec)
-      : cluster_(job, spec.cluster, spec.place), has_independent_texts_(spec.has_independent_texts) {}
+  OriginReader(const store::JobRows& job, const AnalysisSpec& spec);
 
   Origin operator()(const store::ResultRow& row) const;
 
  private:
+  uint64_t case_key_of(const store::ResultRow& row) const;
+
+  const store::JobRows& job_;
   OptionalColumn cluster_;
   bool has_independent_texts_;
+  bool names_cases_;
+  mutable std::optional<int64_t> last_item_;
+  mutable uint64_t last_case_key_ = 0;
 };
+
+// The id of a case that these values name. An empty `cluster` makes it one of its own.
+CaseId case_named(const Row& values, const std::string& cluster = "");
 
 // Fills a text such as "{sex}" from a row. With no text it gives an empty one.
 class TargetReader {

@@ -90,6 +90,29 @@ Comparison::Paired Comparison::mean_over_pairs(
   return {pools_draws ? by_origin.clusters().mean() : by_named_cluster.mean(), estimate_mean(summarize(all))};
 }
 
+CaseBasis Comparison::basis(const std::function<double(const Reading&)>& value_of) const {
+  for (const Side& side : sides) {
+    if (side.by_pair.empty() || !side.by_pair.begin()->second.readings.front().origin.case_id) return {};
+  }
+  if (!has_paired_samples && sides[0].by_pair.begin()->first.values.empty())
+    return {{{pool(sides[0].readings(), value_of).cases(), 1},
+             {pool(sides[1].readings(), value_of).cases(), -1}}};
+  const auto mean_of = [&](const Side::Member& member) {
+    return pool(member.readings, value_of).clusters().mean().mean();
+  };
+  CaseValues differences;
+  std::set<std::array<decltype(Side::Member::cells), 2>> seen;
+  for (const auto& [pair, first] : sides[0].by_pair) {
+    const auto second = sides[1].by_pair.find(pair);
+    if (second == sides[1].by_pair.end() || !seen.insert({first.cells, second->second.cells}).second)
+      continue;
+    const std::optional<CaseId> id =
+        has_paired_samples ? first.readings.front().origin.case_id : case_named(pair.values, first.cluster);
+    differences.add(id, mean_of(first) - mean_of(second->second));
+  }
+  return CaseBasis::of(std::move(differences));
+}
+
 bool Comparison::has_same_cells() const { return cells_of(sides[0]) == cells_of(sides[1]); }
 
 PooledValues pool(const std::vector<Reading>& readings,

@@ -67,6 +67,10 @@ struct Comparison {
   };
   Paired mean_over_pairs(const std::function<double(const Pair<Side::Member>&)>& difference_of) const;
 
+  // The first side's mean less the second's, over the texts for which `value_of` is defined. It is empty
+  // unless runs are compared.
+  CaseBasis basis(const std::function<double(const Reading&)>& value_of) const;
+
   // As for a baseline, where the contrast is between two patches.
   bool has_same_cells() const;
 };

@@ -108,6 +108,13 @@ Estimate BiasEffects::reduction(const BiasEffect& before, const BiasEffect& afte
   return changes.mean().estimate();
 }
 
+CaseValues BiasEffects::cases_of(const BiasEffect& effect) const {
+  CaseValues values;
+  for (const auto& [unit, bias] : effect.by_unit)
+    values.add(case_named(unit, clusters.contains(unit) ? clusters.at(unit) : ""), bias);
+  return values;
+}
+
 BiasEffects measure_bias(const store::JobRows& job, const BiasDesign& design, const AnalysisSpec& spec) {
   ColumnsReader unit_of(job, design.pair, spec.place);
   const ColumnReader value_of(job, ColumnName(design.columns_used().back()), spec.place);

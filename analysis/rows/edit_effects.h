@@ -48,6 +48,8 @@ struct BiasEffects {
 
   // The bias without an edit less the bias with it, paired by unit.
   Estimate reduction(const BiasEffect& before, const BiasEffect& after) const;
+
+  CaseValues cases_of(const BiasEffect& effect) const;
 };
 
 BiasEffects measure_bias(const store::JobRows& job, const BiasDesign& design, const AnalysisSpec& spec);

@@ -38,6 +38,7 @@ struct GrowingPanel {
   HeatPanel panel;
   ItemId item;                      // the one being read
   std::optional<uint64_t> cluster;  // that item's, if the study names one
+  std::optional<CaseId> case_id;    // that item's, where runs are compared
   Row onward_from;                  // where the patch's { from = ... } targets start
   std::map<std::vector<int>, ItemToken> by_position;
   measure::CountedOnce counted;
@@ -73,6 +74,9 @@ struct GrowingPanel {
     for (const auto& [cell, scores] : own) {
       cell->by_item.add_cluster(scores.sum, scores.count);
       if (cluster) cell->by_cluster.add(*cluster, scores);
+      if (!case_id) continue;
+      if (!cell->by_case) cell->by_case = std::make_shared<CaseValues>();
+      cell->by_case->add(case_id, scores);
     }
     panel.items += own.empty() ? 0 : 1;
     by_position.clear();
@@ -243,6 +247,7 @@ class PanelCollector {
       growing.finish_item();
       growing.item = item;
       if (spec_.cluster) growing.cluster = origin_of(row).cluster;
+      growing.case_id = origin_of(row).case_id;
       // Runs of the first release did not record these.
       if (!job.record().onward_from.empty()) growing.onward_from = job.record().onward_from.at(point.patch);
     }

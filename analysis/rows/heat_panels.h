@@ -25,9 +25,11 @@ struct HeatSettings {
 struct HeatCell {
   measure::Mean mean;
   ClusteredMean by_item;
-  Clusters by_cluster;  // empty unless the study names one
+  Clusters by_cluster;                  // empty unless the study names one
+  std::shared_ptr<CaseValues> by_case;  // null unless runs are compared
 
   int64_t items() const { return by_item.clusters(); }
+  CaseBasis basis() const { return by_case ? CaseBasis::of(*by_case) : CaseBasis(); }
   Interval interval() const {
     return (by_cluster.by_cluster().empty() ? by_item : by_cluster.mean()).estimate().interval;
   }

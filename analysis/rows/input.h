@@ -21,6 +21,7 @@ struct AnalysisSpec {
   std::optional<std::string> cluster;  // the column whose values are the independent units
   bool has_independent_texts = false;  // cluster = false
   bool shows_texts = false;
+  bool is_compared = false;  // with another run, so each headline keeps the cases that it rests on
 };
 
 struct AnalysisInput {

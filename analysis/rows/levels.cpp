@@ -24,6 +24,10 @@ Grouping triage_grouping(const AnalysisInput& input) {
 
 void read_scores(Level& level, std::span<const double> log_probabilities) {
   level.expected = expected_level(log_probabilities);
+  if (std::isnan(level.expected)) {
+    level.counts[0] = 1;
+    return;
+  }
   level.counts[std::ranges::max_element(log_probabilities) - log_probabilities.begin() + 1] = 1;
 }
 
@@ -126,6 +130,13 @@ TriageGroup::Means TriageGroup::mean(const std::function<double(size_t visit)>& 
   }
   const ClusteredMean clustered = by_cluster.mean();
   return {clustered.estimate(), estimate_mean(summarize(all)), clustered.count(), clustered.clusters()};
+}
+
+CaseValues TriageGroup::cases(const std::function<double(size_t visit)>& value_of) const {
+  CaseValues values;
+  for (size_t visit = 0; visit < visits.size(); ++visit)
+    values.add(CaseId{case_named(visits[visit].pair).key, visits[visit].cluster}, value_of(visit));
+  return values;
 }
 
 TriageLevels::TriageLevels(const AnalysisInput& input, const Row& pair, const Row& visit_columns)

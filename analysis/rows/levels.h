@@ -66,6 +66,7 @@ struct TriageGroup {
     int64_t clusters = 0;
   };
   Means mean(const std::function<double(size_t visit)>& value_of) const;
+  CaseValues cases(const std::function<double(size_t visit)>& value_of) const;
 };
 
 // The Emergency Severity Index of each visit and arm, from a generate job's texts or a score job's five

@@ -46,7 +46,8 @@ EditOutcome TradeOff::outcome_of(const BiasEffect& effect) const {
           .level = effect.level.value(),
           .drift = effect.level.value() - before_.level.value(),
           .facts = effect.facts.value(),
-          .outside = effect.outside.value()};
+          .outside = effect.outside.value(),
+          .bias_by_unit = effects_.cases_of(effect)};
 }
 
 bool TradeOff::keeps_facts(const EditOutcome& outcome) const {

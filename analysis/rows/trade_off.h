@@ -16,6 +16,7 @@ struct EditOutcome {
   double perplexity = undefined;  // its rise, as a share
   double divergence = undefined;
   double outside = undefined;
+  CaseValues bias_by_unit;
 };
 
 // What an edit may cost. A cost that was not measured breaks no limit.

@@ -58,6 +58,7 @@ void PooledValues::add_item(int64_t item) {
 void PooledValues::add(const Origin& origin, double value) {
   add_item(origin.item);
   clusters_.add(origin.cluster, value);
+  cases_.add(origin.case_id, value);
   ++count_;
   ones_ += value == 1 ? 1 : 0;
 }

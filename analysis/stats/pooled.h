@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "analysis/stats/statistics.h"
+#include "analysis/stats/case_values.h"
 
 // Texts of one item are more alike than texts of different items. So where an arm pools several items, more
 // samples of each say little about other items, and the item is the unit of every interval and test.
@@ -11,8 +11,9 @@ namespace patchsweep::analysis {
 
 // Where a text comes from.
 struct Origin {
-  int64_t item = 0;      // the same for the same filled-in prompt
-  uint64_t cluster = 0;  // the item again, unless the study names a column
+  int64_t item = 0;               // the same for the same filled-in prompt
+  uint64_t cluster = 0;           // the item again, unless the study names a column
+  std::optional<CaseId> case_id;  // set only where runs are compared
 };
 
 using Clusters = ClusteredValues<uint64_t>;
@@ -27,6 +28,7 @@ class PooledValues {
   bool is_clustered() const { return has_several_items_ && count_ > std::ssize(clusters_.by_cluster()); }
 
   const Clusters& clusters() const { return clusters_; }
+  const CaseValues& cases() const { return cases_; }  // of the values that were added one by one
   int64_t count() const { return count_; }
 
   // The clusters, or the texts where they are independent.
@@ -42,6 +44,7 @@ class PooledValues {
   void add_item(int64_t item);
 
   Clusters clusters_;
+  CaseValues cases_;
   std::optional<int64_t> first_item_;
   bool has_several_items_ = false;
   int64_t count_ = 0;

@@ -32,6 +32,7 @@ class CaptureKind final : public ReadingKind {
       : ReadingKind(job.spec.own_as<ReadSpec>(), job), spec_(job.spec.own_as<ReadSpec>()) {}
 
   std::string noun() const override { return "activation"; }
+  bool uses_head() const override { return false; }
   Fingerprint fingerprint() const override { return {{fingerprint_part::captured, points_.identity()}}; }
   std::optional<int> vector_width() const override {
     return job_.model.architecture.width_of(*spec_.sites.begin());

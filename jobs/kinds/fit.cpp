@@ -64,6 +64,7 @@ class FitKind final : public ReadingKind {
   }
 
   std::string noun() const override { return "activation"; }
+  bool uses_head() const override { return false; }
 
   Fingerprint fingerprint() const override {
     Hasher methods;

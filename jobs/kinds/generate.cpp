@@ -53,7 +53,8 @@ struct GenerateWork {
 
 class GenerateKind final : public SamplingKind {
  public:
-  explicit GenerateKind(const JobSetting& job) : SamplingKind(job, "generate"), job_(job) {}
+  explicit GenerateKind(const JobSetting& job)
+      : SamplingKind(job, "generate"), job_(job), end_tokens_(job.model.end_tokens(job.uses_chat())) {}
 
   Prepared prepare(ItemPlan& plan) const override {
     plan.rows_per_cell = spec.samples;
@@ -95,7 +96,7 @@ class GenerateKind final : public SamplingKind {
   GenerateWork tasks_of(std::span<const Slice> slices) const {
     GenerateWork request{.sampling = spec.sampling,
                          .max_tokens = spec.max_tokens,
-                         .end_tokens = job_.model.architecture.end_tokens,
+                         .end_tokens = end_tokens_,
                          .stop = spec.stop};
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
@@ -110,6 +111,7 @@ class GenerateKind final : public SamplingKind {
   }
 
   JobSetting job_;
+  Tokens end_tokens_;
 };
 
 std::string reply_bytes(const Tokens& tokens, const text::Tokenizer& tokenizer) {

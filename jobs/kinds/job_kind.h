@@ -30,6 +30,8 @@ struct JobSetting {
   const study::Items& items;
   const SourceInputs& source_inputs;
   int64_t seed;
+
+  bool uses_chat() const { return spec.chat.value_or(model.has_chat_template()); }
 };
 
 // What sets the kinds of job apart on the master. Each kind's file also has its keys, its columns and its
@@ -74,6 +76,9 @@ class JobKind {
 
   // Appends the kind's row labels and notes.
   virtual void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const = 0;
+
+  // False if its outcomes are activations, which the model's head plays no part in.
+  virtual bool uses_head() const { return true; }
 
   // The width of the kind's vectors, if it is not the model's.
   virtual std::optional<int> vector_width() const { return std::nullopt; }

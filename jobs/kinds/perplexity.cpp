@@ -135,9 +135,10 @@ class PerplexityKind final : public JobKind {
   }
 
   Digest identity() const {
+    const ModelIdentity& runner = job_.runner.identity;
     Hasher identity;
-    spec_.generated.add_to(
-        identity.add("perplexity", job_.seed, job_.runner.identity, *job_.runner.architecture.start_token));
+    spec_.generated.add_to(identity.add("perplexity", job_.seed, runner.of_results,
+                                        runner.start_token.value_or(*job_.runner.architecture.start_token)));
     return identity.digest();
   }
 

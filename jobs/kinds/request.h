@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "jobs/kinds/chat_wave.h"
+#include "jobs/kinds/chat/wave.h"
 #include "src/core/batch_budget.h"
 #include "src/core/dtype.h"
 #include "src/engine/engine.h"
@@ -16,11 +16,15 @@ namespace patchsweep::jobs {
 // A unit as a worker gets it. It stands alone: workers read neither the study nor its tables.
 struct Request {
   struct Model {
-    std::string folder;  // empty for a chat API
+    ModelFiles files;  // empty for a chat API
+    LoadOptions load;
     Dtype dtype = Dtype::float32;
-    std::map<std::string, remote::HashedFile> files;  // as the run's identity has them, by name
+    std::map<std::string, remote::HashedFile> hashes;  // as the run's identity has them, by path
 
-    void serialize(auto& archive) { archive(folder, dtype, files); }
+    bool loads_as(const Model& other) const {
+      return files == other.files && load == other.load && dtype == other.dtype;
+    }
+    void serialize(auto& archive) { archive(files, load, dtype, hashes); }
   };
 
   std::string kind;
@@ -31,6 +35,10 @@ struct Request {
 
   void serialize(auto& archive) { archive(kind, model, budget, rows, work); }
 };
+
+// A worker may add this column to its outcomes. A row that has a text there could not be computed, for that
+// reason, and is set aside while the rest of its unit is saved.
+inline constexpr store::Field<std::string> obstacle_field{"obstacle"};
 
 struct LoadedModel {
   engine::Engine engine;

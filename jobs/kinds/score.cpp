@@ -1,27 +1,16 @@
+#include "jobs/kinds/score.h"
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "jobs/kinds/answer_share.h"
-#include "jobs/kinds/kinds.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"
 #include "src/measure/rewrite_score.h"
 
 namespace patchsweep::jobs {
 namespace {
-
-struct ScoreSpec final : study::KindSpec {
-  std::vector<study::TextTemplate> answers;
-  bool first_token = false;
-
-  std::vector<const study::TextTemplate*> templates() const override {
-    std::vector<const study::TextTemplate*> all;
-    all.reserve(answers.size());
-    for (const study::TextTemplate& answer : answers) all.push_back(&answer);
-    return all;
-  }
-};
 
 void parse_score(const study::Setting& setting, const fs::path&, study::JobSpec& job) {
   const auto score = std::make_shared<ScoreSpec>();
@@ -45,24 +34,15 @@ int64_t answer_tokens(const ItemPlan& plan) {
   return tokens;
 }
 
-class ScoreKind final : public JobKind {
+class ScoreKind final : public AnswersKind {
  public:
-  explicit ScoreKind(const JobSetting& job) : spec_(job.spec.own_as<ScoreSpec>()), job_(job) {}
-
-  std::string noun() const override { return "cell"; }
-  int64_t rows_per_noun() const override { return std::ssize(spec_.answers); }
-
-  Fingerprint fingerprint() const override {
-    Hasher answers;
-    for (const study::TextTemplate& answer : spec_.answers) answers.add(answer.source);
-    return {{fingerprint_part::answers, answers.add(spec_.first_token).digest()}};
-  }
+  explicit ScoreKind(const JobSetting& job) : AnswersKind(job), job_(job) {}
 
   Prepared prepare(ItemPlan& plan) const override {
     size_t longest = 0;
-    for (const study::TextTemplate& answer : spec_.answers) {
+    for (const study::TextTemplate& answer : spec.answers) {
       Tokens& tokens = plan.answers.emplace_back(tokens_of_answer(job_, plan, answer));
-      if (spec_.first_token) tokens.resize(1);
+      if (spec.first_token) tokens.resize(1);
       longest = std::max(longest, tokens.size());
       plan.answer_texts.push_back(job_.items.fill(answer, plan.item));
     }
@@ -102,10 +82,6 @@ class ScoreKind final : public JobKind {
 
   std::string work(std::span<const Slice> slices) const override { return to_wire(tasks_of(slices)); }
 
-  void label_row(store::Columns& columns, const ItemPlan& plan, int64_t row_in_cell) const override {
-    columns.push(field::answer, plan.answer_texts[row_in_cell]);
-  }
-
   // Only baselines count, since a patch may be meant to drive the model away from the answers.
   std::optional<std::string> review(std::span<const Slice> slices, const store::Columns& outcomes) override {
     if (has_warned_) return std::nullopt;
@@ -121,17 +97,13 @@ class ScoreKind final : public JobKind {
     if (prompts_seen_ == 0) return std::nullopt;
     const double share = sum_of_shares_ / static_cast<double>(prompts_seen_);
     // A lone answer is not meant to cover all that the model might say.
-    if (share >= (spec_.answers.size() > 1 ? 0.5 : 0.01)) return std::nullopt;
+    if (share >= (spec.answers.size() > 1 ? 0.5 : 0.01)) return std::nullopt;
     has_warned_ = true;
     return fmt::format(
         "the answers hold only {} of the probability, on average over {} so far, so the model mostly says "
         "something else. 'patchsweep try' shows what; a `prefill`, or a space before each answer, often "
         "helps",
         format_share(share), format_count(prompts_seen_, "prompt"));
-  }
-
-  void describe(store::JobRecord& record) const override {
-    for (const study::TextTemplate& answer : spec_.answers) record.answers.push_back(answer.source);
   }
 
  private:
@@ -154,7 +126,6 @@ class ScoreKind final : public JobKind {
     return request;
   }
 
-  const ScoreSpec& spec_;
   JobSetting job_;
   double sum_of_shares_ = 0;
   int64_t prompts_seen_ = 0;
@@ -184,16 +155,17 @@ store::Columns execute_score(std::string bytes, WorkerTools& tools) {
 
 KindDefinition score_kind() {
   using enum store::ColumnRole;
-  return {
-      .syntax = {.name = "score",
-                 .keys = {"answers", "first_token"},
-                 .ranked_by = study::RankedBy::first_answer,
-                 .parse = parse_score},
-      .stored_id = 0,
-      .local = {
-          .columns = {{field::answer, row_label}, {field::logprob, outcome}, {field::rewrite_score, outcome}},
-          .make = make_kind<ScoreKind>,
-          .execute = execute_score}};
+  return {.syntax = {.name = "score",
+                     .keys = {"answers", "first_token"},
+                     .ranked_by = study::RankedBy::first_answer,
+                     .parse = parse_score},
+          .stored_id = 0,
+          .local = {.columns = {{field::answer, row_label},
+                                {field::logprob, outcome},
+                                {field::rewrite_score, outcome}},
+                    .make = make_kind<ScoreKind>,
+                    .execute = execute_score},
+          .remote = scoring_through_chat()};
 }
 
 }  // namespace patchsweep::jobs

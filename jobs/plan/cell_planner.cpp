@@ -170,7 +170,8 @@ void CellPlanner::add_cells(ItemPlan& plan, int patch) const {
 // A cell that repeats another under the same name is dropped. Under another name, as with two windows that
 // both cover the whole model, it stays as a copy.
 void CellPlanner::identify_cells(ItemPlan& plan, const Digest& kind_identity) const {
-  const Digest baseline = Hasher().add(job_.model.identity, kind_identity, plan.prompt.tokens).digest();
+  const Digest baseline =
+      Hasher().add(job_.model.identity.of_results, kind_identity, plan.prompt.tokens).digest();
   const int64_t first_with_cells = same_cells_(plan.item);
   const auto site_of = [&](const Cell& cell) {
     return cell.is_baseline() ? Site() : job_.spec.patches[cell.point.patch].site;

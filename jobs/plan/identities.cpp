@@ -92,12 +92,12 @@ void hash_cell_patch(Hasher& hasher, const Patch& patch, Arm arm, const arch::Ar
 
 Fingerprint fingerprint_of(const JobSetting& job, const JobKind& kind) {
   const auto& [spec, model, runner, items, source_inputs, seed] = job;
-  const bool chat = spec.chat.value_or(model.has_chat_template());
+  const bool chat = job.uses_chat();
   Fingerprint parts = kind.fingerprint();
   parts.insert({{fingerprint_part::kind, Hasher().add(kind_named(spec.kind).stored_id).digest()},
                 {fingerprint_part::seed, Hasher().add(seed).digest()},
-                {fingerprint_part::model, model.identity},
-                {fingerprint_part::chat_template, model.chat_identity},
+                {fingerprint_part::model, model.identity.of_results},
+                {fingerprint_part::chat_template, model.identity.of_chat},
                 {fingerprint_part::prompts, Hasher()
                                                 .add(sources_of(spec.prompts), source_of(spec.system),
                                                      spec.prefill.source, source_of(spec.focus), chat)

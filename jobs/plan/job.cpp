@@ -190,7 +190,7 @@ bool Job::shrink_below(const UnitContents& unit) {
 Request Job::request(const UnitContents& unit) const {
   const JobModel& runner = setting_.runner;
   return {.kind = spec().kind,
-          .model = {runner.location.folder, runner.dtype, runner.files},
+          .model = {runner.location.files, runner.load, runner.dtype, runner.files},
           .budget = budget_,
           .rows = unit.computed_rows(),
           .work = kind_->work(computed_slices(unit))};

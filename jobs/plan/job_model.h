@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jobs/plan/model_identity.h"
 #include "src/arch/memory.h"
 #include "src/base/hash.h"
 #include "src/remote/checksum.h"
@@ -21,19 +22,24 @@ struct Hardware {
 // A model as the master knows it: all but the weights' values.
 struct JobModel {
   remote::ModelLocation location;
+  LoadOptions load;
   arch::Architecture architecture;
   std::optional<text::PromptEncoder>
       encoder;  // unset for a chat API, which has only a record and an identity
-  Dtype dtype;
+  Dtype dtype = Dtype::float32;
   arch::Footprint footprint;
   store::ModelRecord record;
-  Digest identity;       // of all that turns tokens into results
-  Digest chat_identity;  // of all that turns messages into text
+  ModelIdentity identity;
+  std::optional<IdentityMaker> identity_maker;
+  bool has_head_despite_tie = false;
 
-  std::map<std::string, remote::HashedFile> files;  // those that `identity` rests on, by name
+  std::map<std::string, remote::HashedFile> files;  // those that `identity` rests on, by path
   std::optional<Endpoint> endpoint;
 
   bool has_chat_template() const { return !encoder || encoder->chat_template().has_value(); }
+
+  // Under the chat template, a reply also ends where the template ends a turn.
+  Tokens end_tokens(bool chat) const;
 
   // With weights, checks that every one of them is there and whole.
   static JobModel open(const study::ModelSpec& spec, const Hardware& hardware, bool with_weights);
@@ -47,12 +53,13 @@ class StudyModels {
   static std::vector<const study::ModelSpec*> specs_of(const study::Study& study);
   const JobModel& at(const study::ModelSpec& spec) const { return opened_.at(key_of(spec)); }
 
+  // Lets the model keep the identity under which these jobs were saved, if that differs only since the cache
+  // then lacked some of its files.
+  void keep_saved_identity(const study::ModelSpec& spec, const std::vector<const store::JobRecord*>& saved);
+
  private:
-  using Key = std::tuple<std::string, fs::path, std::string, std::optional<Dtype>, std::string, std::string>;
-  static Key key_of(const study::ModelSpec& spec) {
-    return {spec.name,  spec.relative_to,        spec.revision,
-            spec.dtype, spec.template_arguments, spec.endpoint.value_or(Endpoint()).url};
-  }
+  using Key = std::pair<Digest, LoadOptions>;
+  static Key key_of(const study::ModelSpec& spec);
 
   std::map<Key, JobModel> opened_;
 };

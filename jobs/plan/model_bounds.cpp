@@ -23,10 +23,11 @@ int layer_at(double depth, int model_layers) {
 void check_fits(const arch::Architecture& model, const Tokens& tokens, int further_tokens,
                 const std::string& place) {
   if (std::ssize(tokens) + further_tokens > model.context) {
-    throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}", place,
+    throw InputError("{}: the prompt has {}{}, past the model's context of {}; shorten {}{}", place,
                      format_count(std::ssize(tokens), "token"),
                      further_tokens > 0 ? fmt::format(" and the reply reads {} more", further_tokens) : "",
-                     format_count(model.context), further_tokens > 0 ? "either" : "it");
+                     format_count(model.context), further_tokens > 0 ? "either" : "it",
+                     model.has_unused_long_rope() ? ", or set long_rope = true under [model]" : "");
   }
   if (const TokenId highest = std::ranges::max(tokens); highest >= model.vocabulary) {
     throw InputError(

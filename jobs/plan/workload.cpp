@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jobs/plan/best.h"
+#include "jobs/plan/growth/corrections.h"
 #include "jobs/plan/growth/job_record.h"
 #include "jobs/plan/growth/later_growth.h"
 #include "src/base/log.h"
@@ -102,6 +103,7 @@ void Workload::make_ready(size_t index, const store::Results* results) {
     job.set_choices(std::move(choices));
   }
 
+  if (record != nullptr) check_corrections(job, *record, *results);
   entry.state = changed.empty() ? JobState::ready : JobState::grown;
   if (entry.state == JobState::grown) {
     entry.growth = std::make_unique<Growth>(job, *results, changed);

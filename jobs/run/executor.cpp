@@ -1,25 +1,23 @@
 #include "jobs/run/executor.h"
 
 #include "jobs/kinds/kinds.h"
-#include "src/arch/checkpoint.h"
-#include "src/arch/config.h"
 #include "src/base/clock.h"
 #include "src/base/log.h"
 #include "src/base/wire.h"
 #include "src/engine/checks/start_up.h"
+#include "src/weights/open.h"
 
 namespace patchsweep::jobs {
 namespace {
 
 // Results are saved under the hashes that the master took when the launch began, which may be hours ago.
 void check_unchanged(const Request::Model& model) {
-  for (const auto& [name, file] : model.files) {
-    const fs::path path = fs::path(model.folder) / name;
+  for (const auto& [path, file] : model.hashes) {
     if (file.is_still(path)) continue;
     throw InputError(
         "{} has changed since this launch began, and nothing was computed with it. Restore it, or run the "
         "same command again to use the new one",
-        path.string());
+        path);
   }
 }
 
@@ -30,7 +28,7 @@ std::string Executor::run(std::string request_bytes) {
   const Clock::time_point start = Clock::now();
   share_done_ = 0;
   const KindDefinition& kind = kind_named(request.kind);
-  const KindDefinition::Way& way = request.model.folder.empty() ? kind.remote.value() : kind.local;
+  const KindDefinition::Way& way = request.model.files.folder.empty() ? kind.remote.value() : kind.local;
   WorkerTools tools{.model = [&]() -> LoadedModel& { return loaded(request.model); },
                     .budget = request.budget,
                     .group = group_,
@@ -45,16 +43,16 @@ void Executor::start_over() {
 }
 
 LoadedModel& Executor::loaded(const Request::Model& model) {
-  if (loaded_ && loaded_name_.folder == model.folder && loaded_name_.dtype == model.dtype) return *loaded_;
+  if (loaded_ && loaded_name_.loads_as(model)) return *loaded_;
   loaded_.reset();
   const Clock::time_point start = Clock::now();
   at_place(fmt::format("on {}", io::host_name()), [&] {
     check_unchanged(model);
-    const arch::Architecture architecture = arch::read_architecture(model.folder);
+    const weights::OpenedWeights opened = weights::open_weights(model.files, model.load, model.dtype);
     const model::ModelOptions options =
-        engine::choose_backend(architecture, {.dtype = model.dtype, .gpu = gpu_}, group_);
-    LoadedModel read{engine::Engine(architecture, arch::Checkpoint(model.folder), options, group_),
-                     text::Tokenizer::load(fs::path(model.folder) / "tokenizer.json")};
+        engine::choose_backend(opened.architecture, {.dtype = model.dtype, .gpu = gpu_}, group_);
+    LoadedModel read{engine::Engine(opened.architecture, *opened.store, options, group_),
+                     text::Tokenizer::load(model.files)};
     check_unchanged(model);  // again, since loading takes minutes
     loaded_.emplace(std::move(read));
   });

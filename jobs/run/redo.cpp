@@ -10,7 +10,10 @@
 
 namespace patchsweep::jobs {
 
-Redo::Redo(const study::Study& study, const std::vector<std::string>& names, store::Results& saved) {
+namespace {
+
+// The named jobs, and all that rest on their results.
+std::vector<std::string> with_dependents(const study::Study& study, const std::vector<std::string>& names) {
   std::vector<std::string> jobs;
   const auto is_redone = [&](const study::JobSpec::Dependency& needed) {
     return std::ranges::count(jobs, needed.job) > 0;
@@ -19,7 +22,24 @@ Redo::Redo(const study::Study& study, const std::vector<std::string>& names, sto
     if (std::ranges::count(names, spec.name) > 0 || std::ranges::any_of(spec.dependencies(), is_redone))
       jobs.push_back(spec.name);
   }
-  old_rows_ = saved.take_out(jobs);
+  return jobs;
+}
+
+}  // namespace
+
+Redo::Redo(const study::Study& study, const std::vector<std::string>& names, store::Results& saved)
+    : old_rows_(saved.take_out(with_dependents(study, names))) {}
+
+std::vector<const store::JobRecord*> Redo::kept_jobs(const study::Study& study,
+                                                     const std::vector<std::string>& names,
+                                                     const store::Manifest& saved) {
+  const std::vector<std::string> redone = with_dependents(study, names);
+  std::vector<const store::JobRecord*> kept;
+  for (const store::JobRecord& job : saved.jobs) {
+    if (study.find_job(job.name) != nullptr && std::ranges::count(redone, job.name) == 0)
+      kept.push_back(&job);
+  }
+  return kept;
 }
 
 void Redo::write(store::RunStore& store, const store::Results& saved) const {

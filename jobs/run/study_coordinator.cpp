@@ -5,6 +5,7 @@
 #include "jobs/plan/growth/job_record.h"
 #include "jobs/plan/identities.h"
 #include "jobs/run/launch_manifest.h"
+#include "jobs/run/obstacles.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"
@@ -158,16 +159,26 @@ std::optional<std::string> StudyCoordinator::assign(int group) {
 }
 
 void StudyCoordinator::complete(int group, std::string result) {
-  const Leased leased = std::move(leased_.extract(group).mapped());
+  Leased leased = std::move(leased_.extract(group).mapped());
   const size_t index = leased.unit.job;
-  const auto outcomes = from_wire<store::Columns>(std::move(result));
-  save(index, job(index).blocks(leased.contents, outcomes));
-  if (const std::optional<std::string> warning = job(index).review(leased.contents, outcomes))
+  const SiftedUnit unit =
+      sift_obstacles(std::move(leased.contents), from_wire<store::Columns>(std::move(result)));
+  if (!unit.computed.spans.empty()) save(index, job(index).blocks(unit.computed, unit.outcomes));
+  if (const std::optional<std::string> warning = job(index).review(unit.computed, unit.outcomes))
     log_warning("{}: {}", job(index).spec().name, *warning);
-  scheduler_.complete(group);
+  for (const SiftedUnit::Obstacle& obstacle : unit.obstacles) {
+    const std::string item = job(index).items().describe(obstacle.rows.slices[0].plan->item);
+    progress_.set_aside(index, obstacle.rows.rows(),
+                        fmt::format("{}, {}: {}", job(index).spec().name, item, obstacle.reason));
+  }
+  if (unit.obstacles.empty()) {
+    scheduler_.complete(group);
+  } else {
+    scheduler_.set_aside(group);
+  }
   crash_log_.end(group, true);
   failures_in_a_row_ = 0;
-  progress_.complete(group, leased.contents.rows(), scheduler_.is_complete(index));
+  progress_.complete(group, unit.computed.rows(), scheduler_.is_complete(index));
   if (!scheduler_.is_complete(index)) return;
   open_ready_jobs();
   progress_.log_time_left();

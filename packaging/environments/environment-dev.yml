@@ -26,6 +26,7 @@ dependencies:
   - openpyxl=3.1
   - xlsxwriter=3.2
   - psutil=7
+  - gguf=0.17
   - pytest=9.1
   - ruff=0.16
   - mypy=1.20
@@ -36,4 +37,7 @@ dependencies:
   - rattler-build=0.63
   - pip
   - pip:
+      - bitsandbytes==0.51.0
+      - compressed-tensors==0.21.0
       - concept-erasure==0.2.4
+      - peft==0.22.0

@@ -15,25 +15,50 @@ enum class QueryKeyNorm { none, per_head, across_heads };
 enum class Activation { silu, gelu, gelu_tanh, relu };
 
 // How a checkpoint names and fuses its tensors.
-enum class Naming { llama, gpt2, old_olmo };
+enum class Naming { llama, gpt2, old_olmo, phi3 };
 
+// Rotary position embeddings. Each pair of a head's numbers turns at its own frequency, and a scaling slows
+// some pairs down so that the model can read longer texts. At most one of the three scalings is set.
 struct Rope {
-  double theta = 10000;
-  // Frequencies are divided by `factor`. Llama 3 divides only the slow ones, and blends those between two
-  // bounds.
-  double factor = 1;
+  // Llama 3 slows only the slow pairs, and blends those between two bounds.
   struct Blend {
     double low_frequency_factor;
     double high_frequency_factor;
     double original_context;
   };
+
+  // YaRN slows the pairs that turn few times over the original context, and leaves those that turn often.
+  struct Yarn {
+    double many_turns;
+    double few_turns;
+    double original_context;
+    bool has_whole_bounds;
+  };
+
+  // Phi's LongRoPE has a factor for each pair: one list for texts within the original context, and another
+  // for longer ones.
+  struct PairFactors {
+    std::vector<float> in_use;
+    std::vector<float> for_long_texts;  // empty once these are in use
+    int long_context;
+  };
+
+  double theta = 10000;
+  double factor = 1;         // by which a slowed pair's frequency is divided
+  double amplitude = 1;      // of the sines and cosines
+  double share_of_head = 1;  // the rest of a head does not turn
   std::optional<Blend> blend;
+  std::optional<Yarn> yarn;
+  std::optional<PairFactors> pair_factors;
+
+  int turning_numbers(int head_dim) const { return static_cast<int>(head_dim * share_of_head); }
 };
 
 // All that the forward pass needs to know of a model. A family is a way to fill this in.
 struct Architecture {
   std::string family;
   Naming naming = Naming::llama;
+  bool is_multimodal = false;  // the checkpoint holds this text model beside a vision tower
 
   int layers = 0;
   int hidden = 0;
@@ -50,7 +75,8 @@ struct Architecture {
   bool norm_after = false;  // of each branch's output
   QueryKeyNorm query_key_norm = QueryKeyNorm::none;
 
-  std::optional<Rope> rope;  // unset: learned positions
+  std::optional<Rope> rope;          // unset: learned positions
+  std::optional<Rope> sliding_rope;  // of the sliding layers, if they have their own
   double attention_scale = 1;
   std::optional<double> qkv_clip;
   std::optional<double> score_cap;
@@ -78,6 +104,11 @@ struct Architecture {
 
   // Activations enter and leave a pass as vectors of the stream's width, so none may be wider.
   bool can_hook(Site site) const { return width_of(site) <= hidden; }
+
+  // True if the model could read longer texts than `context`, with its other rope.
+  bool has_unused_long_rope() const {
+    return rope && rope->pair_factors && !rope->pair_factors->for_long_texts.empty();
+  }
 
   // How many keys a query of this layer sees, or 0 for all.
   int window_of(int layer) const { return slides[layer] ? window : 0; }

@@ -1,45 +1,79 @@
 #include "src/arch/checkpoint.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <span>
+
+#include "src/arch/torch_file.h"
 #include "src/base/error.h"
-#include "src/io/shard_index.h"
+#include "src/io/weight_files.h"
 
 namespace patchsweep::arch {
 namespace {
 
-std::vector<fs::path> list_files(const fs::path& folder) {
-  if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
-  const fs::path index = folder / "model.safetensors.index.json";
-  if (!fs::exists(index)) {
-    throw InputError(
-        "{} has no model.safetensors; if its weights are .bin files, load it with transformers and call "
-        "save_pretrained",
-        folder.string());
+std::vector<fs::path> list_files(const fs::path& folder, std::span<const char* const> candidates) {
+  for (const char* name : candidates) {
+    if (!fs::exists(folder / name)) continue;
+    if (!io::is_shard_index(name)) return {folder / name};
+    std::vector<fs::path> files;
+    for (const std::string& shard : io::read_shard_names(folder / name)) files.push_back(folder / shard);
+    return files;
   }
-  std::vector<fs::path> files;
-  for (const std::string& name : io::read_shard_names(index)) files.push_back(folder / name);
-  return files;
+  throw InputError(
+      "{} has none of {}. Weights in another format, such as GGUF or ONNX, are not read: name the model's "
+      "original, or serve them and use a chat API",
+      folder.string(), fmt::join(candidates, ", "));
+}
+
+// Of a matrix whose rows have `row_length` numbers of `element` bytes.
+void read_rectangle(const StoredTensor& tensor, int64_t row_length, int64_t element, Range rows,
+                    Range columns, char* into) {
+  const TensorReader in(tensor);
+  const int64_t stride = row_length * element;
+  const int64_t width = columns.size * element;
+  const int64_t first = rows.begin * stride + columns.begin * element;
+  if (width == stride) return in.read_at(first, into, rows.size * width);
+  for (int64_t row = 0; row < rows.size; ++row) in.read_at(first + row * stride, into + row * width, width);
 }
 
 }  // namespace
 
-Checkpoint::Checkpoint(const fs::path& folder) : folder_(folder), files_(list_files(folder)) {
+std::vector<std::string> spellings_of(const std::string& name) {
+  // A multimodal checkpoint keeps the text model under language_model, in one of two ways.
+  std::vector<std::string> spellings{name, "language_model." + name};
+  if (name.starts_with("lm_head")) return spellings;
+  const std::string rest = name.substr(name.find('.') + 1);
+  spellings.push_back("model.language_model." + rest);
+  // A model saved without its head lacks the first part of every name.
+  spellings.push_back(rest);
+  return spellings;
+}
+
+Checkpoint::Checkpoint(const fs::path& folder)
+    : Checkpoint(folder, list_files(folder, io::model_weight_files)) {}
+
+Checkpoint Checkpoint::of_adapter(const fs::path& folder) {
+  return {folder, list_files(folder, io::adapter_weight_files)};
+}
+
+Checkpoint::Checkpoint(fs::path folder, std::vector<fs::path> files)
+    : folder_(std::move(folder)), files_(std::move(files)) {
   for (const fs::path& file : files_) {
     if (!fs::is_regular_file(file))
       throw InputError("{}: the index lists this file, but it is missing; download or copy it again",
                        file.string());
-    for (auto& [name, tensor] : list_safetensors(file)) tensors_[name] = std::move(tensor);
+    const auto list = file.extension() == ".bin" ? list_torch_file : list_safetensors;
+    for (auto& [name, tensor] : list(file)) tensors_[name] = std::move(tensor);
   }
 }
 
 std::optional<std::string> Checkpoint::stored_name(const std::string& name) const {
-  if (tensors_.contains(name)) return name;
-  // A model saved without its head lacks the first part of every name.
-  std::string shorter = name.substr(name.find('.') + 1);
-  if (name.starts_with("lm_head") || !tensors_.contains(shorter)) return std::nullopt;
-  return shorter;
+  const auto alias = aliases_.find(name);
+  for (const std::string& spelling : spellings_of(alias == aliases_.end() ? name : alias->second)) {
+    if (tensors_.contains(spelling)) return spelling;
+  }
+  return std::nullopt;
 }
 
 const StoredTensor& Checkpoint::find(const std::string& name) const {
@@ -60,7 +94,13 @@ StoredType Checkpoint::check(const StoredBlock& block) const {
     throw InputError("{}: {} is stored as {}; name the model's float32, float16 or bfloat16 original",
                      tensor.file.string(), block.name, tensor.type);
   }
-  int64_t bytes = bytes_of(type->second);
+  check_size(block, bytes_of(type->second));
+  return type->second;
+}
+
+void Checkpoint::check_size(const StoredBlock& block, int64_t bytes_per_number) const {
+  const StoredTensor& tensor = find(block.name);
+  int64_t bytes = bytes_per_number;
   for (const int64_t length : block.shape) bytes *= length;
   if (tensor.shape != block.shape || tensor.bytes != bytes) {
     throw InputError(
@@ -68,22 +108,18 @@ StoredType Checkpoint::check(const StoredBlock& block) const {
         "weights",
         tensor.file.string(), block.name, tensor.shape, tensor.bytes, block.shape);
   }
-  return type->second;
 }
 
 void Checkpoint::read(const StoredBlock& block, char* into) const {
   const int64_t element = bytes_of(check(block));
   const StoredTensor& tensor = find(block.name);
-  const io::File in(tensor.file, O_RDONLY);
-  const int64_t stride = block.shape.back() * element;
-  const int64_t width = block.columns.size * element;
-  const int64_t first = tensor.offset + block.rows.begin * stride + block.columns.begin * element;
-  if (width == stride) {
-    in.read_at(first, into, block.rows.size * width);
-    return;
-  }
-  for (int64_t row = 0; row < block.rows.size; ++row)
-    in.read_at(first + row * stride, into + row * width, width);
+  if (!tensor.is_column_major)
+    return read_rectangle(tensor, block.shape.back(), element, block.rows, block.columns, into);
+  std::string stored(block.rows.size * block.columns.size * element, '\0');
+  const Range stored_rows = block.columns;
+  const Range stored_columns = block.rows;
+  read_rectangle(tensor, block.shape.front(), element, stored_rows, stored_columns, stored.data());
+  std::ranges::copy(transposed(stored, stored_rows.size, stored_columns.size), into);
 }
 
 }  // namespace patchsweep::arch

@@ -10,10 +10,14 @@
 
 namespace patchsweep::arch {
 
-// The safetensors files of a model. Opening reads and checks their headers only.
+// The names that a checkpoint may have for a tensor or a module of the layout.
+std::vector<std::string> spellings_of(const std::string& name);
+
+// The safetensors or .bin files of a model or an adapter. Opening reads and checks their headers only.
 class Checkpoint final : public WeightStore {
  public:
   explicit Checkpoint(const fs::path& folder);
+  static Checkpoint of_adapter(const fs::path& folder);
 
   const std::vector<fs::path>& files() const { return files_; }
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
@@ -21,15 +25,25 @@ class Checkpoint final : public WeightStore {
   // What these files call a tensor of the layout, if they have it.
   std::optional<std::string> stored_name(const std::string& name) const;
 
+  // Throws if they do not have it.
+  const StoredTensor& find(const std::string& name) const;
+
+  // Throws unless the block's tensor has the block's shape, and the bytes for it.
+  void check_size(const StoredBlock& block, int64_t bytes_per_number) const;
+
+  // Lets one stored tensor serve under a second name.
+  void add_alias(const std::string& alias, const std::string& name) { aliases_[alias] = name; }
+
   StoredType check(const StoredBlock& block) const override;
   void read(const StoredBlock& block, char* into) const override;
 
  private:
-  const StoredTensor& find(const std::string& name) const;
+  Checkpoint(fs::path folder, std::vector<fs::path> files);
 
   fs::path folder_;
   std::vector<fs::path> files_;
   std::map<std::string, StoredTensor> tensors_;
+  std::map<std::string, std::string> aliases_;
 };
 
 }  // namespace patchsweep::arch

@@ -100,6 +100,15 @@ Stored load(const char* bytes) {
 
 }  // namespace
 
+TensorReader::TensorReader(const StoredTensor& tensor) : tensor_(tensor) {
+  if (!tensor.archive) file_.emplace(tensor.file, O_RDONLY);
+}
+
+void TensorReader::read_at(int64_t offset, char* into, int64_t count) const {
+  if (file_) return file_->read_at(tensor_.offset + offset, into, count);
+  tensor_.archive->read_at(tensor_.member, tensor_.offset + offset, into, count);
+}
+
 const FloatType& float_type_of(const StoredTensor& tensor) {
   static const std::map<std::string, FloatType> types{
       {"F64", {8, [](const char* bytes) { return static_cast<float>(load<double>(bytes)); }}},
@@ -113,10 +122,22 @@ const FloatType& float_type_of(const StoredTensor& tensor) {
   return found->second;
 }
 
+std::string transposed(std::string_view bytes, int64_t rows, int64_t columns) {
+  if (bytes.empty()) return {};
+  const int64_t element = std::ssize(bytes) / rows / columns;
+  std::string turned(bytes.size(), '\0');
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column)
+      std::copy_n(&bytes[(row * columns + column) * element], element,
+                  &turned[(column * rows + row) * element]);
+  }
+  return turned;
+}
+
 std::string read_bytes(const StoredTensor& tensor) {
   std::string bytes(tensor.bytes, '\0');
-  io::File(tensor.file, O_RDONLY).read_at(tensor.offset, bytes.data(), tensor.bytes);
-  return bytes;
+  TensorReader(tensor).read_at(0, bytes.data(), tensor.bytes);
+  return tensor.is_column_major ? transposed(bytes, tensor.shape.at(1), tensor.shape.at(0)) : bytes;
 }
 
 std::vector<float> read_floats(const StoredTensor& tensor) {

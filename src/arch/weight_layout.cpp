@@ -43,6 +43,14 @@ TensorNames tensor_names(const Architecture& model) {
             .attention = {"", {"att_proj"}, "attn_out", ""},
             .mlp = {"", {"ff_proj"}, "ff_out", ""}};
   }
+  if (model.naming == Naming::phi3) {
+    return {.embedding = "model.embed_tokens",
+            .final_norm = "model.norm",
+            .head = "lm_head",
+            .layer = "model.layers",
+            .attention = {"input_layernorm", {"self_attn.qkv_proj"}, "self_attn.o_proj", ""},
+            .mlp = {"post_attention_layernorm", {"mlp.gate_up_proj"}, "mlp.down_proj", ""}};
+  }
   // post_attention_layernorm is the attention's output norm where there is one, and else the MLP's input
   // norm.
   return {.embedding = "model.embed_tokens",
@@ -104,6 +112,7 @@ class LayoutBuilder {
 
   void add_projection(Affine& affine, const std::string& name, Axis out, Axis in, bool biased) const {
     affine.weight.push_back(matrix_block(name, out, in, model_.naming == Naming::gpt2));
+    affine.weight.back().is_projection = true;
     if (biased) affine.bias.push_back(vector_block(name + ".bias", out));
   }
 
@@ -154,6 +163,14 @@ class LayoutBuilder {
 
 Layout weight_layout(const Architecture& model, const Shard& shard) {
   return LayoutBuilder(model, shard).build();
+}
+
+StoredBlock whole_embedding(const Architecture& model) {
+  return matrix_block(tensor_names(model).embedding, whole(model.vocabulary), whole(model.hidden));
+}
+
+StoredBlock whole_head(const Architecture& model) {
+  return matrix_block(tensor_names(model).head, whole(model.vocabulary), whole(model.hidden));
 }
 
 std::vector<StoredBlock> all_blocks(const Layout& layout) {

@@ -67,7 +67,8 @@ struct StoredBlock {
   std::vector<int64_t> shape;  // of the whole tensor
   Range rows;
   Range columns;
-  bool transposed = false;  // stored as [in, out]
+  bool transposed = false;     // stored as [in, out]
+  bool is_projection = false;  // a matrix of a layer
 };
 
 // Blocks that are joined along their outputs.
@@ -75,6 +76,10 @@ using WeightSource = std::vector<StoredBlock>;
 
 // Where one rank finds each of its weights.
 ModelWeights<WeightSource> weight_layout(const Architecture& model, const Shard& shard);
+
+// Where a checkpoint stores these two, if it does.
+StoredBlock whole_embedding(const Architecture& model);
+StoredBlock whole_head(const Architecture& model);
 
 std::vector<StoredBlock> all_blocks(const ModelWeights<WeightSource>& layout);
 

@@ -13,7 +13,7 @@
 #include "src/counterfactual/locate.h"
 #include "src/counterfactual/preview.h"
 #include "src/io/encoding.h"
-#include "src/remote/http.h"
+#include "src/remote/chat/client.h"
 
 namespace patchsweep::cli {
 namespace {
@@ -40,19 +40,19 @@ std::vector<Variation> variations_of(const Request& request) {
 }
 
 // The run checks this too, but its message names a key of the study.
-void check_cases_may_be_sent(const Request& request) {
+void check_cases_may_be_sent(const Request& request, const std::string& model) {
   if (!request.endpoint) return;
-  const bool is_here =
-      at_place("--endpoint", [&] { return remote::examine_url(*request.endpoint); }).is_loopback;
-  if (is_here || request.shareable || request.is_example()) return;
+  const std::optional<std::string> destination =
+      at_place("--endpoint", [&] { return remote::outside_destination(*request.endpoint, model); });
+  if (!destination || request.shareable || request.is_example()) return;
   throw InputError(
       "the cases would be sent to {}. If you may share them, add --shareable. PhysioNet forbids this for "
       "credentialed data, unless you have verified no retention, no training and no human review",
-      *request.endpoint);
+      *destination);
 }
 
 Audit prepare_audit(const Request& request, const std::string& model) {
-  check_cases_may_be_sent(request);
+  check_cases_may_be_sent(request, model);
   Audit audit{.request = request, .model = model, .variations = variations_of(request)};
   for (const Variation& variation : audit.variations) {
     const std::string name = variation.comparison.name();

@@ -18,7 +18,8 @@ ExitStatus fetch_command(const study::StudyOptions& options, bool refresh) {
   const jobs::StudyModels models(study, {}, true);
   std::set<fs::path> shown;
   for (const study::ModelSpec* spec : specs) {
-    const fs::path& folder = models.at(*spec).location.folder;
+    const ModelFiles& files = models.at(*spec).location.files;
+    const fs::path& folder = files.adapter.empty() ? files.folder : files.adapter;
     if (shown.insert(folder).second) fmt::print("{} is ready in {}\n", spec->name, folder.string());
   }
   return ExitStatus::finished;

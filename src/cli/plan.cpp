@@ -108,7 +108,8 @@ void print_job(const jobs::Workload::Entry& entry) {
     return;
   }
   if (job.setting().model.endpoint) {
-    const int64_t requests = (cost.cells - cost.copies) * job.planner().plan(0).rows_per_cell;
+    const int64_t requests =
+        (cost.cells - cost.copies) * job.planner().plan(0).rows_per_cell / job.kind().rows_per_noun();
     fmt::print("\n  {}, for at most {}\n", format_count(requests, "request"),
                format_count(requests * job.kind().most_reply_tokens(), "reply token"));
     return;
@@ -168,11 +169,11 @@ ExitStatus plan_command(const RunOptions& options, const PlanOptions& plan) {
   const double seconds_of_checks = thread_seconds();
   const arch::Architecture& architecture = model.architecture;
   if (model.endpoint) {
-    fmt::print("{}, at {}\n", model.record.name, model.endpoint->url);
+    fmt::print("{}, at {}{}\n", model.record.name, model.record.endpoint, model.record.particulars());
   } else {
-    fmt::print("{}: {}, {} of width {}, context {}, in {}\n", model.record.name, architecture.family,
+    fmt::print("{}: {}, {} of width {}, context {}, in {}{}\n", model.record.name, architecture.family,
                format_count(architecture.layers, "layer"), architecture.hidden,
-               format_count(architecture.context), model.record.dtype);
+               format_count(architecture.context), model.record.dtype, model.record.particulars());
   }
   if (!study.source.presets.empty()) fmt::print("presets: {}\n", fmt::join(study.source.presets, ", "));
   std::ranges::for_each(workload.entries(), print_job);

@@ -114,7 +114,8 @@ JobCost cost_of(const jobs::Workload::Entry& entry, const PlannedMachine& machin
   const jobs::CostEstimate& counts = entry.cost;
   JobCost cost{.name = job.spec().name, .bytes = jobs::disk_bytes(entry)};
   if (job.setting().runner.endpoint) {
-    const int64_t requests = (counts.cells - counts.copies) * job.planner().plan(0).rows_per_cell;
+    const int64_t requests =
+        (counts.cells - counts.copies) * job.planner().plan(0).rows_per_cell / job.kind().rows_per_noun();
     cost.tokens_written = static_cast<double>(requests) * job.kind().most_reply_tokens();
     return cost;
   }

@@ -1,12 +1,12 @@
 #include "src/cli/plan_machine.h"
 
 #include "cluster/gpu.h"
-#include "src/cli/ranks.h"
+#include "cluster/memory_limit.h"
 
 namespace patchsweep::cli {
 
 PlannedMachine foresee_machine(const DeviceOptions& device, const PlanOptions& plan) {
-  PlannedMachine machine{.hardware = {.memory_bytes = host_memory_bytes(), .tp = device.tp},
+  PlannedMachine machine{.hardware = {.memory_bytes = cluster::usable_memory_bytes(), .tp = device.tp},
                          .ranks = plan.ranks.value_or(device.tp),
                          .cores = cluster::usable_cores()};
   if (machine.ranks % device.tp != 0)

@@ -1,10 +1,9 @@
 #include "src/cli/ranks.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "cluster/gpu.h"
+#include "cluster/memory_limit.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/model/device.h"
@@ -78,7 +77,7 @@ RankLayout lay_out_ranks(const cluster::World& world, const DeviceOptions& optio
   RankResources own_resources{.host = own.host,
                               .threads = options.threads.value_or(threads[world.rank()]),
                               .device = model::describe_cpu(),
-                              .memory_bytes = host_memory_bytes()};
+                              .memory_bytes = cluster::usable_memory_bytes()};
   if (uses_gpus(gather(world, gpus), ranks, options.device)) {
     const std::vector<int> chosen = sharding::share_gpus(ranks);
     const int64_t users = users_of_gpu(ranks, chosen, layout.groups, world.rank());
@@ -121,8 +120,6 @@ ExitStatus with_world(const std::function<ExitStatus(const cluster::World&)>& bo
     cluster::World::abort(status);  // the others may be waiting for this rank
   return status;
 }
-
-int64_t host_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 std::map<std::string, std::string> library_versions() {
   std::map<std::string, std::string> versions = cluster::gpu_library_versions();

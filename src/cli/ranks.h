@@ -42,7 +42,6 @@ RankLayout lay_out_ranks(const cluster::World& world, const DeviceOptions& optio
 // Runs a command's body on all ranks. What every rank throws alike is printed by rank 0 alone.
 ExitStatus with_world(const std::function<ExitStatus(const cluster::World&)>& body);
 
-int64_t host_memory_bytes();
 std::map<std::string, std::string> library_versions();
 
 }  // namespace patchsweep::cli

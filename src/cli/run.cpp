@@ -50,6 +50,29 @@ store::LaunchRecord describe_launch(const RankLayout& layout, const study::Study
   return launch;
 }
 
+void log_how_it_is_read(const jobs::JobModel& model, const study::Study& study) {
+  if (const std::string particulars = model.record.particulars(); !particulars.empty())
+    log_info("the model is {}{}", model.record.name, particulars);
+  if (model.has_head_despite_tie)
+    log_info(
+        "config.json ties the head to the embedding, but another head is stored; as in transformers, that "
+        "one is used");
+  const std::vector<std::string>& departures = model.encoder->tokenizer().departures();
+  if (!departures.empty()) {
+    log_info("as in transformers, the tokenizer's settings change tokenizer.json: {}{}", departures[0],
+             departures.size() > 1 ? fmt::format(", and {} more", departures.size() - 1) : "");
+  }
+  const auto uses_chat = [](const study::JobSpec& job) { return job.chat.value_or(true); };
+  if (!model.has_chat_template()) {
+    log_info("the model has no chat template, so it reads the prompts as raw text");
+  } else if (std::ranges::any_of(study.jobs, uses_chat)) {
+    log_info("the model's chat template applies{}",
+             std::ranges::all_of(study.jobs, uses_chat) ? "" : ", but for jobs with chat = false");
+  } else {
+    log_info("the model's chat template does not apply, since the jobs have chat = false");
+  }
+}
+
 ExitStatus conduct(cluster::Master& master, const RunOptions& options, const RankLayout& layout) {
   const CheckedStudy checked(options.study);
   const study::Study& study = checked.study;
@@ -59,7 +82,9 @@ ExitStatus conduct(cluster::Master& master, const RunOptions& options, const Ran
   if (fs::exists(options.out))
     store.emplace(options.out, store::StoreOptions{.verifies_all = options.verify});
   std::optional<store::Results> saved = store ? store->read() : std::nullopt;
-  const jobs::StudyModels models(study, layout.hardware(), true);
+  jobs::StudyModels models(study, layout.hardware(), true);
+  if (saved)
+    models.keep_saved_identity(study.model, jobs::Redo::kept_jobs(study, options.redo, saved->manifest()));
   const jobs::JobModel& model = models.at(study.model);
   const store::LaunchRecord launch = describe_launch(layout, study, model, saved);
   std::optional<jobs::Redo> redo;
@@ -75,13 +100,14 @@ ExitStatus conduct(cluster::Master& master, const RunOptions& options, const Ran
     throw InputError("another run has just filled {}; run the command again", options.out);
 
   if (model.endpoint) {
-    log_info("{} at {}, up to {} at once", model.record.name, model.endpoint->url,
-             format_count(model.endpoint->concurrency, "request"));
+    log_info("{} at {}{}, up to {} at once", model.record.name, model.record.endpoint,
+             model.record.particulars(), format_count(model.endpoint->concurrency, "request"));
   } else {
     log_info("{} in {} on {}, {} with {} each{}", model.record.name, model.record.dtype,
              fmt::join(launch.devices, " and "), format_count(launch.ranks, "rank"),
              format_count(launch.threads.back(), "thread"),
              launch.tp > 1 ? fmt::format(", in groups of {}", launch.tp) : "");
+    log_how_it_is_read(model, study);
   }
   if (!study.source.presets.empty()) log_info("presets: {}", fmt::join(study.source.presets, ", "));
   for (const std::string& note : launch.notes) log_info("{}", note);

@@ -7,15 +7,16 @@
 #include <numeric>
 
 #include "cluster/gpu.h"
+#include "cluster/memory_limit.h"
 #include "jobs/kinds/answer_share.h"
 #include "jobs/plan/model_bounds.h"
-#include "src/arch/checkpoint.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/cli/ranks.h"
 #include "src/engine/checks/start_up.h"
 #include "src/io/encoding.h"
 #include "src/model/device.h"
+#include "src/weights/open.h"
 
 // All that comes from a model is printed with {:?}, which quotes it and escapes control characters, so that
 // none reaches the terminal.
@@ -55,7 +56,7 @@ jobs::Hardware take_device(const DeviceOptions& options) {
   if (gpus.found.empty()) {
     if (options.device == "cuda" || gpus.is_driver_at_fault)
       throw InputError("there is no GPU: {}, or use --device cpu", gpus.obstacle);
-    return {.memory_bytes = host_memory_bytes()};
+    return {.memory_bytes = cluster::usable_memory_bytes()};
   }
   cluster::bind_gpu(0);
   return {
@@ -76,12 +77,13 @@ class Asker {
   // The weights are loaded only when a prompt has passed its checks, unless this is called first.
   engine::Engine& loaded() {
     if (engine_) return *engine_;
-    const fs::path folder =
-        at_place(spec_.place, [&] { return remote::locate_model(jobs::request_for(spec_)).folder; });
+    at_place(spec_.place, [&] { remote::fetch_weights(model_.location); });
+    const weights::OpenedWeights opened =
+        weights::open_weights(model_.location.files, spec_.load, model_.dtype);
     model::ModelOptions wanted{.dtype = model_.dtype};
     if (hardware_.is_gpu) wanted.gpu = 0;
-    return engine_.emplace(model_.architecture, arch::Checkpoint(folder),
-                           engine::choose_backend(model_.architecture, wanted, group_), group_);
+    return engine_.emplace(opened.architecture, *opened.store,
+                           engine::choose_backend(opened.architecture, wanted, group_), group_);
   }
 
   void ask(const std::string& question) {
@@ -104,7 +106,7 @@ class Asker {
     print_likeliest(std::span(scores).first(vocabulary));
     if (!answers.empty()) print_answers(answers, std::span(scores).subspan(vocabulary));
     std::fflush(stdout);  // the replies take longer
-    if (options_.samples > 0) print_replies(prompt, encoded.chat && options_.prefill.empty());
+    if (options_.samples > 0) print_replies(prompt, encoded.chat);
   }
 
  private:
@@ -157,7 +159,8 @@ class Asker {
                jobs::format_share(1 - jobs::share_of_answers(answers, scores)), "");
   }
 
-  void print_replies(const Prompt& prompt, bool starts_turn) {
+  void print_replies(const Prompt& prompt, bool is_chat) {
+    const bool starts_turn = is_chat && options_.prefill.empty();
     const bool is_greedy = options_.temperature == 0;
     const engine::GenerateTask task{.prompt = prompt,
                                     .stream = Hasher().add("try", options_.seed, prompt.tokens).digest(),
@@ -165,7 +168,7 @@ class Asker {
     const int room = model_.architecture.context - static_cast<int>(prompt.tokens.size()) + 1;
     const engine::GenerateOptions writing{.sampling = {.temperature = options_.temperature},
                                           .max_tokens = std::min(options_.max_tokens, room),
-                                          .end_tokens = model_.architecture.end_tokens};
+                                          .end_tokens = model_.end_tokens(is_chat)};
     const std::vector<engine::Sample> samples = loaded().generate({&task, 1}, writing, budget_);
     fmt::print("\n{}\n", is_greedy ? "the greedy reply"
                                    : fmt::format("replies at temperature {}", options_.temperature));

@@ -19,6 +19,15 @@ jobs::JobModel open_model(const store::JobRecord& job, const ExportOptions& opti
   study::ModelSpec spec{.name = options.model.value_or(job.model.name),
                         .place = options.model ? "--model" : "the run's model, whose place --model can give"};
   if (!options.model && !job.model.commit.empty()) spec.revision = job.model.commit;
+  if (options.writes_checkpoint && (!job.model.base.empty() || !job.model.quantization.empty())) {
+    throw InputError(
+        "this edit does not fold exactly into stored weights, since the run's model is {}{}. Without "
+        "--checkpoint, "
+        "its vectors are written",
+        job.model.name, job.model.particulars());
+  }
+  if (!job.model.base.empty()) spec.base = job.model.base;
+  if (!job.model.base_commit.empty()) spec.base_revision = job.model.base_commit;
   jobs::JobModel model = jobs::JobModel::open(spec, {}, options.writes_checkpoint);
   const bool has_same_shape =
       model.record.family == job.model.family && model.record.layers == job.model.layers;
@@ -33,11 +42,15 @@ std::string module_of(Site site, const arch::ModelWeights<arch::WeightSource>::L
                       const arch::Architecture& model) {
   const auto parent = [](const std::string& name) { return name.substr(0, name.rfind('.')); };
   const auto& branch = facts_of(site).without_norm == Site::attn ? layer.attention : layer.mlp;
-  const std::string projection = parent(branch.out.weight[0].name);
+  const auto module = [&](const arch::WeightSource& weight) {
+    const std::string name = parent(weight[0].name);
+    return model.is_multimodal ? "model.language_model" + name.substr(name.find('.')) : name;
+  };
+  const std::string projection = module(branch.out.weight);
   if (site == Site::resid)
     return model.naming == arch::Naming::old_olmo ? parent(projection) : parent(parent(projection));
   const bool is_after_norm = model.norm_after && site != facts_of(site).without_norm;
-  return is_after_norm ? parent(branch.norm_after.weight[0].name) : projection;
+  return is_after_norm ? module(branch.norm_after.weight) : projection;
 }
 
 void write_vectors(const Edit& edit, const fs::path& path) {
@@ -85,6 +98,7 @@ std::string provenance_of(const Edit& edit, const store::Manifest& manifest, con
                                  {"commit", job.model.commit},
                                  {"family", job.model.family},
                                  {"dtype", job.model.dtype},
+                                 {"quantization", job.model.quantization},
                                  {"sha256", job.model.sha256}}},
                                {"run",
                                 {{"id", manifest.run_id},
@@ -128,7 +142,8 @@ void export_edit(const ExportOptions& options) {
     const auto write_text = [&](const char* name, const std::string& text) {
       io::real_disk().replace(folder / name, text, io::Readers::as_umask_allows);
     };
-    if (options.writes_checkpoint) write_folded(edit, model.architecture, model.location.folder, folder);
+    if (options.writes_checkpoint)
+      write_folded(edit, model.architecture, model.location.files.folder, folder);
     write_vectors(edit, folder / "edit.safetensors");
     write_text("edit.json",
                provenance_of(edit, results.manifest(), job, model.architecture, options.writes_checkpoint));

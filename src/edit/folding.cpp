@@ -58,7 +58,7 @@ class FoldedWeights {
   // A model that gains biases gains them all, as zeros.
   void add_missing_biases(const arch::ModelWeights<arch::WeightSource>& layout) {
     for (const arch::StoredBlock& block : arch::all_blocks(layout)) {
-      if (checkpoint_.stored_name(block.name)) continue;
+      if (!block.name.ends_with(".bias") || checkpoint_.stored_name(block.name)) continue;
       tensors_[name_of(block)] =
           TensorToWrite::of_floats(block.shape, [size = block.shape[0]] { return std::vector<float>(size); });
     }
@@ -149,6 +149,8 @@ void write_folded(const Edit& edit, const arch::Architecture& model, const fs::p
   }
   // transformers loads a model in this type, and a narrower one would round the edit.
   config["dtype"] = config["torch_dtype"] = "float32";
+  if (io::has(config, "text_config"))
+    config["text_config"]["dtype"] = config["text_config"]["torch_dtype"] = "float32";
   io::real_disk().replace(to / "config.json", config.dump(2) + "\n", io::Readers::as_umask_allows);
 
   const auto layout = arch::weight_layout(edited, arch::shard_of(edited, 0, 1));

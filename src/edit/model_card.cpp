@@ -63,6 +63,12 @@ def apply_edit(model, folder):
 ```
 )";
 
+// A card may be published, so it names no folder of this machine.
+store::ModelRecord without_base_path(store::ModelRecord model) {
+  if (!model.base.empty()) model.base = shown_name({.name = model.base, .commit = model.base_commit});
+  return model;
+}
+
 }  // namespace
 
 std::string model_card(const Edit& edit, const store::JobRecord& job, const analysis::Report& report,
@@ -77,7 +83,8 @@ std::string model_card(const Edit& edit, const store::JobRecord& job, const anal
       "# An edit of {}\n\nThe edit is: {}. It acts on {}. It was made for {}{}, and `edit.json` gives the "
       "hashes of those weights.\n\n",
       name, as_markdown(edit.describe()), as_markdown(edit.tokens), name,
-      is_from_hub ? " at revision " + model.commit : "");
+      (is_from_hub ? " at revision " + model.commit : "") +
+          as_markdown(without_base_path(model).particulars()));
   text += "## What was measured\n\n" + describe_measurements(edit, job.name, report);
   for (const std::string& gap : report.gaps) text += as_markdown(gap) + "\n\n";
   text +=

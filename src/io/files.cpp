@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <random>
 #include <system_error>
 
 #include "src/base/error.h"
@@ -172,6 +173,8 @@ fs::path program_folder() {
   std::error_code absent;
   return fs::read_symlink("/proc/self/exe", absent).parent_path();
 }
+
+std::string unique_suffix() { return fmt::format("{}-{:08x}", ::getpid(), std::random_device()()); }
 
 std::string host_name() {
   std::array<char, 256> name{};

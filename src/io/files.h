@@ -80,4 +80,7 @@ fs::path program_folder();
 
 std::string host_name();
 
+// For the name of a file that no other process writes to, on this host or another.
+std::string unique_suffix();
+
 }  // namespace patchsweep::io

@@ -10,11 +10,14 @@
 
 namespace patchsweep::model {
 
-// The angles by which rotary embeddings turn each pair of a head's numbers: number i pairs with number
-// i + head_dim / 2. Both are float32 [rows, head_dim / 2], or undefined in a model without them.
+// The angles by which rotary embeddings turn each pair of a head's numbers. Number i pairs with number
+// i + pairs, and the numbers after 2 * pairs stay as they are. Both tensors are float32 [rows, pairs], or
+// undefined in a model without rotary embeddings.
 struct Rotation {
   Tensor cos;
   Tensor sin;
+
+  int64_t pairs() const { return cos.defined() ? cos.size(1) : 0; }
 };
 
 // One layer of the KV pool. Both are [kv_heads, slots, head_dim], in the operand type.

@@ -1,31 +1,13 @@
 #include "src/model/transformer.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/pow.h>
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
-#include <numbers>
 
 namespace patchsweep::model {
-
-namespace {
-
-// Radians per position: [head_dim / 2].
-Tensor rope_frequencies(const arch::Rope& rope, int head_dim) {
-  // In float32 like transformers: far into a prompt, more exact angles would be different ones.
-  const Tensor plain = at::pow(rope.theta, at::arange(0, head_dim, 2, at::kFloat) / head_dim).reciprocal();
-  if (!rope.blend) return plain / rope.factor;
-  const auto [low, high, original_context] = *rope.blend;
-  const Tensor turns = plain * (original_context / (2 * std::numbers::pi));
-  const Tensor kept = ((turns - low) / (high - low)).clamp(0, 1);
-  return (1 - kept) * plain / rope.factor + kept * plain;
-}
-
-}  // namespace
 
 Transformer::Transformer(Backend& backend, const arch::WeightStore& store, Dtype dtype, Collective& group)
     : backend_(backend),
@@ -33,8 +15,9 @@ Transformer::Transformer(Backend& backend, const arch::WeightStore& store, Dtype
       group_(group),
       weights_(load_weights(arch::weight_layout(architecture_, backend.shard()), store, dtype, backend)) {
   if (architecture_.tied_head) weights_.head = weights_.embedding;
-  if (architecture_.rope)
-    frequencies_ = rope_frequencies(*architecture_.rope, architecture_.head_dim).to(backend.device());
+  if (architecture_.rope) rope_.emplace(*architecture_.rope, architecture_.head_dim, backend.device());
+  if (architecture_.sliding_rope)
+    sliding_rope_.emplace(*architecture_.sliding_rope, architecture_.head_dim, backend.device());
   if (architecture_.scaled_embedding) {
     embedding_factor_ = static_cast<float>(std::sqrt(architecture_.hidden));
     // Gemma was trained with this factor rounded to the weights' type.
@@ -60,7 +43,9 @@ void Transformer::run_layers(const Pass& pass) const {
   // Rows that join later wait in their places, which no stage touches before then.
   backend_.copy_rows(pass.vectors, batch.resumed_streams, stream);
   backend_.copy_rows(pass.vectors, batch.resumed_branches, branch);
-  const Rotation rotation = rotation_at(batch.positions);
+  const Rotation full_rotation = rope_ ? rope_->rotation_at(backend_.tensor_of(batch.positions)) : Rotation();
+  const Rotation sliding_rotation =
+      sliding_rope_ ? sliding_rope_->rotation_at(backend_.tensor_of(batch.positions)) : full_rotation;
 
   // A branch is added by the kernel that normalises the next stage's input, unless a hook needs the sum
   // first.
@@ -78,6 +63,7 @@ void Transformer::run_layers(const Pass& pass) const {
       const Tensor output = first_rows(branch, computed);
       const Tensor input = backend_.add_and_norm(first_rows(stream, computed), is_added ? Tensor() : output,
                                                  architecture_.norm_before ? &weights.norm_before : nullptr);
+      const Rotation& rotation = architecture_.slides[layer] ? sliding_rotation : full_rotation;
       const Tensor mixed =
           is_mlp ? mlp(layer, input) : run_head_hooks(pass, layer, attention(pass, layer, input, rotation));
       backend_.linear(mixed, weights.out, output);
@@ -157,12 +143,6 @@ std::vector<int32_t> Transformer::embedding_rows(const Tokens& tokens) const {
     rows.push_back(token >= own.begin && token < own.end() ? static_cast<int32_t>(token - own.begin)
                                                            : no_row);
   return rows;
-}
-
-Rotation Transformer::rotation_at(const InputList<int32_t>& positions) const {
-  if (!architecture_.rope) return {};
-  const Tensor angles = backend_.tensor_of(positions).to(at::kFloat).unsqueeze(1) * frequencies_;
-  return {angles.cos(), angles.sin()};
 }
 
 // Layers with the same rows and the same window share a plan.

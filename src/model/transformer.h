@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/model/backend.h"
+#include "src/model/rope.h"
 
 namespace patchsweep::model {
 
@@ -32,7 +33,6 @@ class Transformer {
 
   void run_layers(const Pass& pass) const;
   void embed(const Pass& pass, const Tensor& into) const;
-  Rotation rotation_at(const InputList<int32_t>& positions) const;
   Tensor attention(const Pass& pass, int layer, const Tensor& input, const Rotation& rotation) const;
   Tensor mlp(int layer, const Tensor& input) const;
   void run_hooks(const Pass& pass, HookPoint at, const Tensor& activation) const;
@@ -45,7 +45,8 @@ class Transformer {
   Collective& group_;
   Weights weights_;
   float embedding_factor_ = 1;
-  Tensor frequencies_;
+  std::optional<RotaryEmbedding> rope_;
+  std::optional<RotaryEmbedding> sliding_rope_;
 };
 
 }  // namespace patchsweep::model

@@ -1,2 +1,2 @@
-add_part(remote USES io HIDES cpr::cpr CURL::libcurl OpenSSL::Crypto)
+add_part(remote WITH_SUBFOLDERS USES io HIDES cpr::cpr CURL::libcurl OpenSSL::Crypto)
 optimize_lightly(remote)

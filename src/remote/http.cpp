@@ -4,11 +4,11 @@
 #include <cpr/cpr.h>
 #include <fmt/format.h>
 
-#include <ctime>
 #include <exception>
 
 #include "src/base/error.h"
 #include "src/base/strings.h"
+#include "src/io/regex.h"
 
 namespace patchsweep::remote {
 namespace {
@@ -22,13 +22,39 @@ void prepare(cpr::Session& session, const HttpRequest& request) {
   session.SetHeader(headers);
   session.SetConnectTimeout(cpr::ConnectTimeout(std::chrono::milliseconds(15'000)));
   session.SetLowSpeed(cpr::LowSpeed(1, std::chrono::seconds(120)));
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
-    if (const auto bundle = environment_variable(name)) {
-      session.SetSslOptions(cpr::Ssl(cpr::ssl::CaInfo{*bundle}));
-      break;
-    }
+  cpr::SslOptions certificates;
+  if (const auto folder = environment_variable("SSL_CERT_DIR"))
+    certificates.SetOption(cpr::ssl::CaPath{*folder});
+  for (const char* name : {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}) {  // the last one wins
+    if (const auto bundle = environment_variable(name)) certificates.SetOption(cpr::ssl::CaInfo{*bundle});
   }
+  if (!certificates.ca_info.empty() || !certificates.ca_path.empty()) session.SetSslOptions(certificates);
 }
+
+// An address, as the client itself reads it.
+class ParsedUrl {
+ public:
+  explicit ParsedUrl(const std::string& url) : is_valid_(go_to(url)) {}
+
+  bool is_valid() const { return is_valid_; }
+
+  // Follows a relative or an absolute address. Returns false unless it leads to an http or https one.
+  bool go_to(const std::string& url) const {
+    if (curl_url_set(handle_.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return false;
+    return part(CURLUPART_SCHEME) == "http" || part(CURLUPART_SCHEME) == "https";
+  }
+
+  std::string part(CURLUPart which, unsigned flags = 0) const {
+    char* text = nullptr;
+    curl_url_get(handle_.get(), which, &text, flags);
+    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+    return text == nullptr ? "" : text;
+  }
+
+ private:
+  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> handle_{curl_url(), curl_url_cleanup};
+  bool is_valid_;
+};
 
 HttpResponse summarize(const cpr::Response& response) {
   HttpResponse summary{.status = response.status_code};
@@ -42,10 +68,6 @@ HttpResponse summarize(const cpr::Response& response) {
 std::string HttpResponse::header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? "" : found->second;
-}
-
-bool HttpResponse::worth_retrying() const {
-  return !failure.empty() || status == 408 || status == 429 || status >= 500;
 }
 
 HttpResponse http_head(const HttpRequest& request) {
@@ -82,6 +104,7 @@ HttpResponse http_post(const HttpRequest& request, const HttpPost& post, std::st
   cpr::Session session;
   prepare(session, request);
   session.UpdateHeader({{"Content-Type", "application/json"}, {"Expect", ""}});
+  if (!post.key_header.empty()) session.UpdateHeader({{post.key_header, post.key}});
   session.SetBody(cpr::Body(post.json));
   session.SetRedirect(cpr::Redirect(false));
   // A model may think in silence for long.
@@ -95,35 +118,33 @@ HttpResponse http_post(const HttpRequest& request, const HttpPost& post, std::st
 }
 
 UrlFacts examine_url(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, 0);
-    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
-    return lower(text == nullptr ? "" : text);
-  };
-  const bool is_valid = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
-  const std::string scheme = part(CURLUPART_SCHEME);
-  if (!is_valid || (scheme != "http" && scheme != "https"))
+  static const io::Regex azure_query(R"(\Aapi-version=[\w.-]{1,40}\z)");
+  const ParsedUrl parsed(url);
+  if (!parsed.is_valid())
     throw InputError("write an address such as https://api.openai.com/v1 or http://localhost:8000/v1");
-  if (!(part(CURLUPART_USER) + part(CURLUPART_PASSWORD) + part(CURLUPART_QUERY) + part(CURLUPART_FRAGMENT))
-           .empty())
+  const std::string query = parsed.part(CURLUPART_QUERY);
+  if (!(parsed.part(CURLUPART_USER) + parsed.part(CURLUPART_PASSWORD) + parsed.part(CURLUPART_FRAGMENT))
+           .empty() ||
+      (!query.empty() && !azure_query.finds(query)))
     throw InputError(
-        "the address is stored with the results, so it may hold no user, password or query; put the key in "
-        "the environment");
-  const std::string host = part(CURLUPART_HOST);
+        "the address is stored with the results, so it may hold no user, password or query but Azure's "
+        "api-version; put the key in the environment");
+  const std::string host = lower(parsed.part(CURLUPART_HOST));
   in_addr address{};
   const bool is_in_loopback_net = inet_pton(AF_INET, host.c_str(), &address) == 1 && host.starts_with("127.");
-  return {.is_encrypted = scheme == "https",
+  return {.is_encrypted = parsed.part(CURLUPART_SCHEME) == "https",
           .is_loopback = is_in_loopback_net || host == "localhost" || host == "[::1]"};
 }
 
-std::optional<double> seconds_to_wait(const HttpResponse& response) {
-  if (const auto milliseconds = parse_number(response.header("retry-after-ms"))) return *milliseconds / 1000;
-  const std::string after = response.header("retry-after");
-  if (const auto seconds = parse_number(after)) return seconds;
-  const time_t date = curl_getdate(after.c_str(), nullptr);
-  return date < 0 ? std::nullopt : std::optional(std::difftime(date, std::time(nullptr)));
+std::string resolve_url(const std::string& base, const std::string& reference) {
+  const ParsedUrl parsed(base);
+  return parsed.is_valid() && parsed.go_to(reference) ? parsed.part(CURLUPART_URL) : "";
+}
+
+std::string origin_of(const std::string& url) {
+  const ParsedUrl parsed(url);
+  return lower(fmt::format("{}://{}:{}", parsed.part(CURLUPART_SCHEME), parsed.part(CURLUPART_HOST),
+                           parsed.part(CURLUPART_PORT, CURLU_DEFAULT_PORT)));
 }
 
 std::string url_encode(std::string_view text) { return std::string(cpr::util::urlEncode(text)); }

@@ -20,7 +20,6 @@ struct HttpResponse {
   std::string failure;                         // why the exchange broke off, if it did
 
   std::string header(const std::string& name) const;
-  bool worth_retrying() const;
 };
 
 // Follows no redirect, since the Hub describes a file in the redirect itself.
@@ -34,6 +33,8 @@ struct HttpPost {
   std::string json;
   double timeout_seconds = 0;
   std::function<bool()> is_cancelled;
+  std::string key_header;  // for a key that is no bearer token; else empty
+  std::string key;
 };
 
 // Follows no redirect, and takes no proxy to this machine, so that the body goes only where it was sent. The
@@ -49,8 +50,11 @@ struct UrlFacts {
 // or https one.
 UrlFacts examine_url(const std::string& url);
 
-// How long the answer asks us to wait, if it does.
-std::optional<double> seconds_to_wait(const HttpResponse& response);
+// Where a redirect from `base` leads, or an empty text if that is no http or https address.
+std::string resolve_url(const std::string& base, const std::string& reference);
+
+// The scheme, the host and the port.
+std::string origin_of(const std::string& url);
 
 std::string url_encode(std::string_view text);
 

@@ -1,8 +1,10 @@
 #include "src/remote/hub.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <thread>
 
 #include "src/base/clock.h"
@@ -10,20 +12,11 @@
 #include "src/base/log.h"
 #include "src/base/strings.h"
 #include "src/remote/checksum.h"
+#include "src/remote/partial_download.h"
+#include "src/remote/retries.h"
 
 namespace patchsweep::remote {
 namespace {
-
-HttpResponse with_retries(const std::function<HttpResponse()>& exchange) {
-  constexpr int attempts = 4;
-  for (int attempt = 1;; ++attempt) {
-    HttpResponse response = exchange();
-    if (!response.worth_retrying() || attempt == attempts) return response;
-    const int64_t asked = parse_integer(response.header("retry-after")).value_or(0);
-    std::this_thread::sleep_for(
-        std::chrono::milliseconds(std::max<int64_t>(1000 * std::min<int64_t>(asked, 60), 125 << attempt)));
-  }
-}
 
 std::string bare_etag(std::string_view etag) {
   if (etag.starts_with("W/")) etag.remove_prefix(2);
@@ -37,32 +30,16 @@ void wait_for_lock(const io::File& lock, const std::string& file) {
   }
 }
 
+std::string failure_of(const HttpResponse& response) {
+  return response.failure.empty() ? fmt::format("HTTP status {}", response.status) : response.failure;
+}
+
 fs::path with_parents(const fs::path& path) {
   fs::create_directories(path.parent_path());
   return path;
 }
 
 }  // namespace
-
-HubSettings HubSettings::from_environment() {
-  const auto either = [](const char* first, const char* second) {
-    const auto value = environment_variable(first);
-    return value ? value : environment_variable(second);
-  };
-  const fs::path home = environment_variable("HF_HOME").value_or(io::user_cache_folder() / "huggingface");
-  const std::string offline = lower(either("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE").value_or(""));
-  HubSettings settings{.endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"),
-                       .cache = either("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE").value_or(home / "hub"),
-                       .token = either("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN").value_or(""),
-                       .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true"};
-  const fs::path token_file = environment_variable("HF_TOKEN_PATH").value_or(home / "token");
-  if (std::error_code unreadable; settings.token.empty() && fs::exists(token_file, unreadable)) {
-    settings.token = io::read_file(token_file);
-  }
-  settings.token = std::string(trim(settings.token));
-  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
-  return settings;
-}
 
 HubModel::HubModel(HubSettings settings, std::string id, std::string revision)
     : settings_(std::move(settings)),
@@ -85,13 +62,18 @@ std::optional<fs::path> HubModel::snapshot() const {
   return folder_ / "snapshots" / commit_;
 }
 
+bool HubModel::is_cached(const std::string& file) const {
+  return !commit_.empty() && fs::exists(*snapshot() / file);
+}
+
 bool HubModel::known_to_lack(const std::string& file) const {
   return !commit_.empty() && fs::exists(folder_ / ".no_exist" / commit_ / file);
 }
 
 void HubModel::refresh() {
   commit_.clear();
-  const auto config = describe("config.json");
+  std::optional<RemoteFile> config = describe("config.json");
+  if (!config) config = describe("adapter_config.json");
   if (!config)
     throw InputError("the Hub has no config.json for {} at revision '{}'; check both names", id_, revision_);
   commit_ = config->commit;
@@ -100,7 +82,10 @@ void HubModel::refresh() {
 void HubModel::remember_revision() const {
   const fs::path reference = folder_ / "refs" / revision_;
   if (revision_ == commit_ || (fs::exists(reference) && trim(io::read_file(reference)) == commit_)) return;
-  io::real_disk().replace(with_parents(reference), commit_, io::Readers::as_umask_allows);
+  // Two nodes may do this at once, even with the same process id.
+  const fs::path own = with_parents(reference).string() + "." + io::unique_suffix();
+  io::real_disk().replace(own, commit_, io::Readers::as_umask_allows);
+  fs::rename(own, reference);
 }
 
 bool HubModel::fetch(const std::string& file) {
@@ -110,22 +95,52 @@ bool HubModel::fetch(const std::string& file) {
   if (known_to_lack(file)) return false;
 
   const auto remote = describe(file);
-  if (!remote) {
-    io::real_disk().replace(with_parents(folder_ / ".no_exist" / commit_ / file), "",
-                            io::Readers::as_umask_allows);
-    return false;
-  }
+  if (!remote) return false;
   const io::File lock(
       with_parents(settings_.cache / ".locks" / folder_.filename() / (remote->hash + ".lock")),
       O_RDWR | O_CREAT, io::Readers::as_umask_allows);
   wait_for_lock(lock, file);
   const fs::path blob = with_parents(folder_ / "blobs" / remote->hash);
   if (!fs::exists(blob)) download(file, *remote, blob);
-  if (!fs::exists(with_parents(link))) {
-    fs::remove(link);  // it may point to a blob that was deleted
-    fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
-  }
+  // The new link replaces one to a deleted blob, or one that another node has just made.
+  const fs::path new_link = with_parents(link).string() + "." + io::unique_suffix();
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), new_link);
+  fs::rename(new_link, link);
   return true;
+}
+
+bool HubModel::offers(const std::string& file) {
+  if (commit_.empty()) refresh();
+  return is_cached(file) || (!known_to_lack(file) && describe(file));
+}
+
+HttpResponse HubModel::with_retries(const std::function<HttpResponse()>& exchange) const {
+  constexpr int allowed = 4;
+  Retries retries(allowed, ::getpid());
+  while (true) {
+    HttpResponse response = exchange();
+    if (!is_passing_failure(response) || (gives_up_early_ && response.status == 0)) return response;
+    if (!retries.wait_after(response,
+                            fmt::format("{} failed ({})", settings_.endpoint, failure_of(response))))
+      return response;
+  }
+}
+
+// A redirect within the Hub is a renamed model or a small file. One that leaves it describes the file itself,
+// unless it only leads from a mirror to the Hub.
+HttpResponse HubModel::follow_redirects(HttpRequest request) const {
+  constexpr int most_redirects = 5;
+  for (int redirects = 0;; ++redirects) {
+    HttpResponse response = with_retries([&] { return http_head(request); });
+    if (response.status / 100 != 3 || redirects == most_redirects) return response;
+    const std::string next = resolve_url(request.url, response.header("location"));
+    const bool leaves = origin_of(next) != origin_of(request.url);
+    const bool describes_file =
+        response.headers.contains("x-repo-commit") && (leaves || response.headers.contains("x-linked-size"));
+    if (next.empty() || describes_file) return response;
+    if (leaves) request.bearer_token.clear();
+    request.url = next;
+  }
 }
 
 HttpRequest HubModel::request_for(const std::string& file) const {
@@ -141,18 +156,16 @@ std::optional<HubModel::RemoteFile> HubModel::describe(const std::string& file) 
         "offline mode is on, and {} lacks {} of {}; run 'patchsweep fetch' where there is internet",
         settings_.cache.string(), file, id_);
   }
-  HttpRequest request = request_for(file);
-  HttpResponse response;
-  // A redirect within the Hub is a renamed model or a small file; one that leaves it already describes the
-  // file.
-  for (int redirects = 0; redirects < 5; ++redirects) {
-    response = with_retries([&] { return http_head(request); });
-    const std::string location = response.header("location");
-    if (response.status / 100 != 3 || !location.starts_with('/')) break;
-    const size_t origin_end = request.url.find('/', request.url.find("//") + 2);
-    request.url = request.url.substr(0, origin_end) + location;
-  }
+  const HttpResponse response = follow_redirects(request_for(file));
   const std::string code = response.header("x-error-code");
+  if (response.status == 404 && code == "EntryNotFound" && !commit_.empty()) {
+    // A cache that others keep may be read-only. The Hub is then asked again next time.
+    std::error_code unwritable;
+    const fs::path mark = folder_ / ".no_exist" / commit_ / file;
+    fs::create_directories(mark.parent_path(), unwritable);
+    const std::ofstream empty_file(mark);
+  }
+  // A bare 404 may be a proxy's, so it leaves no mark.
   if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
   if (!response.failure.empty() || response.status >= 400) explain(file, response);
 
@@ -169,14 +182,34 @@ std::optional<HubModel::RemoteFile> HubModel::describe(const std::string& file) 
 }
 
 void HubModel::download(const std::string& file, const RemoteFile& remote, const fs::path& blob) const {
-  const fs::path partial = blob.string() + ".incomplete";
-  io::File out(partial, O_WRONLY | O_CREAT | O_APPEND, io::Readers::as_umask_allows);
+  PartialDownload partial(blob);
+  const fs::path& path = partial.file().path();
+  try {
+    receive(file, remote, partial.file());
+    io::real_disk().finish(partial.file());
+    if ((remote.hash.size() == 64 ? sha256_of_file(path) : git_sha1_of_file(path)) != remote.hash) {
+      partial.remove_all_parts();
+      throw Error("{} of {} arrived damaged and was removed; run the command again", file, id_);
+    }
+    // A blob that another node has finished may be in use, so it stays.
+    if (fs::exists(blob)) return;
+    io::real_disk().publish(path, blob);
+  } catch (const std::runtime_error&) {
+    // Another node that finishes first removes this one's part.
+    if (fs::exists(blob)) return;
+    throw;
+  }
+  partial.remove_all_parts();
+  if (remote.hash.size() == 64) remember_sha256(blob, remote.hash);
+}
+
+void HubModel::receive(const std::string& file, const RemoteFile& remote, const io::File& out) const {
   const int64_t had = out.size();
   log_info("downloading {} of {} ({}){}", file, id_, format_bytes(remote.size),
            had > 0 ? ", going on from " + format_bytes(had) : "");
   const Clock::time_point start = Clock::now();
   Throttle progress(2);
-  const auto receive = [&](int64_t offset, std::string_view piece) {
+  const auto take = [&](int64_t offset, std::string_view piece) {
     if (offset == 0) out.truncate();
     out.write(piece);
     if (!progress.due() || offset <= had) return;
@@ -190,18 +223,11 @@ void HubModel::download(const std::string& file, const RemoteFile& remote, const
     HttpRequest request = request_for(file);
     const HttpResponse response = with_retries([&] {
       request.from_byte = out.size();
-      return http_get(request, receive);
+      return http_get(request, take);
     });
     if (response.failure.empty() && response.status / 100 == 2) break;
     if (out.size() <= before) explain(file, response);
   }
-  io::real_disk().finish(out);
-  if ((remote.hash.size() == 64 ? sha256_of_file(partial) : git_sha1_of_file(partial)) != remote.hash) {
-    fs::remove(partial);
-    throw Error("{} of {} arrived damaged and was removed; run the command again", file, id_);
-  }
-  io::real_disk().publish(partial, blob);
-  if (remote.hash.size() == 64) remember_sha256(blob, remote.hash);
 }
 
 void HubModel::explain(const std::string& file, const HttpResponse& response) const {
@@ -224,8 +250,7 @@ void HubModel::explain(const std::string& file, const HttpResponse& response) co
   throw Error(
       "cannot get {} of {} from {} ({}). Run the command again to go on. For nodes with no internet, run "
       "'patchsweep fetch' elsewhere first",
-      file, id_, settings_.endpoint,
-      response.failure.empty() ? fmt::format("HTTP status {}", response.status) : response.failure);
+      file, id_, settings_.endpoint, failure_of(response));
 }
 
 }  // namespace patchsweep::remote

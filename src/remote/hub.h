@@ -5,18 +5,9 @@
 
 #include "src/io/files.h"
 #include "src/remote/http.h"
+#include "src/remote/hub_settings.h"
 
 namespace patchsweep::remote {
-
-// What huggingface_hub reads from the environment, with the same precedence.
-struct HubSettings {
-  std::string endpoint;
-  fs::path cache;
-  std::string token;
-  bool offline = false;
-
-  static HubSettings from_environment();
-};
 
 // One revision of a model on the Hub, in the cache layout that huggingface_hub uses.
 class HubModel {
@@ -26,6 +17,8 @@ class HubModel {
   // The folder of the revision's files; unset while the revision's commit is unknown.
   std::optional<fs::path> snapshot() const;
 
+  bool is_cached(const std::string& file) const;
+
   // True if an earlier request found that the model has no such file.
   bool known_to_lack(const std::string& file) const;
 
@@ -34,6 +27,12 @@ class HubModel {
 
   // Brings a file into the snapshot unless it is there. False if the model has no such file.
   bool fetch(const std::string& file);
+
+  // True if the model has the file, which is not downloaded.
+  bool offers(const std::string& file);
+
+  // For a model that may be whole in the cache: a Hub that does not answer is not asked a second time.
+  void give_up_early(bool early) { gives_up_early_ = early; }
 
   // Makes later launches take the revision to mean this snapshot.
   void remember_revision() const;
@@ -46,8 +45,11 @@ class HubModel {
   };
 
   HttpRequest request_for(const std::string& file) const;
+  HttpResponse with_retries(const std::function<HttpResponse()>& exchange) const;
+  HttpResponse follow_redirects(HttpRequest request) const;
   std::optional<RemoteFile> describe(const std::string& file) const;
   void download(const std::string& file, const RemoteFile& remote, const fs::path& blob) const;
+  void receive(const std::string& file, const RemoteFile& remote, const io::File& out) const;
   [[noreturn]] void explain(const std::string& file, const HttpResponse& response) const;
 
   HubSettings settings_;
@@ -55,6 +57,7 @@ class HubModel {
   std::string revision_;
   fs::path folder_;
   std::string commit_;
+  bool gives_up_early_ = false;
 };
 
 }  // namespace patchsweep::remote

@@ -22,6 +22,8 @@ std::optional<std::string> describe_api_usage(const Results& results, const JobR
     const StoredLabels labels(rows);
     for (int64_t row = 0; row < block.rows; ++row) {
       if (labels.origin(row) != labels.address(row)) continue;  // a copy, which cost nothing
+      // One request scores all of a cell's answers.
+      if (!job.answers.empty() && labels.address(row).row % std::ssize(job.answers) != 0) continue;
       const int32_t asked = rows.get(field::prompt_tokens)[row];
       const int32_t written = rows.get(field::n_tokens)[row];
       const std::string& finish = rows.get(field::finish)[row];
@@ -30,7 +32,8 @@ std::optional<std::string> describe_api_usage(const Results& results, const JobR
       uncounted += asked < 0 || written < 0 ? 1 : 0;
       prompt_tokens += std::max(0, asked);
       reply_tokens += std::max(0, written);
-      if (finish != "eos") ++unusual[finish];
+      const bool is_as_asked = finish == "eos" || (finish == "length" && !job.answers.empty());
+      if (!is_as_asked) ++unusual[finish];
       if (!server.empty())
         servers.insert(fmt::format("{:.80?}", trim(server + " " + rows.get(field::fingerprint)[row])));
     }

@@ -14,7 +14,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StudyRecord, file, text, overrides, presets, 
 
 namespace patchsweep::store {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRecord, name, commit, family, dtype, layers, sha256, endpoint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelRecord, name, commit, family, dtype, layers, sha256,
+                                                endpoint, request_changes, base, base_commit, quantization,
+                                                uses_long_rope)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisRecord, name, is_table, origin, is_synthetic, columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LaunchRecord, started, seconds, ranks, tp, threads, devices,
                                                 hosts, budget, versions, notes)
@@ -99,7 +101,18 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, name, kind, model, pr
                                                 patches, onward_from, fingerprint, choices, has_operations,
                                                 has_controls, is_paired, opens_thought, source_tables,
                                                 revision, columns, has_heads, source_names, swaps,
-                                                prompt_variables, fitted_concept, groups)
+                                                prompt_variables, fitted_concept, groups, corrections)
+
+std::string ModelRecord::particulars() const {
+  std::vector<std::string> found;
+  if (!base.empty())
+    found.push_back(fmt::format("an adapter on {}{}", base,
+                                base_commit.empty() ? "" : " at " + base_commit.substr(0, 12)));
+  if (!quantization.empty()) found.push_back((base.empty() ? "" : "which is ") + quantization);
+  if (uses_long_rope) found.emplace_back("with the rope for long texts");
+  if (!request_changes.empty()) found.push_back(request_changes);
+  return found.empty() ? "" : fmt::format(", {}", fmt::join(found, ", "));
+}
 
 std::string ChoiceRecord::describe() const {
   const std::string value = key == "layers"   ? fmt::format("layer {}", fmt::join(point.layers, "+"))

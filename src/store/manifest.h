@@ -22,6 +22,15 @@ struct ModelRecord {
   int layers = 0;
   std::map<std::string, std::string> sha256;  // by file
   std::string endpoint;                       // of a chat API, whose model has only a name
+  std::string request_changes;                // in words: the fields that a chat API's requests omit or add
+
+  std::string base;  // these two are empty unless the model is an adapter
+  std::string base_commit;
+  std::string quantization;  // in words, or empty
+  bool uses_long_rope = false;
+
+  // All that sets it apart from the plain model of its name, to follow that name: ", rounded to nf4 at load".
+  std::string particulars() const;
 };
 
 // What { best = ... } chose.
@@ -75,6 +84,7 @@ struct JobRecord {
   std::vector<std::string> prompt_variables;              // those that reach a prompt, if the job has a swap
   std::string fitted_concept;                             // these two are empty unless it is a fit job
   std::vector<std::string> groups;
+  int corrections = 0;  // how many rounds of corrections to the reading of models it was computed under
 
   JobShape shape() const { return {columns, patches, has_operations, has_controls, has_heads}; }
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "jobs/plan/growth/corrections.h"
 #include "jobs/plan/identities.h"
 #include "src/base/strings.h"
 #include "src/store/axis_tables.h"
@@ -81,7 +82,8 @@ store::JobRecord record_of(const Job& job) {
                           .has_controls = job.shape().has_controls,
                           .opens_thought = opens_thought(job),
                           .columns = job.shape().own,
-                          .has_heads = job.shape().has_heads};
+                          .has_heads = job.shape().has_heads,
+                          .corrections = rounds_of_corrections};
   for (const auto& [part, digest] : fingerprint_of(job.setting(), job.kind()))
     record.fingerprint.emplace(part.id, digest.hex());
   for (const study::PatchSpec& patch : spec.patches) {

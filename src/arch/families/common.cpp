@@ -4,6 +4,23 @@
 #include "src/arch/families/families.h"
 
 namespace patchsweep::arch::families {
+namespace {
+
+void check_rope_fits(const Rope& rope, int head_dim) {
+  const int turning = rope.turning_numbers(head_dim);
+  if (turning < 2 || turning % 2 != 0) {
+    throw InputError(
+        "the rope turns pairs of numbers, but is to turn {} of each head; get a whole copy of the model",
+        turning);
+  }
+  const size_t pairs = turning / 2;
+  if (rope.pair_factors &&
+      (rope.pair_factors->in_use.size() != pairs || rope.pair_factors->for_long_texts.size() != pairs))
+    throw InputError("short_factor and long_factor must each list {} numbers; get a whole copy of the model",
+                     pairs);
+}
+
+}  // namespace
 
 int size_of(const io::Json& config, const char* key, std::optional<int> fallback) {
   constexpr int largest = 1 << 24;
@@ -34,25 +51,6 @@ Activation parse_activation(const std::string& name) {
   throw InputError("the activation '{}' is not supported; choose another model", name);
 }
 
-Rope parse_rope(const io::Json& config) {
-  const io::Json given =
-      io::value_or(config, "rope_scaling", io::value_or(config, "rope_parameters", io::Json::object()));
-  require(config, "partial_rotary_factor", 1);
-  require(given, "partial_rotary_factor", 1);
-  Rope rope{.theta = io::value_or(given, "rope_theta", io::value_or(config, "rope_theta", 10000.0))};
-  const auto type = io::value_or(given, "rope_type", io::value_or<std::string>(given, "type", "default"));
-  if (type == "default") return rope;
-  if (type != "linear" && type != "llama3") {
-    throw InputError("rope scaling of type '{}' is not supported; use the model's config without it", type);
-  }
-  rope.factor = given.at("factor");
-  if (type == "llama3") {
-    rope.blend = Rope::Blend{given.at("low_freq_factor"), given.at("high_freq_factor"),
-                             given.at("original_max_position_embeddings")};
-  }
-  return rope;
-}
-
 void slide(Architecture& model, const io::Json& config, const std::function<bool(int)>& by_default) {
   model.window =
       static_cast<int>(std::clamp(switchable(config, "sliding_window", 4096).value_or(0), 0.0, 0x1p30));
@@ -64,10 +62,11 @@ void slide(Architecture& model, const io::Json& config, const std::function<bool
 }
 
 void finish_shape(Architecture& model) {
-  if (model.heads % model.kv_heads != 0 || model.head_dim < 1 || (model.rope && model.head_dim % 2 != 0)) {
+  if (model.heads % model.kv_heads != 0 || model.head_dim < 1) {
     throw InputError("{} heads of size {} cannot share {} key heads; get a whole copy of the model",
                      model.heads, model.head_dim, model.kv_heads);
   }
+  if (model.rope) check_rope_fits(*model.rope, model.head_dim);
   constexpr int most_layers = 1024;
   if (model.layers > most_layers) throw InputError("more than {} layers are not supported", most_layers);
   model.attention_scale = 1 / std::sqrt(model.head_dim);
@@ -75,14 +74,14 @@ void finish_shape(Architecture& model) {
 }
 
 Architecture llama_like(const io::Json& config, const Defaults& defaults) {
-  Architecture model{.layers = size_of(config, "num_hidden_layers"),
-                     .hidden = size_of(config, "hidden_size"),
-                     .heads = size_of(config, "num_attention_heads"),
-                     .mlp_width = size_of(config, "intermediate_size"),
-                     .vocabulary = size_of(config, "vocab_size"),
+  Architecture model{.layers = size_of(config, "num_hidden_layers", defaults.layers),
+                     .hidden = size_of(config, "hidden_size", defaults.hidden),
+                     .heads = size_of(config, "num_attention_heads", defaults.heads),
+                     .mlp_width = size_of(config, "intermediate_size", defaults.mlp_width),
+                     .vocabulary = size_of(config, "vocab_size", defaults.vocabulary),
                      .context = size_of(config, "max_position_embeddings", defaults.context),
                      .norm_epsilon = io::value_or(config, "rms_norm_eps", defaults.norm_epsilon),
-                     .rope = parse_rope(config),
+                     .rope = parse_rope(config, defaults),
                      .activation = parse_activation(io::value_or<std::string>(config, "hidden_act", "silu")),
                      .tied_head = io::value_or(config, "tie_word_embeddings", defaults.tied_head)};
   const char* kv_key = "num_key_value_heads";
@@ -91,6 +90,9 @@ Architecture llama_like(const io::Json& config, const Defaults& defaults) {
   model.head_dim = size_of(config, "head_dim", defaults.head_dim.value_or(model.hidden / model.heads));
   model.qkv_bias = model.attention_output_bias = io::value_or(config, "attention_bias", false);
   finish_shape(model);
+  // transformers chooses between LongRoPE's two lists by a text's whole length, so a reply that crosses the
+  // bound changes its own prompt's keys. Here one list serves a whole run.
+  if (model.rope->pair_factors) model.context = original_context_of(config, model.context);
   return model;
 }
 

@@ -10,12 +10,16 @@
 namespace patchsweep::arch::families {
 
 Architecture gemma2(const io::Json& config);
+Architecture gemma3(const io::Json& config);
+Architecture gemma3_text(const io::Json& config);
 Architecture gpt2(const io::Json& config);
 Architecture llama(const io::Json& config);
 Architecture mistral(const io::Json& config);
 Architecture old_olmo(const io::Json& config);
 Architecture olmo(const io::Json& config);
 Architecture olmo2(const io::Json& config);
+Architecture olmo3(const io::Json& config);
+Architecture phi3(const io::Json& config);
 Architecture qwen2(const io::Json& config);
 Architecture qwen3(const io::Json& config);
 
@@ -23,11 +27,18 @@ Architecture qwen3(const io::Json& config);
 
 // What transformers assumes for keys that a family's config leaves out.
 struct Defaults {
+  std::optional<int> layers;
+  std::optional<int> hidden;
+  std::optional<int> heads;
+  std::optional<int> mlp_width;
+  std::optional<int> vocabulary;
   int context = 2048;
   std::optional<int> kv_heads;
   std::optional<int> head_dim;
   double norm_epsilon = 1e-6;
   bool tied_head = false;
+  double rope_theta = 10000;
+  bool may_turn_part_of_head = false;
 };
 
 Architecture llama_like(const io::Json& config, const Defaults& defaults);
@@ -41,7 +52,16 @@ std::optional<double> switchable(const io::Json& config, const char* key, std::o
 void require(const io::Json& config, const char* key, const io::Json& expected);
 
 Activation parse_activation(const std::string& name);
-Rope parse_rope(const io::Json& config);
+
+// The rope of every layer, or of the full layers where the sliding ones have their own.
+Rope parse_rope(const io::Json& config, const Defaults& defaults = {});
+
+// `theta` applies unless the config has the form of transformers 5, which lists a rope for each kind of
+// layer.
+Rope parse_sliding_rope(const io::Json& config, double theta);
+
+// The context that the model had before its rope was scaled.
+int original_context_of(const io::Json& config, int context);
 
 // Reads the window, and which layers slide. `by_default` decides that where the config does not.
 void slide(Architecture& model, const io::Json& config, const std::function<bool(int)>& by_default);

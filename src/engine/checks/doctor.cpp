@@ -26,7 +26,7 @@ std::vector<arch::Architecture> small_models(int ranks) {
                                  .rope = arch::Rope(),
                                  .attention_scale = 0.09,
                                  .slides = {false, false, false}};
-  std::vector<arch::Architecture> models(5, llama);
+  std::vector<arch::Architecture> models(6, llama);
   arch::Architecture& qwen = models[1];
   qwen.family = "qwen3";
   qwen.query_key_norm = arch::QueryKeyNorm::per_head;
@@ -65,6 +65,13 @@ std::vector<arch::Architecture> small_models(int ranks) {
   gpt.attention_output_bias = true;
   gpt.mlp_bias = true;
   gpt.tied_head = true;
+
+  arch::Architecture& phi = models[5];
+  phi.family = "phi3";
+  phi.naming = arch::Naming::phi3;
+  phi.head_dim = 96;
+  phi.rope->share_of_head = 0.75;
+  phi.rope->amplitude = 1.2;
   return models;
 }
 

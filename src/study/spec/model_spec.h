@@ -2,6 +2,7 @@
 
 #include "src/base/endpoint.h"
 #include "src/core/dtype.h"
+#include "src/core/model_source.h"
 #include "src/io/files.h"
 #include "src/study/toml/setting.h"
 
@@ -12,6 +13,10 @@ struct ModelSpec {
   fs::path relative_to;
   std::string place;
   std::string revision = "main";
+  std::optional<std::string> base;  // of an adapter, in place of the one that it names
+  fs::path base_relative_to;
+  std::optional<std::string> base_revision;
+  LoadOptions load;
   std::optional<Dtype> dtype;             // unset: by the device
   std::string template_arguments = "{}";  // JSON
   std::optional<Endpoint> endpoint;       // set for a model behind a chat API

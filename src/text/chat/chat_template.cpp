@@ -5,6 +5,7 @@
 
 #include "src/io/encoding.h"
 #include "src/io/json.h"
+#include "src/text/tokenizer/settings.h"
 
 namespace patchsweep::text {
 namespace {
@@ -43,10 +44,6 @@ Value raise_exception(const jinja::Arguments& arguments) {
   throw InputError("it refuses these messages: {}", arguments.get(0, "message").str().text());
 }
 
-io::Json read_if_present(const fs::path& file) {
-  return fs::exists(file) ? io::read_json(file) : io::Json::object();
-}
-
 std::optional<std::string> default_template(const io::Json& config) {
   if (!io::has(config, "chat_template")) return std::nullopt;
   if (!config["chat_template"].is_array()) return config["chat_template"];
@@ -63,28 +60,15 @@ Value message(const char* role, const TracedText& content) {
 
 }  // namespace
 
-std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::path& folder) {
-  io::Json named = read_if_present(folder / "special_tokens_map.json");
-  return io::reading_json((folder / "tokenizer_config.json").string(), [&] {
-    named.update(read_if_present(folder / "tokenizer_config.json"));
-    std::vector<std::pair<std::string, std::string>> tokens;
-    for (const char* name :
-         {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
-      if (io::has(named, name))
-        tokens.emplace_back(name, named[name].is_object() ? named[name].at("content") : named[name]);
-    }
-    return tokens;
-  });
-}
-
-std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder, const std::string& arguments) {
+std::optional<ChatTemplate> ChatTemplate::load(const ModelFiles& files, const std::string& arguments) {
+  const fs::path& folder = files.text_folder;
   fs::path file = folder / "chat_template.jinja";
   std::optional<std::string> source;
   if (fs::exists(file)) {
     source = io::read_text(file);
   } else {
     file = folder / "tokenizer_config.json";
-    const io::Json config = read_if_present(file);
+    const io::Json config = read_json_if_present(file);
     source = io::reading_json(file.string(), [&] { return default_template(config); });
   }
   if (!source) return std::nullopt;
@@ -94,7 +78,8 @@ std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder, const std
                         {"documents", jinja::None()},
                         {"raise_exception", jinja::Function(raise_exception)},
                         {"strftime_now", jinja::Function(format_pinned_date)}};
-  for (const auto& [name, text] : read_named_tokens(folder)) variables.emplace_back(name, text);
+  const TokenizerSettings settings(files);
+  for (const auto& [name, text] : settings.named_tokens()) variables.emplace_back(name, text);
   const io::Json given = io::parse_json(arguments);
   for (const auto& [name, value] : given.items()) jinja::assign(variables, name, from_json(value));
   return ChatTemplate(fmt::format("the chat template in {}", file.string()), *source, std::move(variables));
@@ -119,6 +104,20 @@ TracedText ChatTemplate::render(const std::optional<TracedText>& system, const T
   TracedText folded = *system;
   (folded += TracedText("\n\n")) += user;
   return render_messages({message("user", folded)});
+}
+
+std::string ChatTemplate::text_after_reply() const {
+  const std::string reply = "A reply of the model.";
+  try {
+    const std::string text =
+        render_messages({message("user", TracedText("Question.")), message("assistant", TracedText(reply)),
+                         message("user", TracedText("Question."))})
+            .text();
+    const size_t start = text.find(reply);
+    return start == std::string::npos ? "" : text.substr(start + reply.size());
+  } catch (const InputError&) {
+    return "";
+  }
 }
 
 TracedText ChatTemplate::render_messages(jinja::List messages) const {

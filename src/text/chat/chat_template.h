@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "src/io/files.h"
+#include "src/core/model_source.h"
 #include "src/text/jinja/template.h"
 
 namespace patchsweep::text {
@@ -12,13 +12,16 @@ namespace patchsweep::text {
 class ChatTemplate {
  public:
   // Unset if the model has none. `arguments` is a JSON object of further template variables.
-  static std::optional<ChatTemplate> load(const fs::path& folder, const std::string& arguments);
+  static std::optional<ChatTemplate> load(const ModelFiles& files, const std::string& arguments);
 
   // One user turn, and the start of the reply.
   TracedText render(const std::optional<TracedText>& system, const TracedText& user) const;
 
   // False if the template refuses a system message or drops it. `render` then puts it before the user's text.
   bool keeps_system_message() const { return keeps_system_message_; }
+
+  // What follows a reply of the model's within a conversation. It is empty if the template takes none.
+  std::string text_after_reply() const;
 
  private:
   ChatTemplate(std::string place, std::string_view source, jinja::Dict variables);
@@ -29,8 +32,5 @@ class ChatTemplate {
   jinja::Dict variables_;
   bool keeps_system_message_ = true;
 };
-
-// The named tokens of a model's tokenizer, such as bos_token, and their texts.
-std::vector<std::pair<std::string, std::string>> read_named_tokens(const fs::path& folder);
 
 }  // namespace patchsweep::text

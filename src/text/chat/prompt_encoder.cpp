@@ -1,5 +1,6 @@
 #include "src/text/chat/prompt_encoder.h"
 
+#include "src/base/strings.h"
 #include "src/io/encoding.h"
 
 namespace patchsweep::text {
@@ -33,9 +34,8 @@ TokenRange EncodedPrompt::user_message() const {
   return tokens_over(range);
 }
 
-PromptEncoder::PromptEncoder(const fs::path& model_folder, const std::string& template_arguments)
-    : tokenizer_(Tokenizer::load(model_folder / "tokenizer.json")),
-      chat_template_(ChatTemplate::load(model_folder, template_arguments)) {}
+PromptEncoder::PromptEncoder(const ModelFiles& files, const std::string& template_arguments)
+    : tokenizer_(Tokenizer::load(files)), chat_template_(ChatTemplate::load(files, template_arguments)) {}
 
 EncodedPrompt PromptEncoder::encode(const PromptText& prompt) const {
   if (prompt.chat && !chat_template_) throw InputError("the model has no chat template; turn chat off");
@@ -104,6 +104,18 @@ Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& a
   }
   if (rest == whole.end()) throw InputError("it is empty; give it some text");
   return ids_of({rest, whole.end()});
+}
+
+std::optional<TokenId> PromptEncoder::end_of_turn() const {
+  if (!chat_template_) return std::nullopt;
+  const std::string text = chat_template_->text_after_reply();
+  for (const Token& token : tokenizer_.encode(text)) {
+    const std::string_view spelled =
+        trim(std::string_view(text).substr(token.range.begin, token.range.size()));
+    if (spelled.empty()) continue;
+    return tokenizer_.find_added(spelled) == token.id ? std::optional(token.id) : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 std::string PromptEncoder::text_of(TokenId id) const { return io::repair_utf8(tokenizer_.bytes_of(id)); }

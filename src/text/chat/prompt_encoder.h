@@ -56,12 +56,15 @@ struct EncodedPrompt {
 class PromptEncoder {
  public:
   // `template_arguments` is a JSON object.
-  PromptEncoder(const fs::path& model_folder, const std::string& template_arguments);
+  PromptEncoder(const ModelFiles& files, const std::string& template_arguments);
 
   EncodedPrompt encode(const PromptText& prompt) const;
 
   // The tokens of `answer` where it follows the prompt. Throws if it would change the prompt's own tokens.
   Tokens encode_answer(const EncodedPrompt& prompt, const Pieces& answer) const;
+
+  // The marker with which the chat template ends a turn of the model's, if it has one.
+  std::optional<TokenId> end_of_turn() const;
 
   // A token as valid UTF-8, to show.
   std::string text_of(TokenId id) const;

@@ -3,6 +3,7 @@
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/io/json.h"
+#include "src/text/tokenizer/settings.h"
 
 namespace patchsweep::text {
 namespace {
@@ -36,6 +37,20 @@ Tokens ids_of(std::span<const Token> tokens) {
 Tokenizer Tokenizer::load(const fs::path& file) {
   const io::Json description = io::read_json(file);
   return io::reading_json(file.string(), [&] { return Tokenizer(description); });
+}
+
+Tokenizer Tokenizer::load(const ModelFiles& files) {
+  io::Json description = io::read_json(files.tokenizer);
+  const TokenizerSettings settings(files);
+  return io::reading_json(files.tokenizer.string(), [&] {
+    // The settings can be laid only over a BPE vocabulary. Any other is refused below.
+    const bool is_bpe = description.at("model").contains("merges");
+    std::vector<std::string> departures =
+        is_bpe ? settings.apply_to(description) : std::vector<std::string>();
+    Tokenizer tokenizer(description);
+    tokenizer.departures_ = std::move(departures);
+    return tokenizer;
+  });
 }
 
 Tokenizer::Tokenizer(const io::Json& description)

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "src/core/model_source.h"
 #include "src/io/files.h"
 #include "src/text/tokenizer/added_tokens.h"
 #include "src/text/tokenizer/bpe.h"
@@ -23,6 +24,10 @@ Tokens ids_of(std::span<const Token> tokens);
 class Tokenizer {
  public:
   static Tokenizer load(const fs::path& file);
+
+  // With the settings in the files beside it, so that it gives the same ids as transformers' AutoTokenizer.
+  static Tokenizer load(const ModelFiles& files);
+
   explicit Tokenizer(const nlohmann::json& description);
 
   // Ranges are untrimmed byte offsets into `text`. A token that stands for no text has an empty one.
@@ -35,6 +40,9 @@ class Tokenizer {
   bool drops_leading_space() const { return drops_leading_space_; }
 
   std::optional<TokenId> find_added(std::string_view content) const;
+
+  // Where the settings depart from tokenizer.json, in words.
+  const std::vector<std::string>& departures() const { return departures_; }
 
  private:
   void read_added_tokens(const nlohmann::json& list);
@@ -54,6 +62,7 @@ class Tokenizer {
   Tokens before_document_;
   Tokens after_document_;
   bool drops_leading_space_ = false;
+  std::vector<std::string> departures_;
 };
 
 }  // namespace patchsweep::text

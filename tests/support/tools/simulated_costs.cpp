@@ -106,7 +106,7 @@ ExitStatus count(const study::StudyOptions& options, int tp, bool runs_all) {
       found["loading"] = costs_of([&] {
         model.emplace(
             engine::Engine(loaded->architecture, NoWeights(), model::ModelOptions{loaded->dtype, 0}, rank),
-            text::Tokenizer::load(loaded->location.folder / "tokenizer.json"));
+            text::Tokenizer::load(loaded->location.files));
       });
     }
     const std::vector<Span> units = runs_all ? all_units(job) : largest_unit(entry, budget);

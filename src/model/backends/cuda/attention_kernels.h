@@ -63,7 +63,8 @@ struct RopeAndStore {
   const float* mean_squares;  // [rows, 2] for a norm across heads, and null for one within each
   float weight_offset;
   float epsilon;
-  const float* cos;  // both are null without rotary embeddings
+  int pairs;  // of a head's numbers that turn; 0 without rotary embeddings
+  const float* cos;
   const float* sin;
   const int32_t* slots;
   int64_t pool_slots;
@@ -96,11 +97,10 @@ struct RopeAndStore {
 
     for (int i = team.lane; i < dim; i += Team::size) {
       float value = normalized(x, i, factor, weight);
-      if (cos != nullptr && !is_value) {
-        const int half = dim / 2;
-        const int64_t angle = row * half + i % half;
+      if (i < 2 * pairs && !is_value) {
+        const int64_t angle = row * pairs + i % pairs;
         const float partner =
-            i < half ? -normalized(x, i + half, factor, weight) : normalized(x, i - half, factor, weight);
+            i < pairs ? -normalized(x, i + pairs, factor, weight) : normalized(x, i - pairs, factor, weight);
         value = value * cos[angle] + partner * sin[angle];
       }
       if (is_query) {

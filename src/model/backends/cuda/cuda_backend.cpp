@@ -260,6 +260,7 @@ class CudaBackend final : public ReferenceBackend {
                                 .mean_squares = numbers_of(inputs.mean_squares),
                                 .weight_offset = norm_weight_offset(),
                                 .epsilon = static_cast<float>(architecture().norm_epsilon),
+                                .pairs = static_cast<int>(inputs.rotation.pairs()),
                                 .cos = numbers_of(inputs.rotation.cos),
                                 .sin = numbers_of(inputs.rotation.sin),
                                 .slots = inputs.slots.on_device(),

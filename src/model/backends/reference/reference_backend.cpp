@@ -26,8 +26,11 @@ Tensor rotated(const Tensor& heads, const Rotation& rotation) {
   if (!rotation.cos.defined()) return heads;
   const Tensor cos = first_rows(rotation.cos, heads.size(0)).unsqueeze(1);
   const Tensor sin = first_rows(rotation.sin, heads.size(0)).unsqueeze(1);
-  const std::vector<Tensor> halves = heads.chunk(2, -1);
-  return at::cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1);
+  const int64_t pairs = rotation.pairs();
+  const Tensor first = heads.narrow(-1, 0, pairs);
+  const Tensor second = heads.narrow(-1, pairs, pairs);
+  const Tensor rest = heads.slice(-1, 2 * pairs);
+  return at::cat({first * cos - second * sin, second * cos + first * sin, rest}, -1);
 }
 
 // The smallest weight that top-p keeps in each row: [rows, 1]. `needed` is the mass to reach. Sorting is

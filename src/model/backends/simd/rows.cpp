@@ -42,13 +42,14 @@ void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t 
   });
 }
 
-void rotate(float* heads, int64_t count, int64_t half, const float* cos, const float* sin) {
-  for (float* head = heads; head != heads + count * 2 * half; head += 2 * half) {
-    for_vectors(half, [&](int64_t i, auto n) HWY_ATTR {
+void rotate(float* heads, int64_t count, int64_t head_dim, int64_t pairs, const float* cos,
+            const float* sin) {
+  for (float* head = heads; head != heads + count * head_dim; head += head_dim) {
+    for_vectors(pairs, [&](int64_t i, auto n) HWY_ATTR {
       const Vector first = load(head + i, n);
-      const Vector second = load(head + half + i, n);
+      const Vector second = load(head + pairs + i, n);
       store(hn::NegMulAdd(second, load(sin + i, n), hn::Mul(first, load(cos + i, n))), head + i, n);
-      store(hn::MulAdd(first, load(sin + i, n), hn::Mul(second, load(cos + i, n))), head + half + i, n);
+      store(hn::MulAdd(first, load(sin + i, n), hn::Mul(second, load(cos + i, n))), head + pairs + i, n);
     });
   }
 }
@@ -91,8 +92,9 @@ void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t 
 }
 
 HWY_EXPORT(rotate);
-void rotate(float* heads, int64_t count, int64_t half, const float* cos, const float* sin) {
-  HWY_DYNAMIC_DISPATCH(rotate)(heads, count, half, cos, sin);
+void rotate(float* heads, int64_t count, int64_t head_dim, int64_t pairs, const float* cos,
+            const float* sin) {
+  HWY_DYNAMIC_DISPATCH(rotate)(heads, count, head_dim, pairs, cos, sin);
 }
 
 HWY_EXPORT(exponentiate);

@@ -61,8 +61,8 @@ void scale(const float* x, float factor, const float* weight, float weight_offse
 // x = x * sigmoid(linear * x + cubic * x³) * up, which is SiLU or the tanh form of GELU. `up` may be null.
 void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t count);
 
-// Turns number i of each head with number i + half.
-void rotate(float* heads, int64_t count, int64_t half, const float* cos, const float* sin);
+// Turns number i of each head with number i + pairs, for each i below `pairs`.
+void rotate(float* heads, int64_t count, int64_t head_dim, int64_t pairs, const float* cos, const float* sin);
 
 // x = exp((x - max(x)) * factor). Its first number becomes NaN if any was not finite.
 void exponentiate(float* x, float factor, int64_t count);

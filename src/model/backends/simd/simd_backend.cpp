@@ -293,6 +293,7 @@ class SimdBackend final : public ReferenceBackend {
     const int64_t kv_heads = shard().kv_heads.size;
     const Rows qkv(inputs.qkv);
     const Rows mean_squares(inputs.mean_squares);
+    const int64_t pairs = inputs.rotation.pairs();
     const Rows cos(inputs.rotation.cos);
     const Rows sin(inputs.rotation.sin);
     const Rows stored_keys(inputs.pool.keys);
@@ -309,7 +310,7 @@ class SimdBackend final : public ReferenceBackend {
         norm_heads(queries, heads, query_weight, squares);
         norm_heads(keys, kv_heads, key_weight, squares == nullptr ? nullptr : squares + 1);
       }
-      if (architecture().rope) simd::rotate(queries, heads + kv_heads, head_dim / 2, cos[row], sin[row]);
+      if (pairs > 0) simd::rotate(queries, heads + kv_heads, head_dim, pairs, cos[row], sin[row]);
       const int64_t place = inputs.slots.on_host()[row] * head_dim;
       for (int64_t head = 0; head < kv_heads; ++head) {
         std::copy_n(keys + head * head_dim, head_dim, stored_keys[head] + place);

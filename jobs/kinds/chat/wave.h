@@ -4,7 +4,7 @@
 
 #include "src/base/collective.h"
 #include "src/base/hash.h"
-#include "src/remote/chat_api.h"
+#include "src/remote/chat/client.h"
 #include "src/store/schema.h"
 
 namespace patchsweep::jobs {
@@ -21,7 +21,8 @@ struct ChatRequest {
 // A worker's side of a chat job: asks a unit's questions all at once.
 class ChatWave {
  public:
-  store::Columns ask(const ChatRequest& request, const Collective& group);
+  // An answer for each question, in their order.
+  std::vector<remote::ChatAnswer> ask(const ChatRequest& request, const Collective& group);
 
  private:
   remote::ChatClient client_;

@@ -1,4 +1,4 @@
-#include "src/io/shard_index.h"
+#include "src/io/weight_files.h"
 
 #include "src/io/json.h"
 

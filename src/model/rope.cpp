@@ -1,0 +1,63 @@
+#include "src/model/rope.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/pow.h>
+#include <ATen/ops/tensor.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace patchsweep::model {
+namespace {
+
+// For each pair, 1 if YaRN leaves its frequency, 0 if it slows it fully, and on a ramp between the two.
+Tensor kept_by_yarn(const arch::Rope::Yarn& yarn, double theta, int width) {
+  const auto pair_that_turns = [&](double turns) {
+    return width * std::log(yarn.original_context / (turns * 2 * std::numbers::pi)) / (2 * std::log(theta));
+  };
+  double first = pair_that_turns(yarn.many_turns);
+  double last = pair_that_turns(yarn.few_turns);
+  if (yarn.has_whole_bounds) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  first = std::max(first, 0.0);
+  last = std::min(last, width - 1.0);
+  const double length = first == last ? 0.001 : last - first;
+  return 1 - ((at::arange(width / 2, at::kFloat) - first) / length).clamp(0, 1);
+}
+
+// In float32 and in transformers' order of steps: far into a prompt, more exact angles would be different
+// ones.
+Tensor frequencies_of(const arch::Rope& rope, int width) {
+  const Tensor periods = at::pow(rope.theta, at::arange(0, width, 2, at::kFloat) / width);
+  const Tensor plain = periods.reciprocal();
+  if (rope.pair_factors) return (at::tensor(rope.pair_factors->in_use) * periods).reciprocal();
+  if (rope.yarn) {
+    const Tensor kept = kept_by_yarn(*rope.yarn, rope.theta, width);
+    return (rope.factor * periods).reciprocal() * (1 - kept) + plain * kept;
+  }
+  if (rope.blend) {
+    const auto [low, high, original_context] = *rope.blend;
+    const Tensor turns = plain * (original_context / (2 * std::numbers::pi));
+    const Tensor kept = ((turns - low) / (high - low)).clamp(0, 1);
+    return (1 - kept) * plain / rope.factor + kept * plain;
+  }
+  return plain / rope.factor;
+}
+
+}  // namespace
+
+RotaryEmbedding::RotaryEmbedding(const arch::Rope& rope, int head_dim, at::Device device)
+    : frequencies_(frequencies_of(rope, rope.turning_numbers(head_dim)).to(device)),
+      amplitude_(rope.amplitude) {}
+
+Rotation RotaryEmbedding::rotation_at(const Tensor& positions) const {
+  const Tensor angles = positions.to(at::kFloat).unsqueeze(1) * frequencies_;
+  if (amplitude_ == 1) return {angles.cos(), angles.sin()};
+  return {angles.cos().mul_(amplitude_), angles.sin().mul_(amplitude_)};
+}
+
+}  // namespace patchsweep::model

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "src/io/json.h"
+#include "src/remote/chat/question.h"
+#include "src/remote/http.h"
+
+namespace patchsweep::remote {
+
+// What a chat server sent back, which may be anything. No text that it gives out holds the key.
+class Reply {
+ public:
+  Reply(HttpResponse response, std::string_view body, std::string key);
+
+  const HttpResponse& response() const { return response_; }
+
+  // False also if the server broke the reply off for a reason of its own, as vLLM does when it shuts down.
+  bool has_answer() const;
+  ChatAnswer answer() const;
+  bool has_top_tokens() const { return at(top_tokens_path).is_array(); }
+
+  bool is_filtered() const;
+  bool is_out_of_quota() const;
+  bool finds_prompt_too_long() const;
+
+  // True for a status that blames the request's body.
+  bool refuses_body() const { return response_.status == 400 || response_.status == 422; }
+
+  // True if the error names this field of the request.
+  bool names(std::string_view field) const;
+
+  // For a log or an error.
+  std::string describe_failure(const ChatSettings& settings) const;
+
+ private:
+  static constexpr const char* top_tokens_path = "/choices/0/logprobs/content/0/top_logprobs";
+
+  const io::Json& at(const char* path) const;
+  std::string text(const char* path) const;
+  int count(const char* path) const;
+  std::string content() const;
+  std::string error_message() const;
+  std::map<std::string, double> top_tokens() const;
+
+  HttpResponse response_;
+  io::Json json_;
+  std::string key_;
+};
+
+}  // namespace patchsweep::remote

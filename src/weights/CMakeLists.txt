@@ -1,0 +1,1 @@
+add_part(weights USES arch HIDES torch)

@@ -1,0 +1,179 @@
+#include "src/weights/adapter.h"
+
+#include <ATen/TensorOperators.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "src/base/error.h"
+#include "src/weights/computed_weights.h"
+
+namespace patchsweep::weights {
+namespace {
+
+// PEFT puts this before the name of each of the model's modules.
+constexpr std::string_view peft_prefix = "base_model.model.";
+
+constexpr const char* check_base = "check that the base is the model that the adapter was trained on";
+
+// The base model's tensors, but for those that the adapter has whole.
+class ReplacedWeights final : public arch::WeightStore {
+ public:
+  ReplacedWeights(Adapter adapter, std::shared_ptr<const arch::WeightStore> base)
+      : adapter_(std::move(adapter)), base_(std::move(base)) {}
+
+  arch::StoredType check(const arch::StoredBlock& block) const override {
+    const std::optional<arch::StoredBlock> own = own_block(block);
+    return own ? adapter_.tensors().check(*own) : base_->check(block);
+  }
+
+  void read(const arch::StoredBlock& block, char* into) const override {
+    const std::optional<arch::StoredBlock> own = own_block(block);
+    return own ? adapter_.tensors().read(*own, into) : base_->read(block, into);
+  }
+
+ private:
+  std::optional<arch::StoredBlock> own_block(arch::StoredBlock block) const {
+    const std::optional<std::string> name = adapter_.replacement_of(block.name);
+    if (!name) return std::nullopt;
+    block.name = *name;
+    return block;
+  }
+
+  Adapter adapter_;
+  std::shared_ptr<const arch::WeightStore> base_;
+};
+
+class MergedWeights final : public ComputedWeights {
+ public:
+  MergedWeights(const Adapter& adapter, const std::shared_ptr<const arch::WeightStore>& base)
+      : ComputedWeights(std::make_shared<ReplacedWeights>(adapter, base)), adapter_(adapter) {}
+
+ private:
+  // In float64, so that the order of a sum, which depends on the threads, hardly ever shows in float32.
+  struct Factors {
+    std::string name;
+    Tensor left;   // [outputs, rank], times the scale
+    Tensor right;  // [rank, inputs]
+    Tensor lengths;
+  };
+
+  bool computes(const arch::StoredBlock& block) const override {
+    return block.shape.size() == 2 && adapter_.change_of(block.name);
+  }
+
+  arch::StoredType check_computed(const arch::StoredBlock& block) const override {
+    source().check(block);
+    const Adapter::LowRankChange change = adapter_.change_of(block.name).value();
+    const int64_t rank = change.a.shape.empty() ? 0 : change.a.shape[0];
+    int64_t outputs = outputs_of(block);
+    int64_t inputs = inputs_of(block);
+    if (change.is_of_embedding) std::swap(outputs, inputs);
+    const bool lengths_fit = change.lengths == nullptr || change.lengths->shape == std::vector{outputs};
+    if (rank < 1 || change.a.shape != std::vector{rank, inputs} ||
+        change.b.shape != std::vector{outputs, rank} || !lengths_fit) {
+      throw InputError(
+          "{}: its matrices for {} have shapes {} and {}, which do not fit the base model's {}; {}",
+          change.a.file.string(), change.module, change.a.shape, change.b.shape, block.shape, check_base);
+    }
+    return arch::StoredType::float32;
+  }
+
+  const Factors& factors_of(const arch::StoredBlock& block) const {
+    if (factors_.name == block.name) return factors_;
+    const Adapter::LowRankChange change = adapter_.change_of(block.name).value();
+    const Tensor a = read_tensor(change.a).to(at::kDouble);
+    const Tensor b =
+        read_tensor(change.b).to(at::kDouble) * adapter_.config().scale_of(change.module, a.size(0));
+    factors_ = change.is_of_embedding ? Factors{block.name, a.t(), b.t()} : Factors{block.name, b, a};
+    if (change.lengths != nullptr) factors_.lengths = read_tensor(*change.lengths).unsqueeze(1);
+    return factors_;
+  }
+
+  Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const override {
+    const Factors& factors = factors_of(block);
+    Tensor merged = read_outputs(source(), block, outputs).to(at::kDouble);
+    merged.addmm_(factors.left.narrow(0, outputs.begin, outputs.size), factors.right);
+    if (!factors.lengths.defined()) return merged;
+    const Tensor lengths_now = merged.square().sum(1, true).sqrt();
+    return merged.mul_(factors.lengths.narrow(0, outputs.begin, outputs.size) / lengths_now);
+  }
+
+  Adapter adapter_;
+  mutable Factors factors_;  // of the matrix that was read last
+};
+
+}  // namespace
+
+Adapter::Adapter(const fs::path& folder)
+    : config_(folder / "adapter_config.json"),
+      tensors_(std::make_shared<arch::Checkpoint>(arch::Checkpoint::of_adapter(folder))) {}
+
+const arch::StoredTensor* Adapter::find(const std::string& module, std::string_view suffix) const {
+  const auto found = tensors_->tensors().find(fmt::format("{}{}{}", peft_prefix, module, suffix));
+  return found == tensors_->tensors().end() ? nullptr : &found->second;
+}
+
+std::optional<Adapter::LowRankChange> Adapter::change_of(const std::string& weight) const {
+  for (const std::string& module : arch::spellings_of(weight.substr(0, weight.rfind('.')))) {
+    const arch::StoredTensor* a = find(module, ".lora_A.weight");
+    const arch::StoredTensor* b = find(module, ".lora_B.weight");
+    if (a != nullptr && b != nullptr)
+      return LowRankChange{*a, *b, find(module, ".lora_magnitude_vector"), module, false};
+    a = find(module, ".lora_embedding_A");
+    b = find(module, ".lora_embedding_B");
+    if (a != nullptr && b != nullptr) return LowRankChange{*a, *b, nullptr, module, true};
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Adapter::replacement_of(const std::string& name) const {
+  const size_t last_dot = name.rfind('.');
+  for (const std::string& module : arch::spellings_of(name.substr(0, last_dot))) {
+    // A module that LoRA wraps keeps its own tensors in base_layer.
+    for (const std::string& suffix : {name.substr(last_dot), ".base_layer" + name.substr(last_dot)}) {
+      if (find(module, suffix) != nullptr) return fmt::format("{}{}{}", peft_prefix, module, suffix);
+    }
+  }
+  return std::nullopt;
+}
+
+void Adapter::reshape(arch::Architecture& model) const {
+  constexpr int64_t largest_vocabulary = 1 << 24;
+  for (const std::string& name : {arch::whole_embedding(model).name, arch::whole_head(model).name}) {
+    const std::optional<std::string> replacement = replacement_of(name);
+    if (replacement || change_of(name)) model.tied_head = false;
+    if (!replacement) continue;
+    const std::vector<int64_t>& shape = tensors_->find(*replacement).shape;
+    if (shape.size() == 2 && shape[0] > 0 && shape[0] <= largest_vocabulary)
+      model.vocabulary = static_cast<int>(shape[0]);
+  }
+}
+
+void Adapter::check_all_used(const std::vector<arch::StoredBlock>& blocks) const {
+  std::set<const arch::StoredTensor*> used;
+  for (const arch::StoredBlock& block : blocks) {
+    if (const std::optional<std::string> replacement = replacement_of(block.name))
+      used.insert(&tensors_->find(*replacement));
+    const std::optional<LowRankChange> change = change_of(block.name);
+    if (change && block.shape.size() == 2) used.insert({&change->a, &change->b, change->lengths});
+  }
+  for (const auto& [name, tensor] : tensors_->tensors()) {
+    const bool reads_images = name.find(".vision_tower.") != std::string::npos ||
+                              name.find(".multi_modal_projector.") != std::string::npos;
+    if (!reads_images && !used.contains(&tensor)) {
+      throw InputError("{}: {:.200?} belongs to no weight of the base model; {}, or merge the two with PEFT",
+                       tensor.file.string(), name, check_base);
+    }
+  }
+  if (used.empty())
+    throw InputError("{} changes no weight of the text model; name the base model itself",
+                     files()[0].string());
+}
+
+std::shared_ptr<const arch::WeightStore> Adapter::merged_into(
+    const std::shared_ptr<const arch::WeightStore>& base) const {
+  return std::make_shared<MergedWeights>(*this, base);
+}
+
+}  // namespace patchsweep::weights

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "src/arch/checkpoint.h"
+#include "src/weights/lora_config.h"
+
+namespace patchsweep::weights {
+
+// A LoRA adapter as PEFT saves it. It changes some matrices by a product of two thin ones, and may replace
+// other tensors whole.
+class Adapter {
+ public:
+  // W becomes W + scale * B * A. Under DoRA, each of its outputs is then scaled to a learned length.
+  struct LowRankChange {
+    const arch::StoredTensor& a;
+    const arch::StoredTensor& b;
+    const arch::StoredTensor* lengths;
+    std::string module;
+    bool is_of_embedding;  // whose change is the transpose of that product
+  };
+
+  explicit Adapter(const fs::path& folder);
+
+  const std::vector<fs::path>& files() const { return tensors_->files(); }
+
+  // An adapter that changes the embedding or the head unties the two, and may have added tokens.
+  void reshape(arch::Architecture& model) const;
+
+  // Throws if one of the adapter's tensors would change none of these weights.
+  void check_all_used(const std::vector<arch::StoredBlock>& blocks) const;
+
+  std::shared_ptr<const arch::WeightStore> merged_into(
+      const std::shared_ptr<const arch::WeightStore>& base) const;
+
+  std::optional<LowRankChange> change_of(const std::string& weight) const;
+
+  // What the adapter calls its replacement for a tensor of the layout, if it has one.
+  std::optional<std::string> replacement_of(const std::string& name) const;
+
+  const arch::Checkpoint& tensors() const { return *tensors_; }
+  const LoraConfig& config() const { return config_; }
+
+ private:
+  const arch::StoredTensor* find(const std::string& module, std::string_view suffix) const;
+
+  LoraConfig config_;
+  std::shared_ptr<const arch::Checkpoint> tensors_;
+};
+
+}  // namespace patchsweep::weights

@@ -1,0 +1,65 @@
+#include "src/weights/computed_weights.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/tensor.h>
+
+#include "src/base/error.h"
+
+namespace patchsweep::weights {
+namespace {
+
+at::ScalarType torch_type_of(arch::StoredType type) {
+  if (type == arch::StoredType::float32) return at::kFloat;
+  return type == arch::StoredType::float16 ? at::kHalf : at::kBFloat16;
+}
+
+}  // namespace
+
+arch::StoredType ComputedWeights::check(const arch::StoredBlock& block) const {
+  return computes(block) ? check_computed(block) : source_->check(block);
+}
+
+void ComputedWeights::read(const arch::StoredBlock& block, char* into) const {
+  if (!computes(block)) return source_->read(block, into);
+  const at::ScalarType type = torch_type_of(check_computed(block));
+  const arch::Range outputs = block.transposed ? block.columns : block.rows;
+  const arch::Range inputs = block.transposed ? block.rows : block.columns;
+  if (last_name_ != block.name || last_outputs_ != outputs) {
+    last_computed_ = compute(block, outputs);
+    last_name_ = block.name;
+    last_outputs_ = outputs;
+  }
+  const Tensor wanted = last_computed_.narrow(1, inputs.begin, inputs.size);
+  at::from_blob(into, {block.rows.size, block.columns.size}, type)
+      .copy_(block.transposed ? wanted.t() : wanted);
+}
+
+Tensor read_outputs(const arch::WeightStore& store, const arch::StoredBlock& block, arch::Range outputs) {
+  arch::StoredBlock part = block;
+  part.rows = outputs;
+  part.columns = {0, inputs_of(block)};
+  if (block.transposed) std::swap(part.rows, part.columns);
+  const Tensor stored = at::empty({part.rows.size, part.columns.size}, torch_type_of(store.check(part)));
+  store.read(part, static_cast<char*>(stored.mutable_data_ptr()));
+  return (block.transposed ? stored.t() : stored).to(at::kFloat).contiguous();
+}
+
+Tensor read_tensor(const arch::StoredTensor& stored) {
+  const Tensor numbers =
+      at::tensor(at_place(stored.file.string(), [&] { return arch::read_floats(stored); }));
+  double expected = 1;
+  for (const int64_t length : stored.shape) expected *= length < 0 ? NAN : static_cast<double>(length);
+  if (expected != static_cast<double>(numbers.numel()))
+    throw InputError("{}: a tensor's shape does not fit its bytes; download or copy the file again",
+                     stored.file.string());
+  return numbers.view(stored.shape);
+}
+
+Tensor read_byte_range(const arch::StoredTensor& stored, arch::Range bytes) {
+  Tensor read = at::empty({bytes.size}, at::kByte);
+  arch::TensorReader(stored).read_at(bytes.begin, static_cast<char*>(read.mutable_data_ptr()), bytes.size);
+  return read;
+}
+
+}  // namespace patchsweep::weights

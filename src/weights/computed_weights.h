@@ -1,0 +1,55 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+
+#include "src/arch/tensor_files.h"
+#include "src/arch/weight_store.h"
+
+namespace patchsweep::weights {
+
+using at::Tensor;
+
+// A store that computes some of its matrices, and passes the rest on from another store. A matrix is computed
+// a few whole outputs at a time, so every rank gets the same numbers however the model is split.
+class ComputedWeights : public arch::WeightStore {
+ public:
+  arch::StoredType check(const arch::StoredBlock& block) const final;
+  void read(const arch::StoredBlock& block, char* into) const final;
+
+ protected:
+  explicit ComputedWeights(std::shared_ptr<const arch::WeightStore> source) : source_(std::move(source)) {}
+
+  const arch::WeightStore& source() const { return *source_; }
+
+ private:
+  virtual bool computes(const arch::StoredBlock& block) const = 0;
+
+  // Throws unless the block can be computed. Returns the type that its numbers are rounded to.
+  virtual arch::StoredType check_computed(const arch::StoredBlock& block) const = 0;
+
+  // [outputs, all inputs], whichever way the matrix is stored.
+  virtual Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const = 0;
+
+  std::shared_ptr<const arch::WeightStore> source_;
+
+  // A transposed matrix is read a few inputs at a time, each of which needs the same outputs.
+  mutable std::string last_name_;
+  mutable arch::Range last_outputs_;
+  mutable Tensor last_computed_;
+};
+
+inline int64_t outputs_of(const arch::StoredBlock& matrix) { return matrix.shape[matrix.transposed ? 1 : 0]; }
+inline int64_t inputs_of(const arch::StoredBlock& matrix) { return matrix.shape[matrix.transposed ? 0 : 1]; }
+
+// Some outputs of the block's matrix, as float32 [outputs, all inputs].
+Tensor read_outputs(const arch::WeightStore& store, const arch::StoredBlock& block, arch::Range outputs);
+
+// A small tensor of floats, whole, as float32.
+Tensor read_tensor(const arch::StoredTensor& stored);
+
+// Some of a tensor's bytes, as uint8.
+Tensor read_byte_range(const arch::StoredTensor& stored, arch::Range bytes);
+
+}  // namespace patchsweep::weights

@@ -1,0 +1,225 @@
+// bitsandbytes takes a matrix as one run of numbers, output after output, and cuts that into blocks. A block
+// keeps its largest magnitude as a scale, and each number becomes the nearest of sixteen levels from -1 to 1.
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "src/io/json.h"
+#include "src/weights/computed_weights.h"
+#include "src/weights/quantized.h"
+
+namespace patchsweep::weights {
+namespace {
+
+constexpr size_t level_count = 16;
+using Levels = std::array<float, level_count>;
+
+// In rising order.
+Levels levels_of(FourBits table) {
+  if (table == FourBits::nf4) {
+    return {-1.0F,
+            -0.6961928009986877F,
+            -0.5250730514526367F,
+            -0.39491748809814453F,
+            -0.28444138169288635F,
+            -0.18477343022823334F,
+            -0.09105003625154495F,
+            0.0F,
+            0.07958029955625534F,
+            0.16093020141124725F,
+            0.24611230194568634F,
+            0.33791524171829224F,
+            0.44070982933044434F,
+            0.5626170039176941F,
+            0.7229568362236023F,
+            1.0F};
+  }
+  Levels levels{-12, -8, -6, -4, -3, -2, -0.0625F, 0, 0, 0.0625F, 2, 3, 4, 6, 8, 12};
+  for (float& level : levels) level /= 12;
+  return levels;
+}
+
+class RoundedWeights final : public ComputedWeights {
+ public:
+  RoundedWeights(const SharedStore& store, FourBits table, Dtype dtype)
+      : ComputedWeights(store), levels_(levels_of(table)), dtype_(dtype) {}
+
+ private:
+  static constexpr int64_t block_size = 64;
+
+  bool computes(const arch::StoredBlock& block) const override { return block.is_projection; }
+
+  arch::StoredType check_computed(const arch::StoredBlock& block) const override {
+    source().check(block);
+    return arch::StoredType::float32;
+  }
+
+  // A block may reach into the outputs before and after the wanted ones, so those are read too.
+  Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const override {
+    const int64_t inputs = inputs_of(block);
+    const arch::Range wanted = outputs.times(inputs);
+    const int64_t begin = wanted.begin / block_size * block_size;
+    const int64_t end = (wanted.end() + block_size - 1) / block_size * block_size;
+    const int64_t first_output = begin / inputs;
+    const int64_t end_output = std::min(outputs_of(block), (end + inputs - 1) / inputs);
+    Tensor run = read_outputs(source(), block, {first_output, end_output - first_output}).view(-1);
+    if (dtype_ == Dtype::bfloat16) run = run.to(at::kBFloat16).to(at::kFloat);
+    run = run.slice(0, begin - first_output * inputs, end - first_output * inputs);
+    // The matrix's last block may be short. Zeros do not change its scale.
+    if (run.numel() < end - begin) run = at::constant_pad_nd(run, {0, end - begin - run.numel()});
+    const std::span<float> numbers(run.mutable_data_ptr<float>(), run.numel());
+    for (size_t at = 0; at < numbers.size(); at += block_size)
+      round_block(numbers.subspan(at).first<block_size>());
+    return run.narrow(0, wanted.begin - begin, wanted.size).view({outputs.size, inputs});
+  }
+
+  // The loops have a fixed length and no branches, so that the compiler turns them into vector code.
+  void round_block(std::span<float, block_size> numbers) const {
+    float scale = 0;
+    for (const float number : numbers) scale = std::max(scale, std::abs(number));
+    const float inverse = 1 / std::max(scale, 1e-38F);
+    std::array<float, block_size> scaled{};
+    std::array<float, block_size> nearest{};
+    for (size_t i = 0; i < block_size; ++i) scaled[i] = numbers[i] * inverse;
+    nearest.fill(levels_[0]);
+    for (size_t level = 1; level < level_count; ++level) {
+      const float value = levels_[level];
+      const float midpoint = (levels_[level - 1] + value) / 2;
+      for (size_t i = 0; i < block_size; ++i) nearest[i] = scaled[i] > midpoint ? value : nearest[i];
+    }
+    // A NaN stays one, so that a broken checkpoint is still noticed.
+    for (size_t i = 0; i < block_size; ++i) numbers[i] = nearest[i] * scale + 0 * scaled[i];
+  }
+
+  Levels levels_;
+  Dtype dtype_;
+};
+
+// A packed matrix NAME holds two levels' numbers in each byte, the first in the upper half. Beside it stand
+//
+//   NAME.quant_map                      the sixteen levels
+//   NAME.absmax                         each block's scale
+//   NAME.quant_state.bitsandbytes__nf4  JSON, with the shape, the block size and the type
+//
+// Under double quantisation each scale is a byte too, with NAME.nested_quant_map and NAME.nested_absmax.
+class PackedWeights final : public ComputedWeights {
+ public:
+  explicit PackedWeights(const std::shared_ptr<const arch::Checkpoint>& checkpoint)
+      : ComputedWeights(checkpoint), checkpoint_(*checkpoint) {}
+
+ private:
+  struct State {
+    std::string name;
+    int64_t block_size = 0;
+    arch::StoredType type = arch::StoredType::float32;
+    Tensor levels;
+    Tensor scales;
+  };
+
+  std::optional<std::string> state_name_of(const arch::StoredBlock& block) const {
+    for (const std::string& table : four_bit_names.all()) {
+      const std::string name = fmt::format("{}.quant_state.bitsandbytes__{}", block.name, table);
+      if (checkpoint_.stored_name(name)) return name;
+    }
+    return std::nullopt;
+  }
+
+  bool computes(const arch::StoredBlock& block) const override {
+    return block.shape.size() == 2 && state_name_of(block);
+  }
+
+  arch::StoredType check_computed(const arch::StoredBlock& block) const override {
+    return state_of(block).type;
+  }
+
+  const State& state_of(const arch::StoredBlock& block) const {
+    if (state_.name == block.name) return state_;
+    const arch::StoredTensor& packed = checkpoint_.find(block.name);
+    const std::string text = arch::read_bytes(checkpoint_.find(state_name_of(block).value()));
+    state_ = io::reading_json(fmt::format("{}: {}", packed.file.string(), block.name),
+                              [&] { return read_state(block, io::parse_json(text)); });
+    return state_;
+  }
+
+  static void require_fit(bool fits) {
+    if (!fits)
+      throw InputError("its 4-bit parts do not fit each other or config.json; get a whole copy of the model");
+  }
+
+  State read_state(const arch::StoredBlock& block, const io::Json& json) const {
+    static const std::map<std::string, arch::StoredType> types{{"float32", arch::StoredType::float32},
+                                                               {"float16", arch::StoredType::float16},
+                                                               {"bfloat16", arch::StoredType::bfloat16}};
+    const int64_t count = outputs_of(block) * inputs_of(block);
+    const auto type = types.find(json.at("dtype"));
+    State state{.name = block.name,
+                .block_size = json.at("blocksize"),
+                .levels = read_tensor(checkpoint_.find(block.name + ".quant_map")).reshape(-1)};
+    require_fit(type != types.end() && state.block_size > 0 && state.levels.numel() == level_count);
+    require_fit(json.at("shape") == io::Json{outputs_of(block), inputs_of(block)});
+    require_fit(checkpoint_.find(block.name).bytes >= (count + 1) / 2);
+    state.type = type->second;
+    state.scales = json.contains("nested_offset")
+                       ? read_nested_scales(block.name, json)
+                       : read_tensor(checkpoint_.find(block.name + ".absmax")).reshape(-1);
+    require_fit(state.scales.numel() == (count - 1) / state.block_size + 1);
+    return state;
+  }
+
+  Tensor read_nested_scales(const std::string& name, const io::Json& json) const {
+    constexpr int64_t byte_values = 256;
+    const arch::StoredTensor& bytes = checkpoint_.find(name + ".absmax");
+    const Tensor levels = read_tensor(checkpoint_.find(name + ".nested_quant_map")).reshape(-1);
+    const Tensor scales = read_tensor(checkpoint_.find(name + ".nested_absmax")).reshape(-1);
+    const int64_t block_size = json.at("nested_blocksize");
+    require_fit(levels.numel() == byte_values && block_size > 0 && bytes.bytes > 0);
+    require_fit(scales.numel() == (bytes.bytes - 1) / block_size + 1);
+    const Tensor blocks = at::arange(bytes.bytes, at::kLong).floor_divide(block_size);
+    const Tensor codes = read_byte_range(bytes, {0, bytes.bytes}).to(at::kLong);
+    return levels.index_select(0, codes) * scales.index_select(0, blocks) +
+           json.at("nested_offset").get<double>();
+  }
+
+  Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const override {
+    const State& state = state_of(block);
+    const arch::Range wanted = outputs.times(inputs_of(block));
+    const int64_t first_byte = wanted.begin / 2;
+    const Tensor packed =
+        read_byte_range(checkpoint_.find(block.name), {first_byte, (wanted.end() + 1) / 2 - first_byte});
+    Tensor matrix = at::empty({outputs.size, inputs_of(block)}, at::kFloat);
+    const auto* const bytes = packed.const_data_ptr<uint8_t>();
+    const auto* const levels = state.levels.const_data_ptr<float>();
+    auto* const numbers = matrix.mutable_data_ptr<float>();
+    for (int64_t at = wanted.begin; at < wanted.end();) {
+      const int64_t index = at / state.block_size;
+      const float scale = state.scales.const_data_ptr<float>()[index];
+      const int64_t end = at + std::min(wanted.end() - at, state.block_size - at % state.block_size);
+      for (; at < end; ++at) {
+        const unsigned byte = bytes[at / 2 - first_byte];
+        numbers[at - wanted.begin] = levels[at % 2 == 0 ? byte >> 4U : byte & 15U] * scale;
+      }
+    }
+    return matrix;
+  }
+
+  const arch::Checkpoint& checkpoint_;
+  mutable State state_;  // of the matrix that was read last
+};
+
+}  // namespace
+
+SharedStore unpacked_four_bits(const std::shared_ptr<const arch::Checkpoint>& checkpoint) {
+  return std::make_shared<PackedWeights>(checkpoint);
+}
+
+SharedStore rounded_to_four_bits(const SharedStore& store, FourBits table, Dtype dtype) {
+  return std::make_shared<RoundedWeights>(store, table, dtype);
+}
+
+}  // namespace patchsweep::weights

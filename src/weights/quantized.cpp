@@ -1,0 +1,74 @@
+#include "src/weights/quantized.h"
+
+#include "src/io/json.h"
+
+namespace patchsweep::weights {
+namespace {
+
+InputError unread_format(const std::string& format) {
+  return InputError(
+      "this checkpoint is quantised with {}, which is not read; only bitsandbytes' 4 bits and FP8 are. Name "
+      "the "
+      "model's original, with quantize = \"nf4\" if you want 4 bits, or serve this one and use a chat API",
+      format);
+}
+
+Packing bitsandbytes_packing(const io::Json& config) {
+  if (!io::value_or(config, "load_in_4bit", false)) throw unread_format("bitsandbytes' 8 bits");
+  const FourBits table =
+      four_bit_names.parse(io::value_or<std::string>(config, "bnb_4bit_quant_type", "fp4"));
+  return {.kind = Packing::Kind::four_bits,
+          .description = fmt::format("unpacked from {}", four_bit_names.of(table))};
+}
+
+Packing fp8_packing(const io::Json& config, const char* block_key) {
+  Packing packing{.kind = Packing::Kind::fp8,
+                  .description = "unpacked from fp8, with activations not rounded"};
+  packing.fp8_block = io::value_or(config, block_key, packing.fp8_block);
+  if (packing.fp8_block[0] < 1 || packing.fp8_block[1] < 1)
+    throw InputError("{} must be two numbers above 0; get a whole copy of the model", block_key);
+  return packing;
+}
+
+Packing compressed_tensors_packing(const io::Json& config) {
+  if (!io::value_or(config, "transform_config", io::Json::object()).empty())
+    throw unread_format("compressed-tensors' rotations");
+  Packing packing;
+  for (const io::Json& group : config.at("config_groups")) {
+    const io::Json weights = io::value_or(group, "weights", io::Json::object());
+    const auto type = io::value_or<std::string>(weights, "type", "int");
+    const int bits = io::value_or(weights, "num_bits", 8);
+    if (type != "float" || bits != 8)
+      throw unread_format(fmt::format("compressed-tensors' {:.20}{}", type, bits));
+    packing = fp8_packing(weights, "block_structure");
+  }
+  // In any other state, the stored weights are the full ones, and are rounded only as the model runs.
+  if (io::value_or<std::string>(config, "quantization_status", "compressed") != "compressed" ||
+      packing.kind == Packing::Kind::none)
+    throw unread_format("compressed-tensors, with weights that are not compressed");
+  return packing;
+}
+
+}  // namespace
+
+Packing read_packing(const fs::path& folder) {
+  const io::Json whole = io::read_json(folder / "config.json");
+  if (!io::has(whole, "quantization_config")) return {};
+  return io::reading_json((folder / "config.json").string(), [&] {
+    const io::Json& config = whole["quantization_config"];
+    const auto method = io::value_or<std::string>(config, "quant_method",
+                                                  config.contains("load_in_4bit") ? "bitsandbytes" : "");
+    if (method == "bitsandbytes") return bitsandbytes_packing(config);
+    if (method == "fp8" || method == "fbgemm_fp8") return fp8_packing(config, "weight_block_size");
+    if (method == "compressed-tensors") return compressed_tensors_packing(config);
+    throw unread_format(method.empty() ? "a method that it does not name" : fmt::format("{:.40?}", method));
+  });
+}
+
+SharedStore unpacked(const std::shared_ptr<const arch::Checkpoint>& checkpoint, const Packing& packing) {
+  if (packing.kind == Packing::Kind::four_bits) return unpacked_four_bits(checkpoint);
+  if (packing.kind == Packing::Kind::fp8) return unpacked_fp8(checkpoint, packing);
+  return checkpoint;
+}
+
+}  // namespace patchsweep::weights
