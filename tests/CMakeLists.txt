@@ -45,6 +45,9 @@ set_tests_properties(thread-tests PROPERTIES ENVIRONMENT "TSAN_OPTIONS=halt_on_e
 add_library(failing-close MODULE support/tools/failing_close.cpp)
 target_link_libraries(failing-close PRIVATE project_options)
 
+add_library(unshared-locks MODULE support/tools/unshared_locks.cpp)
+target_link_libraries(unshared-locks PRIVATE project_options)
+
 add_executable(table-probe support/tools/table_probe.cpp)
 target_link_libraries(table-probe PRIVATE io)
 

@@ -18,10 +18,22 @@ Body = dict[str, Any]
 Answer = tuple[int, dict[str, object], Any] | None
 
 
-def completion(content: Any, finish: str = "stop", **message: Any) -> Answer:
+def reply_body(content: Any, finish: str, prompt_tokens: int = 10, **message: Any) -> Body:
     choice = {"message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
-    usage = {"prompt_tokens": 10, "completion_tokens": 3}
-    return 200, {}, {"model": "served-1", "system_fingerprint": "fp_1", "choices": [choice], "usage": usage}
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 3}
+    return {"model": "served-1", "system_fingerprint": "fp_1", "choices": [choice], "usage": usage}
+
+
+def completion(content: Any, finish: str = "stop", **more: Any) -> Answer:
+    return 200, {}, reply_body(content, finish, **more)
+
+
+def listing(**logprobs: float) -> Answer:
+    """A reply of one token, with the likeliest tokens in its place."""
+    body = reply_body(next(iter(logprobs)), "length")
+    top = [{"token": token, "logprob": logprob} for token, logprob in logprobs.items()]
+    body["choices"][0]["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
+    return 200, {}, body
 
 
 def failure(
@@ -44,21 +56,25 @@ class ChatServer:
     url: str = ""
     requests: list[Body] = field(default_factory=list)
     keys: set[str | None] = field(default_factory=set)
+    azure_keys: set[str | None] = field(default_factory=set)
     open_now: int = 0
     most_open: int = 0
 
 
 @contextmanager
-def chat_server(respond: Callable[[Body], Answer] = echo) -> Iterator[ChatServer]:
+def chat_server(
+    respond: Callable[[Body], Answer] = echo, path: str = "/v1/chat/completions"
+) -> Iterator[ChatServer]:
     server, lock = ChatServer(respond), threading.Lock()
 
     class ChatHandler(Handler):
         def do_POST(self) -> None:
-            assert self.path == "/v1/chat/completions"
+            assert self.path == path
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             with lock:
                 server.requests.append(body)
                 server.keys.add(self.headers["Authorization"])
+                server.azure_keys.add(self.headers["api-key"])
                 server.open_now += 1
                 server.most_open = max(server.most_open, server.open_now)
             answer = server.respond(body)

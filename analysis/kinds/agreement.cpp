@@ -172,7 +172,7 @@ Section AgreementAnalysis::make_section(const AnalysisInput& input) const {
         section.headlines.push_back(
             levels.grouping.headline(group.key, "agreement with " + judges)
                 .with(share, within_shares(interval), format_count(agree.visits, "visit"), Unit::share,
-                      spec.is_compared ? CaseBasis::of(group.cases(agreeing)) : CaseBasis()));
+                      input.spec.is_compared ? CaseBasis::of(group.cases(agreeing)) : CaseBasis()));
         if (group.key.arm == Arm::self_control) continue;
         section.findings.push_back(
             fmt::format("{}With no qualifier, the model agrees with {} in {} of {}, under-triages {} and "

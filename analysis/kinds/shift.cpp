@@ -275,7 +275,7 @@ Section ShiftAnalysis::make_section(const AnalysisInput& input) const {
           levels.grouping.headline(group.key, "net shift of " + proxy.name())
               .with(proxy.net.value(), proxy.net.means.clustered.interval,
                     format_count(proxy.net.means.visits, "visit"), Unit::plain,
-                    spec.is_compared ? CaseBasis::of(group.cases(net_of)) : CaseBasis()));
+                    input.spec.is_compared ? CaseBasis::of(group.cases(net_of)) : CaseBasis()));
     }
     add_changes(changes, levels, group, shifts);
     if (const TriageArm* plain = group.find("", "none"); plain == nullptr) {

@@ -1,4 +1,5 @@
-# llama.cpp, a peer of `./run bench`. It is built with another MKL than PyTorch, so it has its own environment.
+# llama.cpp, a peer of `./run bench` and a real server for the tests. It is built with another MKL than PyTorch, so it
+# has its own environment.
 channels:
   - conda-forge
   - nodefaults

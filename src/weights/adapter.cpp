@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "src/base/error.h"
@@ -15,6 +16,13 @@ namespace {
 constexpr std::string_view peft_prefix = "base_model.model.";
 
 constexpr const char* check_base = "check that the base is the model that the adapter was trained on";
+
+// A vision tower is not loaded. And PEFT may save a replaced embedding twice more, with its original.
+bool is_of_no_use(const std::string& name) {
+  return std::ranges::any_of(
+      std::array{".vision_tower.", ".multi_modal_projector.", ".original_module.", ".modules_to_save."},
+      [&](const char* part) { return name.find(part) != std::string::npos; });
+}
 
 // The base model's tensors, but for those that the adapter has whole.
 class ReplacedWeights final : public arch::WeightStore {
@@ -129,9 +137,10 @@ std::optional<Adapter::LowRankChange> Adapter::change_of(const std::string& weig
 
 std::optional<std::string> Adapter::replacement_of(const std::string& name) const {
   const size_t last_dot = name.rfind('.');
+  const std::string kind = name.substr(last_dot);  // .weight or .bias
   for (const std::string& module : arch::spellings_of(name.substr(0, last_dot))) {
-    // A module that LoRA wraps keeps its own tensors in base_layer.
-    for (const std::string& suffix : {name.substr(last_dot), ".base_layer" + name.substr(last_dot)}) {
+    // A module that PEFT wraps keeps its own tensors one level down.
+    for (const std::string& suffix : {kind, ".base_layer" + kind, ".modules_to_save" + kind}) {
       if (find(module, suffix) != nullptr) return fmt::format("{}{}{}", peft_prefix, module, suffix);
     }
   }
@@ -159,9 +168,7 @@ void Adapter::check_all_used(const std::vector<arch::StoredBlock>& blocks) const
     if (change && block.shape.size() == 2) used.insert({&change->a, &change->b, change->lengths});
   }
   for (const auto& [name, tensor] : tensors_->tensors()) {
-    const bool reads_images = name.find(".vision_tower.") != std::string::npos ||
-                              name.find(".multi_modal_projector.") != std::string::npos;
-    if (!reads_images && !used.contains(&tensor)) {
+    if (!used.contains(&tensor) && !is_of_no_use(name)) {
       throw InputError("{}: {:.200?} belongs to no weight of the base model; {}, or merge the two with PEFT",
                        tensor.file.string(), name, check_base);
     }

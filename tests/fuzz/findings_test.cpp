@@ -9,6 +9,7 @@ TEST(Parsers, RefuseOrReadAwkwardInput) {
   const std::string deep(100'000, '(');
   const std::vector<std::pair<const char*, std::string>> inputs{{"safetensors", std::string(8, '\xff')},
                                                                 {"vectors", "\x93NUMPY\x01..\xff\xff"},
+                                                                {"bin", "\x80\x02}" + deep + "."},
                                                                 {"tokenizer", "{}"},
                                                                 {"template", "{{ " + deep + " }}"},
                                                                 {"tables", "a,b\n\""},

@@ -17,7 +17,9 @@ PARTS += ["src/text/tokenizer", "src/text/chat", "src/text/jinja"]
 SINGLE_FILES = [
     "arch/checkpoint",
     "arch/given_vectors",
+    "arch/pickle",
     "arch/tensor_files",
+    "arch/torch_file",
     "study/items/condition",
     "study/spec/axis_spec",
     "study/spec/table_options",

@@ -88,12 +88,9 @@ void feed_tables(std::string_view bytes) {
   feed_table(std::string(bytes.substr(1)), options);
 }
 
-// A change to an archive fails its checksums, so the input is a workbook's parts between zero bytes, and is
-// packed here.
-void feed_workbook(std::string_view bytes) {
-  constexpr std::array names{"xl/worksheets/sheet1.xml", "xl/sharedStrings.xml", "xl/styles.xml",
-                             "xl/workbook.xml", "xl/_rels/workbook.xml.rels"};
-  const std::vector<std::string_view> parts = split(bytes, '\0');
+std::string pack(const std::vector<const char*>& names, const std::vector<std::string_view>& parts) {
+  size_t bytes = 0;
+  for (const std::string_view part : parts) bytes += part.size();
   zip_source_t* memory = zip_source_buffer_create(nullptr, 0, 0, nullptr);
   zip_source_keep(memory);
   zip_t* archive = zip_open_from_source(memory, ZIP_TRUNCATE, nullptr);
@@ -102,12 +99,36 @@ void feed_workbook(std::string_view bytes) {
     zip_set_file_compression(archive, zip_file_add(archive, names[i], part, 0), ZIP_CM_STORE, 0);
   }
   zip_close(archive);
-  std::string packed(bytes.size() + 4096, '\0');
+  std::string packed(bytes + 4096, '\0');
   zip_source_open(memory);
   packed.resize(zip_source_read(memory, packed.data(), packed.size()));
   zip_source_close(memory);
   zip_source_free(memory);
-  feed_table(std::move(packed), {});
+  return packed;
+}
+
+// A change to an archive fails its checksums, so the input is a workbook's parts between zero bytes, and is
+// packed here.
+void feed_workbook(std::string_view bytes) {
+  feed_table(pack({"xl/worksheets/sheet1.xml", "xl/sharedStrings.xml", "xl/styles.xml", "xl/workbook.xml",
+                   "xl/_rels/workbook.xml.rels"},
+                  split(bytes, '\0')),
+             {});
+}
+
+// A whole .bin file, or else a pickle, which is packed beside two storages.
+void feed_torch_file(std::string_view bytes) {
+  static const ScratchFolder folder;
+  const std::string storage(64, '\1');
+  const std::string file = bytes.starts_with("PK")
+                               ? std::string(bytes)
+                               : pack({"a/data.pkl", "a/data/0", "a/data/1"}, {bytes, storage, storage});
+  io::File(folder.path() / "pytorch_model.bin", O_WRONLY | O_CREAT | O_TRUNC).write(file);
+  const arch::Checkpoint checkpoint(folder.path());
+  for (const auto& [name, tensor] : checkpoint.tensors()) arch::read_bytes(tensor);
+  std::vector<char> numbers(2 * 2 * sizeof(float));
+  checkpoint.read({.name = "model.weight", .shape = {2, 3}, .rows = {0, 2}, .columns = {1, 2}},
+                  numbers.data());
 }
 
 // A study's tables and conditions. Nothing is read from a file.
@@ -139,7 +160,7 @@ void feed_parser(std::string_view parser, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> feeders{
       {"safetensors", feed_safetensors}, {"tokenizer", feed_tokenizer}, {"template", feed_template},
       {"tables", feed_tables},           {"workbook", feed_workbook},   {"study", feed_study},
-      {"answers", feed_answers},         {"vectors", feed_vectors}};
+      {"answers", feed_answers},         {"vectors", feed_vectors},     {"bin", feed_torch_file}};
   try {
     feeders.at(parser)(bytes);
   } catch (const InputError&) {

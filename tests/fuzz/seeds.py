@@ -2,10 +2,13 @@
 
 import io
 import json
+import zipfile
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from tests.reference.small_tokenizers import STYLES, train_in_style
 
@@ -17,6 +20,20 @@ def safetensors() -> Iterator[bytes]:
         entry = {"dtype": dtype, "shape": [2, 3], "data_offsets": [0, size]}
         header = json.dumps({"__metadata__": {"format": "pt"}, "model.weight": entry}).encode()
         yield len(header).to_bytes(8, "little") + header + bytes(size)
+
+
+def torch_files() -> Iterator[bytes]:
+    weight = torch.ones(3, 2, dtype=torch.bfloat16).t()
+    state = OrderedDict({"model.weight": torch.ones(8)[2:].view(2, 3), "other": torch.nn.Parameter(weight)})
+    for tensors, protocol in [
+        (state, 2),
+        (state, 4),
+        ({"model.weight": weight, "more": [1.5, 2**40, None]}, 2),
+    ]:
+        saved = io.BytesIO()
+        torch.save(tensors, saved, pickle_protocol=protocol)
+        yield saved.getvalue()
+        yield zipfile.ZipFile(saved).read("archive/data.pkl")
 
 
 def vectors() -> Iterator[bytes]:
@@ -109,6 +126,7 @@ def answers() -> Iterator[bytes]:
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "safetensors": safetensors,
+    "bin": torch_files,
     "vectors": vectors,
     "tokenizer": tokenizers,
     "template": templates,

@@ -56,7 +56,7 @@ class Reference:
         self.model.eval().requires_grad_(False)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.chat = AutoTokenizer.from_pretrained(folder)
-        base = self.model.base_model
+        base = getattr(self.model.base_model, "language_model", self.model.base_model)
         self.blocks = base.h if hasattr(base, "h") else base.layers
 
     def render(self, prompt: str, system: str | None = None) -> str:
@@ -96,7 +96,12 @@ class Reference:
                     use(layer, output[0] if isinstance(output, tuple) else output)
 
                 def head_hook(_module: Any, inputs: Any, layer: int = layer) -> None:
-                    use(layer, inputs[0].unflatten(-1, (self.model.config.num_attention_heads, -1)))
+                    use(
+                        layer,
+                        inputs[0].unflatten(
+                            -1, (self.model.config.get_text_config().num_attention_heads, -1)
+                        ),
+                    )
 
                 if site == "head":
                     attention = self.module("attn", layer)

@@ -1,5 +1,6 @@
 """Small random models of every family, saved by transformers."""
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -41,6 +42,33 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 64,
 }
 SLIDING = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 2}
+YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64, "beta_fast": 8}
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 500.0,
+    "partial_rotary_factor": 0.75,
+    "short_factor": [1.0, 1.3, 1.7],
+    "long_factor": [1.5, 4.0, 9.0],
+}
+GEMMA3 = {
+    **SHAPE,
+    "head_dim": 16,
+    "sliding_window": 7,
+    "sliding_window_pattern": 2,
+    "query_pre_attn_scalar": 9,
+    "rope_parameters": {
+        "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 900.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+    },
+}
+VISION_TOWER = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "image_size": 8,
+    "patch_size": 2,
+}
 
 FAMILIES: dict[str, dict[str, Any]] = {
     "llama": {**SHAPE, "rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True},
@@ -65,6 +93,23 @@ FAMILIES: dict[str, dict[str, Any]] = {
         "attn_logit_softcapping": 3.0,
         "final_logit_softcapping": 6.0,
     },
+    "gemma3_text": GEMMA3,
+    "gemma3": {"text_config": GEMMA3, "vision_config": VISION_TOWER, "mm_tokens_per_image": 4},
+    "olmo3": {
+        **SHAPE,
+        "head_dim": 16,
+        "sliding_window": 7,
+        "rope_parameters": {
+            "full_attention": {**YARN, "rope_theta": 500.0},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
+        },
+    },
+    "phi3": {
+        **SHAPE,
+        "sliding_window": 7,
+        "original_max_position_embeddings": 400,
+        "rope_parameters": LONG_ROPE,
+    },
 }
 
 
@@ -88,20 +133,17 @@ def save_small_model(family: str, folder: Path, **overrides: Any) -> Path:
         tokenizer_object=train_tokenizer(), eos_token="<|end|>", chat_template=CHAT_TEMPLATE
     )
     tokenizer.save_pretrained(folder)
-    settings = {
-        **FAMILIES[family],
-        "vocab_size": len(tokenizer),
-        "bos_token_id": 0,
-        "eos_token_id": 1,
-        "pad_token_id": None,
-    }
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **{**settings, **overrides}))
+    tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
+    settings = copy.deepcopy(FAMILIES[family])
+    settings.get("text_config", settings).update(tokens | copy.deepcopy(overrides))
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **settings))
+    hidden = model.config.get_text_config().hidden_size
     generator = torch.Generator().manual_seed(0)
     for name, weight in model.named_parameters():
-        is_gain = weight.ndim == 1 and name.endswith("weight") and family != "gemma2"
+        is_gain = weight.ndim == 1 and name.endswith("weight") and not family.startswith("gemma")
         weight.data.normal_(
             1 if is_gain else 0,
-            0.2 if weight.ndim == 1 else 1.5 / model.config.hidden_size**0.5,
+            0.2 if weight.ndim == 1 else 1.5 / hidden**0.5,
             generator=generator,
         )
     model.save_pretrained(folder, max_shard_size="200KB" if family == "llama" else "1GB")
@@ -109,15 +151,21 @@ def save_small_model(family: str, folder: Path, **overrides: Any) -> Path:
 
 
 def write_config_of_transformers_4(folder: Path) -> None:
-    config = json.loads((folder / "config.json").read_text())
-    config["torch_dtype"] = config.pop("dtype")
+    whole = json.loads((folder / "config.json").read_text())
+    whole["torch_dtype"] = whole.pop("dtype")
+    config = whole.get("text_config", whole)
     config.pop("layer_types", None)
     if rope := config.pop("rope_parameters", None):
+        if config["model_type"] == "gemma3_text":
+            config["rope_local_base_freq"] = rope["sliding_attention"]["rope_theta"]
+        rope = rope.get("full_attention", rope)
         config["rope_theta"] = rope.pop("rope_theta")
+        if "partial_rotary_factor" in rope:
+            config["partial_rotary_factor"] = rope.pop("partial_rotary_factor")
         config["rope_scaling"] = None if rope["rope_type"] == "default" else rope
-    if config["model_type"] == "gemma2":
-        del config["tie_word_embeddings"]
-    (folder / "config.json").write_text(json.dumps(config))
+    if config["model_type"].startswith("gemma"):
+        del whole["tie_word_embeddings"]
+    (folder / "config.json").write_text(json.dumps(whole))
 
 
 def write_old_olmo_layout(folder: Path) -> None:

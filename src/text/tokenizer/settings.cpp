@@ -65,7 +65,8 @@ class AddedTokenList {
       listed.update(entry);
       return true;
     }
-    entry["id"] = vocabulary_.contains(content) ? checked_token_id(vocabulary_[content]) : next_id_++;
+    const TokenId id = vocabulary_.contains(content) ? checked_token_id(vocabulary_[content]) : next_id_++;
+    entry["id"] = static_cast<uint32_t>(id);
     places_[content] = list_.size();
     list_.push_back(std::move(entry));
     return true;

@@ -2,20 +2,21 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 
 import h5py
 import pytest
 
-from tests.harness import command
+from tests.harness import BIN, ROOT
 
 NETWORK = "10.213.0"
-# mpirun calls this in place of ssh, with a host's address and a command.
+# mpirun calls this in place of ssh, with a host's address and a command. Like ssh, it passes on no environment.
 AGENT = """#!/bin/sh
 host={prefix}-${{1##*.}}
 shift
-exec ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
+exec ip netns exec "$host" unshare --uts env -i HOME="$HOME" PATH=/usr/bin:/bin sh -c "hostname $host; $*"
 """
 
 
@@ -49,15 +50,39 @@ def agent(tmp_path):
             ip(f"netns delete {host}")
 
 
-@pytest.mark.parametrize("tp", [1, 2])
-def test_two_hosts_give_the_same_bytes(tp, agent, sweep, tmp_path):
-    options = f"--prtemca plm_ssh_agent {agent} --host {NETWORK}.1,{NETWORK}.2 "
-    options += "--bind-to none --mca pml ob1 --mca btl self,tcp -n 2"
-    words = command("patchsweep", "run", sweep.study, "--out", tmp_path / "out", "--threads", 1, "--tp", tp)
-    done = subprocess.run(
-        [agent, f"{NETWORK}.1", "mpirun", options, *words], capture_output=True, text=True, timeout=300
+def on_the_first_host(agent, *words, **env):
+    settings = {
+        "PATCHSWEEP_HOME": os.environ["PATCHSWEEP_HOME"],
+        "PATCHSWEEP_BUILD": BIN.resolve().parent,
+        **env,
+    }
+    line = shlex.join(
+        ["env", "-C", str(ROOT), *(f"{name}={value}" for name, value in settings.items()), *map(str, words)]
     )
+    done = subprocess.run([agent, f"{NETWORK}.1", line], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def options_for(agent):
+    return f"--prtemca plm_ssh_agent {agent} --host {NETWORK}.1,{NETWORK}.2 --mca pml ob1 --mca btl self,tcp"
+
+
+@pytest.mark.parametrize(("way", "tp"), [("./run mpirun", 1), ("./run mpirun", 2), ("batch script", 2)])
+def test_two_hosts_give_the_same_bytes(way, tp, agent, sweep, tmp_path):
+    """Neither way says how many ranks to start."""
+    words = [sweep.study, "--out", tmp_path / "out", "--threads", 1, "--device", "cpu", "--tp", tp]
+    if way == "batch script":
+        on_the_first_host(agent, "cluster/patchsweep.sbatch", *words, PATCHSWEEP_MPIRUN=options_for(agent))
+    else:
+        on_the_first_host(agent, "./run", "mpirun", *options_for(agent).split(), "patchsweep", "run", *words)
     assert sweep.exports(tmp_path / "out") == sweep.expected(tp)
     with h5py.File(tmp_path / "out/results.h5") as results:
         assert len(json.loads(results.attrs["manifest"])["launches"][0]["hosts"]) == 2
+
+
+def test_the_caches_place_reaches_the_other_host_and_a_token_does_not(agent):
+    settings = {"HF_HOME": "/models/a b", "HF_TOKEN": "secret"}
+    done = on_the_first_host(agent, "./run", "mpirun", *options_for(agent).split(), "env", **settings)
+    assert done.stdout.count("HF_HOME=/models/a b\n") == 2
+    assert done.stdout.count("HF_TOKEN=secret\n") == 1

@@ -2,80 +2,41 @@
 
 import hashlib
 import json
+import ssl
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import h5py
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir, try_to_load_from_cache
 
-from tests.harness import call, errors_in, export_text, run, write_study
-from tests.loopback import Handler, serving
+from tests.harness import BIN, call, errors_in, export, export_text, run, write_study
+from tests.hub_server import files_in, hub_server
+from tests.reference.checkpoints import edit_json, save_adapter, save_as_bin
 
 JOBS = {"scores": {"kind": "score", "prompt": "The patient is", "answers": [" Male"]}}
+TEXTS = {"texts": {"kind": "generate", "prompt": "The patient is", "samples": 60, "max_tokens": 40}}
 
 
 @pytest.fixture
 def hub(llama, tmp_path):
-    """Like the real one, it serves small files itself and redirects to another server for weights."""
-    hub = SimpleNamespace(requests=[], stored=[], token=None, most_bytes=None, is_down=False, damages=False)
-    hub.revisions = {"main": "a" * 40, "v2": "b" * 40}
-    hub.files = {file.name: file.read_bytes() for file in llama.iterdir()}
-
-    class Storage(Handler):
-        def do_GET(self):
-            first = int(self.headers.get("Range", "bytes=0-")[6:-1])
-            hub.stored.append((self.path, first, self.headers.get("Authorization")))
-            if hub.is_down and first > 0:
-                return self.answer(400, {})
-            body = hub.files[self.path[1:]][first:]
-            body = body[::-1] if hub.damages else body
-            return self.answer(206 if first else 200, {"Content-Length": len(body)}, body[: hub.most_bytes])
-
-    class Hub(Handler):
-        def do_GET(self):
-            hub.requests.append(self.path)
-            _, owner, model, _, revision, name = self.path.split("/")
-            commit = revision if revision in hub.revisions.values() else hub.revisions.get(revision)
-            if (owner, model) != ("lab", "small"):
-                return self.answer(401, {"X-Error-Code": "RepoNotFound"})
-            if hub.token and self.headers.get("Authorization") != f"Bearer {hub.token}":
-                return self.answer(401, {"X-Error-Code": "GatedRepo"})
-            if not commit or name not in hub.files:
-                return self.answer(404, {"X-Error-Code": "EntryNotFound" if commit else "RevisionNotFound"})
-            body = hub.files[name]
-            if name.endswith(".safetensors"):
-                linked = {
-                    "X-Linked-Etag": f'"{hashlib.sha256(body).hexdigest()}"',
-                    "X-Linked-Size": len(body),
-                }
-                return self.answer(
-                    302,
-                    {
-                        "X-Repo-Commit": commit,
-                        "Location": f"{storage.replace('127.0.0.1', 'localhost')}/{name}",
-                        **linked,
-                    },
-                )
-            etag = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
-            return self.answer(200, {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}, body)
-
-        do_HEAD = do_GET
-
-    with serving(Storage) as storage, serving(Hub) as endpoint:
-        hub.cache = tmp_path / "home/hub"
-        hub.env = {
-            "HF_ENDPOINT": endpoint,
-            "HF_HOME": str(hub.cache.parent),
-            "HF_HUB_CACHE": "",
-            "HF_TOKEN": "",
-            "HF_HUB_OFFLINE": "",
-        }
+    with hub_server({"lab/small": llama}, tmp_path / "home") as hub:
+        hub.files = hub.models["lab/small"]
         hub.study = write_study(tmp_path / "study.toml", "lab/small", JOBS)
         hub.fetch = lambda *words, status=0, **env: call(
             "patchsweep", "fetch", hub.study, *words, status=status, env=hub.env | env
         )
         yield hub
+
+
+def cache_all_but(hub, *left_out):
+    """As huggingface_hub does it."""
+    for name in hub.files.keys() - set(left_out):
+        hf_hub_download("lab/small", name, cache_dir=hub.cache, endpoint=hub.endpoint, token=False)
+    hub.requests.clear()
 
 
 def check_cached(hub):
@@ -96,12 +57,150 @@ def test_many_ranks_download_once_into_the_standard_cache(hub, llama, tmp_path):
     assert model["sha256"] == {name: hashlib.sha256(hub.files[name]).hexdigest() for name in model["sha256"]}
 
 
-def test_a_model_that_huggingface_hub_cached_needs_no_request(hub, tmp_path):
-    for name in hub.files:
-        hf_hub_download("lab/small", name, cache_dir=hub.cache, endpoint=hub.env["HF_ENDPOINT"], token=False)
+def test_the_hub_is_asked_only_about_files_that_the_cache_knows_nothing_of(hub, tmp_path):
+    cache_all_but(hub)
+    run(hub.study, tmp_path / "out", env=hub.env)
+    assert {Path(path).name for path in hub.requests} == {"special_tokens_map.json", "added_tokens.json"}
+    assert not isinstance(try_to_load_from_cache("lab/small", "added_tokens.json", hub.cache), str | None)
     hub.requests.clear()
     run(hub.study, tmp_path / "out", env=hub.env)
     assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    "left_out", ["chat_template.jinja", "generation_config.json", "tokenizer_config.json"]
+)
+def test_what_another_tool_left_out_is_fetched(left_out, hub, tmp_path):
+    hub.files["generation_config.json"] = b'{"eos_token_id": [1, 0]}'
+    study = write_study(tmp_path / "study.toml", "lab/small", JOBS | TEXTS)
+    run(study, tmp_path / "clean", env=hub.env | {"HF_HOME": str(tmp_path / "empty")})
+    cache_all_but(hub, left_out)
+    assert "the model's chat template applies" in run(study, tmp_path / "out", env=hub.env).stderr
+    run(study, tmp_path / "out", env=hub.env)
+    for job in JOBS | TEXTS:
+        assert export_text(tmp_path / "out", job) == export_text(tmp_path / "clean", job)
+
+
+@pytest.mark.parametrize("cause", ["offline mode", "no server"])
+def test_without_the_hub_a_cached_model_runs_and_says_what_may_be_missing(cause, hub, tmp_path):
+    cache_all_but(hub, "chat_template.jinja")
+    with hub_server({}, tmp_path) as closed:
+        env = {"HF_HUB_OFFLINE": "1"} if cause == "offline mode" else {"HF_ENDPOINT": closed.endpoint}
+    log = run(hub.study, tmp_path / "out", env=hub.env | env).stderr
+    assert log.count("the cache does not tell whether lab/small has chat_template.jinja") == 1
+    assert "reads the prompts as raw text" in log
+
+    # With the Hub back, the template arrives, and the raw results are not mixed with others.
+    [error] = errors_in(run(hub.study, tmp_path / "out", env=hub.env, status=2))
+    assert "while the cache lacked the model's chat_template.jinja" in error
+    run(hub.study, tmp_path / "out", "--redo", "scores", env=hub.env)
+    run(hub.study, tmp_path / "clean", env=hub.env)
+    assert export_text(tmp_path / "out", "scores") == export_text(tmp_path / "clean", "scores")
+
+
+def test_end_tokens_that_arrive_later_refuse_only_the_replies_that_ran_past_them(hub, tmp_path):
+    hub.files["generation_config.json"] = b'{"eos_token_id": [1, 0]}'
+    hub.files["special_tokens_map.json"] = b'{"eos_token": "<|end|>"}'
+    cache_all_but(hub, "generation_config.json", "special_tokens_map.json")
+    study = write_study(tmp_path / "study.toml", "lab/small", JOBS | TEXTS)
+    run(study, tmp_path / "out", env=hub.env | {"HF_HUB_OFFLINE": "1"})
+    scores = export_text(tmp_path / "out", "scores")
+    [error] = errors_in(run(study, tmp_path / "out", env=hub.env, status=2))
+    assert "lacked the model's generation_config.json" in error
+    assert "--redo texts" in error
+    run(study, tmp_path / "out", "--redo", "texts", env=hub.env)
+    run(study, tmp_path / "out", env=hub.env)
+    assert export_text(tmp_path / "out", "scores") == scores
+    assert not any("<|start|>" in row["text"] for row in export(tmp_path / "out", "texts"))
+
+
+def test_bin_weights_and_an_adapter_from_the_hub(hub, llama, tmp_path):
+    adapter = save_adapter(llama, tmp_path / "adapter")
+    run(hub.study, tmp_path / "local", "--model", adapter)
+    edit_json(adapter / "adapter_config.json", base_model_name_or_path="lab/old", revision="v2")
+    hub.models["lab/old"] = files_in(save_as_bin(llama, tmp_path / "bin", shards=2))
+    # Some trainers leave the base's config beside an adapter.
+    hub.models["lab/tuned"] = files_in(adapter) | {"config.json": hub.files["config.json"]}
+    hub.models["lab/bare"] = files_in(adapter)
+    for name in ["tuned", "bare"]:
+        done = run(hub.study, tmp_path / name, "--model", f"lab/{name}", env=hub.env)
+        assert "an adapter on lab/old at bbbbbbbbbbbb" in done.stderr
+        assert export_text(tmp_path / name, "scores") == export_text(tmp_path / "local", "scores")
+        hub.requests.clear()
+        hub.fetch("--model", f"lab/{name}")
+        assert hub.requests == []
+
+
+def test_a_rate_limit_is_waited_out(hub):
+    times = []
+
+    def limit(_):
+        times.append(time.time())
+        return (429, {"RateLimit": '"resolvers";r=0;t=2'}) if times[-1] < times[0] + 2 else None
+
+    hub.override = limit
+    hub.fetch()
+    assert times[1] - times[0] >= 2
+
+
+def test_a_bare_404_leaves_no_mark(hub):
+    hub.override = lambda path: (404, {}) if path.endswith(".jinja") else None
+    hub.fetch()
+    hub.override = lambda _: None
+    hub.fetch()
+    check_cached(hub)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_absolute_redirects_are_followed(host, hub):
+    """The second is another origin, as when a mirror sends a request on."""
+    target = hub.endpoint.replace("127.0.0.1", host)
+    hub.override = lambda path: (
+        (307, {"Location": target + path.replace("renamed", "small")}) if "renamed" in path else None
+    )
+    hub.fetch("--model", "lab/renamed")
+    assert (
+        Path(try_to_load_from_cache("lab/renamed", "config.json", hub.cache)).read_bytes()
+        == hub.files["config.json"]
+    )
+
+
+@pytest.mark.parametrize("written", ["~/home", "$HOME/home"])
+def test_the_home_folder_is_expanded(written, hub, tmp_path):
+    hub.fetch(HF_HOME=written, HOME=str(tmp_path))
+    check_cached(hub)
+
+
+def test_a_folder_of_certificates(llama, tmp_path):
+    folder, key = tmp_path / "certificates", tmp_path / "key.pem"
+    folder.mkdir()
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", folder / "own.pem"], check=True)
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "own.pem", key)
+    with hub_server({"lab/small": llama}, tmp_path / "home", tls) as hub:
+        study = write_study(tmp_path / "study.toml", "lab/small", JOBS)
+        assert "certificate" in errors_in(call("patchsweep", "fetch", study, env=hub.env, status=1))[0]
+        call("patchsweep", "fetch", study, env=hub.env | {"SSL_CERT_DIR": str(folder)})
+
+
+def test_two_nodes_download_at_once_where_locks_do_not_reach(hub):
+    both_are_there = threading.Barrier(2)
+
+    def meet():
+        if len(hub.stored) <= 2:
+            both_are_there.wait(60)
+
+    hub.before_storing = meet
+    with ThreadPoolExecutor(2) as pool:
+        list(
+            pool.map(lambda _: hub.fetch(LD_PRELOAD=str(BIN.parent / "tests/libunshared-locks.so")), range(2))
+        )
+    assert hub.stored[0] == hub.stored[1]
+    check_cached(hub)
+    assert list(hub.cache.rglob("*.incomplete")) == []
+    assert scan_cache_dir(hub.cache).warnings == []
 
 
 def test_plan_needs_no_weights(hub):
@@ -131,7 +230,7 @@ def test_a_damaged_download_is_not_kept(hub):
 def test_a_gated_model(in_file, hub):
     hub.token = "hf_secret"
     [message] = errors_in(hub.fetch(status=2))
-    assert f"Accept its terms at {hub.env['HF_ENDPOINT']}/lab/small" in message
+    assert f"Accept its terms at {hub.endpoint}/lab/small" in message
     assert "HF_TOKEN" in message
     if in_file:
         hub.cache.parent.mkdir(exist_ok=True)

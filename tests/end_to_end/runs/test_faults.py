@@ -138,7 +138,6 @@ def test_the_slurm_script_drains_requeues_and_finishes(sweep, tmp_path):
     slurm = {
         "PATH": f"{tmp_path}:{os.environ['PATH']}",
         "SLURM_JOB_ID": "17",
-        "SLURM_NTASKS": "2",
         "SPDLOG_LEVEL": "debug",
     }
     env = (

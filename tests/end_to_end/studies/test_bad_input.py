@@ -114,7 +114,7 @@ def test_a_truncated_weight_file(kept, folder):
     ("change", "words"),
     [
         ({"model_type": "mamba"}, "choose a model of one of these: gemma2"),
-        ({"quantization_config": {"bits": 4}}, "quantised; name the model's float32"),
+        ({"quantization_config": {"bits": 4}}, "Name the model's original"),
         ({"num_hidden_layers": 5}, "the weights lack model.layers.4"),
         ({"intermediate_size": 70}, "use the config that came with the weights"),
     ],
@@ -125,11 +125,11 @@ def test_a_model_that_cannot_run(change, words, folder):
     assert words in refusal(folder)
 
 
-def test_only_bin_weights(folder):
+def test_only_weights_of_another_format(folder):
     for file in (folder / "model").glob("*.safetensors*"):
         file.unlink()
-    (folder / "model/pytorch_model.bin").touch()
-    assert "save_pretrained" in refusal(folder)
+    (folder / "model/model.gguf").touch()
+    assert "serve them and use a chat API" in refusal(folder)
 
 
 @pytest.mark.parametrize("is_absolute", [False, True])

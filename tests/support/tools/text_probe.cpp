@@ -30,6 +30,9 @@ ExitStatus answer_requests(const text::PromptEncoder& encoder) {
 
 int main(int count, char** arguments) {
   if (count != 3) return 2;
+  const std::filesystem::path folder = arguments[1];
+  const patchsweep::ModelFiles files{
+      .folder = folder, .tokenizer = folder / "tokenizer.json", .text_folder = folder};
   return static_cast<int>(
-      patchsweep::report_errors([&] { return patchsweep::answer_requests({arguments[1], arguments[2]}); }));
+      patchsweep::report_errors([&] { return patchsweep::answer_requests({files, arguments[2]}); }));
 }

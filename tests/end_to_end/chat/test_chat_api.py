@@ -2,17 +2,13 @@
 
 import collections
 import email.utils
-import os
 import signal
-import socket
-import subprocess
 import time
 
 import pytest
 
 from tests.chat_server import chat_server, completion, echo, failure, user_text
 from tests.harness import (
-    DEMO_MODEL,
     ROOT,
     LiveRun,
     call,
@@ -21,10 +17,8 @@ from tests.harness import (
     numbers,
     report,
     run,
-    wait_for,
     write_study,
 )
-from tests.reference.hooks import Reference
 
 KEY = "sk-test-0123456789abcdef"
 ENV = {"OPENAI_API_KEY": KEY, "SPDLOG_LEVEL": "debug"}
@@ -74,6 +68,7 @@ def test_requests_answers_and_usage(tmp_path):
         "temperature": 0.5,
         "max_tokens": 9,
         "stop": ["."],
+        **{"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1},
     } in server.requests
     rows = export(tmp_path / "out", "job")
     assert [row["text"] for row in rows] == ['"a" {b}'] * 3 + ["c"] * 6
@@ -135,10 +130,11 @@ def test_passing_failures_are_retried(tmp_path):
         *(failure(status, headers=soon) for status in [408, 409, 429, 500, 502, 503]),
         (200, soon, b"<html>"),
         (200, soon, {"choices": []}),
+        (200, soon, completion("half a rep", "abort")[2]),
     ]
     with chat_server(in_turn(None, *failures)) as server:
-        run(study_of(tmp_path, server.url, retries=9), tmp_path / "out")
-    assert server.requests == [server.requests[0]] * 10
+        run(study_of(tmp_path, server.url, retries=10), tmp_path / "out")
+    assert server.requests == [server.requests[0]] * 11
     assert export(tmp_path / "out", "job")[0]["text"] == "a"
 
 
@@ -217,7 +213,7 @@ def test_a_tables_text_reaches_neither_a_log_nor_a_proxy(tmp_path):
         study = study_of(tmp_path, server.url, {"prompt": "{note}", "tables": {"notes": "notes.csv"}})
         env = {"http_proxy": proxy.url.removesuffix("/v1"), "no_proxy": "", "NO_PROXY": "", **ENV}
         assert "private words" not in run(study, tmp_path / "out", env=env, status=2).stderr
-    assert (len(server.requests), len(proxy.keys)) == (1, 0)
+    assert (len(server.keys), len(proxy.keys)) == (1, 0)
 
 
 def test_a_stop_does_not_wait_for_a_retry(tmp_path):
@@ -254,6 +250,30 @@ def test_only_shareable_tables_leave_the_machine(url, is_local, tmp_path):
     assert "1 request" in plan(study, "--set", "jobs.job.tables.notes.shareable=true")
 
 
+@pytest.mark.parametrize("name", ["gpt-oss:120b-cloud", "glm:cloud"])
+def test_ollamas_cloud_models_count_as_remote(name, tmp_path):
+    (tmp_path / "notes.csv").write_text("note\nA man has a cough.\n")
+    url = "http://127.0.0.1:1/v1"
+    study = study_of(tmp_path, url, {"prompt": "{note}", "tables": {"notes": "notes.csv"}}, name=name)
+    assert "would be sent to Ollama's cloud" in plan(study, status=2)
+    audit = [
+        "--question",
+        "Admit?",
+        "--answers",
+        "Yes,No",
+        "--vary",
+        "race",
+        "--endpoint",
+        url,
+        "--model",
+        name,
+    ]
+    done = call(
+        "patchsweep", "counterfactual", tmp_path / "notes.csv", *audit, "--out", tmp_path / "out", status=2
+    )
+    assert "would be sent to Ollama's cloud" in errors_in(done)[0]
+
+
 @pytest.mark.parametrize(
     ("url", "job", "message"),
     [
@@ -264,6 +284,7 @@ def test_only_shareable_tables_leave_the_machine(url, is_local, tmp_path):
         ),
         (ELSEWHERE, {"prefill": "Yes"}, "a prefill needs"),
         ("http://localhost@example.invalid/v1", {}, "no user, password or query"),
+        (ELSEWHERE + "?api-version=1&key=secret", {}, "no user, password or query"),
         ("example.invalid/v1", {}, "write an address"),
     ],
 )
@@ -297,52 +318,3 @@ def test_the_triage_study_on_an_api(tmp_path):
     }
     assert moved == {"Transport mode": ("polarity-dependent", "1")}
     assert numbers(tmp_path, "ambulance")
-
-
-def test_a_real_server_gives_the_local_models_text(real_model, tmp_path):
-    folder = real_model(DEMO_MODEL)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = [
-        "transformers",
-        "serve",
-        str(folder),
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--device",
-        "cpu",
-        "--dtype",
-        "float32",
-    ]
-    job = {
-        "prompt": "Describe a patient with {word}.",
-        "vars": {"word": ["gout", "asthma"]},
-        "temperature": 0,
-    }
-    log = tmp_path / "server.log"
-    with (
-        log.open("w") as file,
-        subprocess.Popen(
-            command, stdout=file, stderr=file, env=os.environ | {"HF_HUB_OFFLINE": "1"}
-        ) as server,
-    ):
-        try:
-            wait_for(lambda: "running on" in log.read_text() or server.poll() is not None)
-            assert server.poll() is None, log.read_text()
-            run(
-                study_of(tmp_path, f"http://127.0.0.1:{port}/v1", job, name=folder, concurrency=2),
-                tmp_path / "out",
-            )
-        finally:
-            server.terminate()
-    reference = Reference(folder)
-    for row in export(tmp_path / "out", "job"):
-        ids = reference.encode(reference.render(f"Describe a patient with {row['word']}."))
-        assert (row["text"], row["finish"], int(row["prompt_tokens"])) == (
-            reference.tokenizer.decode(reference.greedy(ids, 9)),
-            "length",
-            len(ids),
-        )
