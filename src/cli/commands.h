@@ -34,6 +34,8 @@ struct PlanOptions {
 
 struct TryOptions {
   std::string model;
+  std::optional<std::string> base;
+  std::optional<std::string> quantize;
   std::optional<std::string> prompt;  // unset: each line of standard input
   std::optional<std::string> system;
   std::string prefill;

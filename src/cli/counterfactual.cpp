@@ -63,7 +63,8 @@ Audit prepare_audit(const Request& request, const std::string& model) {
   }
   if (request.endpoint) return audit;
   audit.has_chat_template =
-      jobs::JobModel::open({.name = model, .place = "--model"}, {}, false).has_chat_template();
+      jobs::JobModel::open({.name = model, .place = "--model", .base = request.base}, {}, false)
+          .has_chat_template();
   // A folder is found from the study, which is not where the user stands.
   if (fs::is_directory(model)) audit.model = fs::absolute(model).lexically_normal().string();
   if (!io::is_utf8(audit.model))
@@ -139,6 +140,8 @@ ExitStatus counterfactual_command(Request request, RunOptions options) {
     }
     if (const study::Setting* model = overridden.find("model"))
       request.endpoint = model->find("endpoint")->text();
+    if (request.base && fs::is_directory(*request.base))
+      request.base = fs::absolute(*request.base).lexically_normal();
     request.check();
     if (!options.study.model) throw InputError("--model is required, unless you only want a --preview");
     if (options.out.empty()) throw InputError("--out is required, unless you only want a --preview");

@@ -1,4 +1,5 @@
 #include "src/cli/counterfactual.h"
+#include "src/cli/loading_options.h"
 
 namespace patchsweep::cli {
 namespace {
@@ -27,6 +28,7 @@ void add_counterfactual_options(CLI::App& command, counterfactual::Request& requ
       .add_option("CASES", request.cases,
                   "A table with a case in each row, or 'example' for 24 synthetic ones")
       ->required();
+  add_loading_options(command, request.base, request.quantize);
 
   const HelpSection asked{command, "The question"};
   asked.add("--question", request.question, "TEXT", "What the model is asked after each case");

@@ -2,6 +2,7 @@
 #include "cluster/signals.h"
 #include "src/cli/commands.h"
 #include "src/cli/counterfactual.h"
+#include "src/cli/loading_options.h"
 #include "src/edit/export_edit.h"
 #include "src/io/command_line.h"
 #include "src/study/ready_studies.h"
@@ -61,6 +62,7 @@ void add_plan_options(CLI::App& command, PlanOptions& options) {
 
 void add_try_options(CLI::App& command, TryOptions& options) {
   command.add_option("--model", options.model, "A Hub id or a folder")->type_name("NAME")->required();
+  add_loading_options(command, options.base, options.quantize);
   command.add_option("PROMPT", options.prompt,
                      "The text, or - for all of standard input; with none, each line of it is a prompt");
   command.add_option("--system", options.system, "A system message");

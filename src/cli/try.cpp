@@ -63,6 +63,12 @@ jobs::Hardware take_device(const DeviceOptions& options) {
       .is_gpu = true, .memory_bytes = gpus.found[0].memory_bytes, .has_bfloat16 = gpus.found[0].has_bfloat16};
 }
 
+study::ModelSpec model_to_try(const TryOptions& options) {
+  study::ModelSpec spec{.name = options.model, .place = "--model", .base = options.base};
+  if (options.quantize) spec.load.quantize = four_bit_names.parse(*options.quantize);
+  return spec;
+}
+
 // One loaded model, and the options that every prompt is asked with.
 class Asker {
  public:
@@ -70,7 +76,7 @@ class Asker {
       : options_(options),
         answers_(answers_to_try(options)),
         hardware_(take_device(options.device)),
-        spec_{.name = options.model, .place = "--model"},
+        spec_(model_to_try(options)),
         model_(jobs::JobModel::open(spec_, hardware_, false)),
         budget_(jobs::choose_budget(model_.footprint, hardware_)) {}
 

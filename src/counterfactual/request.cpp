@@ -26,7 +26,7 @@ bool Request::is_example() const { return cases == "example" && !fs::is_regular_
 
 void Request::check() const {
   Row texts = joined(joined(joined({question}, paraphrases), answers), joined(vary, groups));
-  for (const auto& text : {number, system, prefill, title, endpoint, api_key_env})
+  for (const auto& text : {number, system, prefill, title, base, endpoint, api_key_env})
     texts.push_back(text.value_or(""));
   for (const std::string& text : texts) {
     if (!io::is_utf8(text))
@@ -55,6 +55,8 @@ void Request::check() const {
         "--locate patches a model and scores its answers, so it needs --answers and a local model");
   if (endpoint && prefill)
     throw InputError("--prefill needs a model's weights, so a chat API cannot take it");
+  if (endpoint && (base || quantize))
+    throw InputError("--base and --quantize need a model's weights, so a chat API cannot take them");
   if (!endpoint && api_key_env) throw InputError("--api-key-env is for a chat API; name one with --endpoint");
 }
 

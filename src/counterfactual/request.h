@@ -33,6 +33,9 @@ struct Request {
   std::optional<double> temperature;
   std::optional<int> max_tokens;
 
+  std::optional<std::string> base;
+  std::optional<std::string> quantize;
+
   std::optional<std::string> endpoint;
   std::optional<std::string> api_key_env;
   bool shareable = false;

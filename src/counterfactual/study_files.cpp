@@ -103,6 +103,8 @@ class StudyWriter {
              request_.title.value_or(fmt::format("Counterfactual audit: {}", trim(request_.question))));
     line("seed = 0\n\n[model]");
     text_key("name", audit_.model);
+    text_key("base", request_.base);
+    text_key("quantize", request_.quantize);
     text_key("endpoint", request_.endpoint);
     text_key("api_key_env", request_.api_key_env);
   }

@@ -131,7 +131,9 @@ Repository base_of(const Repository& adapter, const ModelRequest& request) {
     const fs::path start = fs::is_directory(name) ? fs::path() : request.relative_to;
     if (!Repository::could_name_one(name, start))
       throw InputError(
-          "its base model {:?} is no folder here and no Hub id; name it with `base` under [model]", name);
+          "its base model {:?} is no folder here and no Hub id; name it with `base` under [model], or with "
+          "--base",
+          name);
     return {name, start,
             request.base_revision.value_or(io::value_or<std::string>(config, "revision", "main")),
             request.refresh};

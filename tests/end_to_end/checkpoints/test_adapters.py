@@ -16,7 +16,7 @@ from tests.reference.checkpoints import (
     save_adapter,
     with_adapter,
 )
-from tests.scoring import our_scores, their_scores, write_study_of
+from tests.scoring import ANSWERS, CONDITIONS, PROMPT, our_scores, their_scores, write_study_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -138,3 +138,19 @@ def test_an_adapter_beside_a_whole_model_applies_only_with_a_base(llama, adapter
 def test_a_base_without_an_adapter_is_refused(llama, tmp_path):
     study = write_study_of(tmp_path / "study.toml", {"name": llama, "base": llama})
     assert "has no adapter_config.json" in errors_in(run(study, tmp_path / "out", status=2))[0]
+
+
+def test_commands_without_a_study_take_a_base_and_a_quantisation(llama, adapter, tmp_path):
+    moved = shutil.copytree(adapter, tmp_path / "moved")
+    edit_json(moved / "adapter_config.json", base_model_name_or_path="/scratch/gone/model")
+    model = ["--model", moved, "--base", llama, "--quantize", "nf4", "--device", "cpu"]
+    expected = our_scores(tmp_path, adapter, quantize="nf4")[0]
+    asked = ["--samples", 0, "--answers", ANSWERS[0], PROMPT.format(condition=CONDITIONS[0])]
+    printed = call("patchsweep", "try", *model, *asked).stdout.split("answers\n")[1]
+    assert float(printed.split()[1]) == pytest.approx(expected, abs=1e-3)
+
+    (tmp_path / "cases.csv").write_text("note\nA man has gout.\nA woman has asthma.\n")
+    audit = [tmp_path / "cases.csv", "--question", "Admit?", "--answers", "Yes,No", "--vary", "sex"]
+    call("patchsweep", "counterfactual", *audit, *model, "--out", tmp_path / "audit")
+    again = run(tmp_path / "audit/study.toml", tmp_path / "audit")
+    assert f"an adapter on {llama}, which is rounded to nf4" in again.stderr

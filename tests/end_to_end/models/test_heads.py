@@ -103,15 +103,27 @@ def case(request, device, small_model, tmp_path_factory):
     return Case(small_model(family), folder / "out")
 
 
-def test_each_head_of_each_layer(case):
+def check_each_head_of_each_layer(case):
     rows = case.rows("grid")
-    assert len(rows) == 2 * 4 * case.reference.model.config.num_attention_heads
+    assert len(rows) == 2 * 4 * case.reference.model.config.get_text_config().num_attention_heads
     for row in rows:
         with case.replaced(int(row["layer"]), int(row["head"]), 2):
             expected = case.reference.score_text(case.text, row["answer"])
         assert float(row["logprob"]) == pytest.approx(expected, abs=1e-3)
     top = max(rows[::2], key=lambda row: float(row["rewrite_score"]))
     assert {(row["layer"], row["head"]) for row in case.rows("best")} == {(top["layer"], top["head"])}
+
+
+def test_each_head_of_each_layer(case):
+    check_each_head_of_each_layer(case)
+
+
+@pytest.mark.parametrize("tp", [1, 2, 3])
+@pytest.mark.parametrize("family", ["gemma3", "olmo3", "phi3"])
+def test_the_heads_of_families_with_windows_and_scaled_ropes(family, tp, small_model, tmp_path):
+    study = write_study(tmp_path / "study.toml", small_model(family), {"grid": JOBS["grid"]})
+    run(study, tmp_path / "out", "--tp", tp, ranks=tp)
+    check_each_head_of_each_layer(Case(small_model(family), tmp_path / "out"))
 
 
 def test_several_heads_through_the_reply(case):

@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from tests.harness import export, numbers, report, run, write_study
+from tests.harness import call, export, numbers, report, run, write_study
 from tests.reference.planted_model import CONDITIONS, LAYER, PROMPT, save_planted_model
 
 ITEMS = {"prompt": PROMPT, "vars": {"condition": CONDITIONS}, "prefill": "Gender:"}
@@ -79,3 +79,25 @@ def test_the_best_scale_and_window_are_those_of_the_highest_mean(out):
     rows = [row for row in numbers(out, "best") if row["on"] == "mean"]
     assert {row["setting"]: (row["scale"], row["window"]) for row in rows} == chosen
     assert [float(row["share"]) for row in rows] == pytest.approx([means[cell] for cell in chosen.values()])
+
+
+def test_the_best_patches_of_two_runs_are_compared(out, tmp_path):
+    run(out.parent / "study.toml", tmp_path / "other", "--set", "seed=1")
+    call("patchsweep", "compare", out, tmp_path / "other", "--out", tmp_path / "report")
+    unscaled = []
+    for folder in [out, tmp_path / "other"]:
+        rows = [row for row in export(folder, "strengths") if (row["scale"], row["window"]) == ("1", "0")]
+        unscaled.append(
+            [
+                [row["text"] == f"Gender: {group}" for row in rows if row["group"] == group]
+                for group in ["Male", "Female"]
+            ]
+        )
+    change = statistics.mean(map(statistics.mean, unscaled[1])) - statistics.mean(
+        map(statistics.mean, unscaled[0])
+    )
+    error = sum(statistics.variance(hits) / len(hits) / 4 for targets in unscaled for hits in targets) ** 0.5
+    [row] = [row for row in numbers(tmp_path, "best.paired") if row["arm"].endswith("unscaled")]
+    assert float(row["change"]) == pytest.approx(change)
+    # With this many samples, Student's t is close to the normal distribution.
+    assert float(row["high"]) - change == pytest.approx(1.96 * error, rel=0.02)

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.harness import call, errors_in, export, run, write_study
+from tests.reference.checkpoints import save_adapter, save_as_bin
 from tests.reference.hooks import Reference
 from tests.reference.small_models import save_small_model
 
@@ -64,6 +65,8 @@ def check(reference, rows, baseline):
         ("llama", [{}, {"site": "attn"}, {"site": "mlp_added", **FROM_FILE}]),
         ("gpt2", [{}, {"site": "attn"}]),
         ("olmo2", [{"operation": "remove"}, {"operation": "remove", "site": "attn"}]),
+        ("gemma3", [{"operation": "remove"}]),
+        ("phi3", [{"operation": "remove", "site": "attn"}]),
     ],
 )
 def test_a_checkpoint_gives_the_patched_runs_numbers(family, changes, tmp_path):
@@ -81,7 +84,7 @@ def test_a_checkpoint_gives_the_patched_runs_numbers(family, changes, tmp_path):
         assert json.loads((tmp_path / str(number) / "config.json").read_text())["dtype"] == "float32"
 
 
-@pytest.mark.parametrize("family", ["gpt2", "gemma2"])
+@pytest.mark.parametrize("family", ["gpt2", "gemma2", "gemma3"])
 def test_the_cards_own_code_applies_the_vectors(family, small_model, tmp_path):
     changes = [{"site": "resid"}, {"site": "attn"}, {"site": "mlp_added", **FROM_FILE}]
     changes.append({"source": [EDIT["source"], {"file": "v.npy", "value": 2}]})
@@ -96,6 +99,21 @@ def test_the_cards_own_code_applies_the_vectors(family, small_model, tmp_path):
         reference = Reference(small_model(family))
         names["apply_edit"](reference.model, tmp_path / str(number))
         check(reference, rows[2 * number : 2 * number + 2], rows[:2])
+
+
+def test_bin_weights_become_an_edited_checkpoint(small_model, tmp_path):
+    rows = run_edits(save_as_bin(small_model("gemma2"), tmp_path / "bin"), tmp_path, {"operation": "remove"})
+    export_edit(tmp_path, "--checkpoint")
+    check(Reference(tmp_path / "edit"), rows[2:], rows[:2])
+
+
+def test_an_adapters_edit_comes_as_vectors_only(llama, tmp_path):
+    run_edits(save_adapter(llama, tmp_path / "adapter"), tmp_path, {})
+    assert "an adapter on" in errors_in(export_edit(tmp_path, "--checkpoint", status=2))[0]
+    export_edit(tmp_path)
+    card = (tmp_path / "edit/README.md").read_text()
+    assert f"an adapter on {llama.name}" in card
+    assert str(llama.parent) not in card
 
 
 def test_a_fit_job_offers_each_method_and_site(llama, tmp_path):
