@@ -1,4 +1,4 @@
-"""Adapters and quantised checkpoints as their own libraries save them, and the weights that they stand for."""
+"""Adapters and quantised checkpoints as their libraries save them, and the weights that they stand for."""
 
 import json
 import shutil

@@ -12,7 +12,7 @@ import pytest
 from tests.harness import BIN, ROOT
 
 NETWORK = "10.213.0"
-# mpirun calls this in place of ssh, with a host's address and a command. Like ssh, it passes on no environment.
+# mpirun calls this in place of ssh, with a host's address and a command. It passes on no environment.
 AGENT = """#!/bin/sh
 host={prefix}-${{1##*.}}
 shift

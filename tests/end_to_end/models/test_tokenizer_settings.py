@@ -80,7 +80,8 @@ def test_ids_are_autotokenizers(config, files, family, tmp_path):
 NEWER_JINJA = """{%- set rules = messages | selectattr('role', 'equalto', 'system') | list %}
 {%- if not rules | length > 0 %}Be kind.{% endif %}
 {%- for message in messages %}
-    {%- if message.get('functions', none) is not none or 'tools' in message and message['tools'] is not none %}
+    {%- if message.get('functions', none) is not none
+        or 'tools' in message and message['tools'] is not none %}
         {{- message.functions }}
     {%- elif message.content is string %}{{ message.content | trim }}
     {%- elif message.content is iterable %}{% for part in message.content %}{{ part.text }}{% endfor %}

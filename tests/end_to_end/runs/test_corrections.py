@@ -1,6 +1,6 @@
 """Runs that were saved before heads, end tokens and tokenizer settings followed transformers.
 
-Each kept folder was written by the program of commit 273e2bb, from the study and the model that `prepare` makes.
+The program of commit 273e2bb wrote each kept folder, from the study and the model that `prepare` makes.
 """
 
 import gzip
