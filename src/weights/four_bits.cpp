@@ -124,7 +124,7 @@ class PackedWeights final : public ComputedWeights {
 
   std::optional<std::string> state_name_of(const arch::StoredBlock& block) const {
     for (const std::string& table : four_bit_names.all()) {
-      const std::string name = fmt::format("{}.quant_state.bitsandbytes__{}", block.name, table);
+      std::string name = fmt::format("{}.quant_state.bitsandbytes__{}", block.name, table);
       if (checkpoint_.stored_name(name)) return name;
     }
     return std::nullopt;

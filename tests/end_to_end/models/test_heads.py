@@ -121,7 +121,9 @@ def test_each_head_of_each_layer(case):
 @pytest.mark.parametrize("tp", [1, 2, 3])
 @pytest.mark.parametrize("family", ["gemma3", "olmo3", "phi3"])
 def test_the_heads_of_families_with_windows_and_scaled_ropes(family, tp, small_model, tmp_path):
-    study = write_study(tmp_path / "study.toml", small_model(family), {"grid": JOBS["grid"]})
+    study = write_study(
+        tmp_path / "study.toml", small_model(family), {name: JOBS[name] for name in ["grid", "best"]}
+    )
     run(study, tmp_path / "out", "--tp", tp, ranks=tp)
     check_each_head_of_each_layer(Case(small_model(family), tmp_path / "out"))
 
