@@ -192,9 +192,11 @@ std::string render_page(const Report& report) {
   std::vector<std::string> models;
   for (const Report::Run& run : report.runs) {
     data["runs"].push_back(describe(run));
-    if (!run.manifest.jobs.empty()) models.push_back(run.manifest.jobs[0].model.name);
+    if (run.manifest.jobs.empty()) continue;
+    const store::ModelRecord& model = run.manifest.jobs[0].model;
+    models.push_back(model.name + model.particulars());
   }
-  data["model"] = fmt::format("{}", fmt::join(models, ", "));
+  data["model"] = fmt::format("{}", fmt::join(models, "; "));
   for (const auto& [name, text] : report.inputs)
     data["runs"].back()["inputs"].push_back({{"name", name}, {"text", text}});
   for (const Section& section : report.sections) data["sections"].push_back(describe(section));
