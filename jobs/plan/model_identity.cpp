@@ -17,7 +17,7 @@ Digest hash_texts(const std::vector<fs::path>& paths, const std::set<std::string
   return hasher.digest();
 }
 
-void sort_and_thin(Tokens& tokens) {
+void sort_and_deduplicate(Tokens& tokens) {
   std::ranges::sort(tokens);
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
 }
@@ -44,7 +44,7 @@ BoundaryTokens find_boundary_tokens(const fs::path& folder, bool reads_generatio
   for (const std::optional<TokenId> id : {tokenizer.find_added("<end_of_turn>"), id_of("eos_token")}) {
     if (id) tokens.ends.push_back(*id);
   }
-  sort_and_thin(tokens.ends);
+  sort_and_deduplicate(tokens.ends);
   return tokens;
 }
 
@@ -78,7 +78,7 @@ BoundaryTokens IdentityMaker::boundary_tokens(const text::Tokenizer& tokenizer) 
   // Where the config and the map name different end tokens, both end a reply.
   const Tokens also = find_boundary_tokens(files.folder, true, settings.identifying_tokens(), tokenizer).ends;
   tokens.ends.insert(tokens.ends.end(), also.begin(), also.end());
-  sort_and_thin(tokens.ends);
+  sort_and_deduplicate(tokens.ends);
   return tokens;
 }
 

@@ -123,9 +123,10 @@ UrlFacts examine_url(const std::string& url) {
   if (!parsed.is_valid())
     throw InputError("write an address such as https://api.openai.com/v1 or http://localhost:8000/v1");
   const std::string query = parsed.part(CURLUPART_QUERY);
-  if (!(parsed.part(CURLUPART_USER) + parsed.part(CURLUPART_PASSWORD) + parsed.part(CURLUPART_FRAGMENT))
-           .empty() ||
-      (!query.empty() && !azure_query.finds(query)))
+  const bool has_login = !parsed.part(CURLUPART_USER).empty() || !parsed.part(CURLUPART_PASSWORD).empty();
+  const bool has_fragment = !parsed.part(CURLUPART_FRAGMENT).empty();
+  const bool has_other_query = !query.empty() && !azure_query.finds(query);
+  if (has_login || has_fragment || has_other_query)
     throw InputError(
         "the address is stored with the results, so it may hold no user, password or query but Azure's "
         "api-version; put the key in the environment");

@@ -76,15 +76,13 @@ class ChatGenerateKind final : public SamplingKind {
     if (has_thought_too_long && !has_warned_of_thoughts_) {
       has_warned_of_thoughts_ = true;
       return "a reply reached max_tokens before it had any text, so it counts as unknown. A reasoning "
-             "model's "
-             "thoughts use those tokens too; raise max_tokens, or lower its effort in `extra_body`";
+             "model's thoughts use those tokens too; raise max_tokens, or lower its effort in `extra_body`";
     }
     if (!unvaried_item || has_warned_of_same_samples_) return std::nullopt;
     has_warned_of_same_samples_ = true;
     return fmt::format(
         "all {} samples of {} are the same text. Unless the model is that sure, the server decodes greedily "
-        "or "
-        "answers from a cache, and the samples are not independent",
+        "or answers from a cache, and the samples are not independent",
         spec.samples, job_.items.describe(*unvaried_item));
   }
 

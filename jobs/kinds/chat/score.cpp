@@ -67,8 +67,8 @@ class ChatScoreKind final : public AnswersKind {
     const int64_t row = absent - scores.begin();
     return fmt::format(
         "the answer {:?} is not among the likeliest first tokens of {}. Wherever that is so, it is unknown, "
-        "not zero. "
-        "An answer has to be one token, spelled as a reply starts, and so without a space before it",
+        "not zero. An answer has to be one token, spelled as a reply starts, and so without a space before "
+        "it",
         spec.answers[row % rows_per_noun()].source,
         job_.items.describe(slices[row / rows_per_noun()].plan->item));
   }
