@@ -21,6 +21,11 @@ dependencies:
   - xarray=2026.9
   - h5netcdf=1.8
   - pandas=3
+  - matplotlib-base=3.11
+  - python-xxhash=3.7
+  - hatchling=1.32
+  - nbclient=0.11  # with the next one, to run the tutorial's notebook
+  - ipykernel=7.4
   - pyarrow-core=24
   - libparquet=24
   - openpyxl=3.1
@@ -28,6 +33,7 @@ dependencies:
   - psutil=7
   - gguf=0.17
   - pytest=9.1
+  - pytest-xdist=3.8
   - ruff=0.16
   - mypy=1.20
   - shellcheck=0.11
