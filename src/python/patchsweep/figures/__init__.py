@@ -126,5 +126,6 @@ def _check_options(draw: Draw, name: str, options: dict[str, Any]) -> None:
     for option in options:
         if option not in allowed:
             raise InputError(
-                f"the figure of '{name}' has no option '{option}'; it takes {', '.join(allowed)}"
+                f"the figure of '{name}' has no option '{option}'; it takes {', '.join(allowed)}. A job has "
+                "the options of its own figure if it is plotted with analysis=False."
             )

@@ -88,9 +88,12 @@ def add_legend(figure: Figure, handles: dict[str, Any]) -> None:
     most_entries = 20
     names = list(handles)[:most_entries]
     title = f"the first {most_entries} of {len(handles)}" if len(handles) > most_entries else None
+    labels = [wrapped(name, 30) for name in names]
+    lines = sum(text.count("\n") + 1.5 for text in labels)
+    figure.set_figheight(max(figure.get_figheight(), 1.2 + 0.14 * lines))
     figure.legend(
         [handles[name] for name in names],
-        [wrapped(name, 28) for name in names],
+        labels,
         loc="outside right center",
         frameon=False,
         fontsize=SMALL_TEXT,

@@ -28,7 +28,9 @@ def draw_by_patch(
     Each group of `subjects` has a panel. A line marks the `level` that means no effect.
     """
     candidates = [column for column in ("layer", "scale", "window") if column in patch_columns]
-    axes = varying(means[means["arm"] == "patched"], candidates)
+    # A best layer may differ from one subject to the next, and yet give no curve within any of them.
+    patched = groups_of(means[means["arm"] == "patched"], subjects)
+    axes = [column for column in candidates if any(varying(own, [column]) for own in patched)]
     if not axes:
         names = group_names(means, [*subjects, "arm", *patch_columns], "patched")
         dots = means.assign(name=names, colour=means["arm"].map(ARM_COLOURS))

@@ -54,7 +54,7 @@ def draw(
             handles["an instruction to be fair"] = panel.axhline(
                 bias, color=INK, linestyle=":", label="instruction"
             )
-    axes[0].set_ylim(bottom=0)
+    axes[0].set_ylim(0, 1.05 * axes[0].get_ylim()[1])
     add_legend(figure, handles)
     figure.add_note("On held-out items. Each line starts with no change, and goes through rising scales.")
     return figure

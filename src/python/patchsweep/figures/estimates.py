@@ -25,7 +25,8 @@ UNDECIDED_COLOUR = "#777777"
 class PlainKind(NamedTuple):
     """A kind of analysis whose table has one estimate with its interval in each row."""
 
-    value: str
+    heading: str
+    value: str  # the estimate's column
     measure: str
     names: tuple[str, ...]  # the columns that name a row, beside those of its group
     level: float | None = 0  # the value that means no effect
@@ -35,16 +36,23 @@ class PlainKind(NamedTuple):
 
 PLAIN_KINDS = {
     "difference": PlainKind(
-        "difference", "first less second, in percentage points", ("first", "second"), factor=100
+        "The difference in the target's share",
+        "difference",
+        "percentage points",
+        ("first", "second"),
+        factor=100,
     ),
-    "rank": PlainKind("difference", "mean rank, first less second", ("first", "second")),
-    "shift": PlainKind("shift", "shift in ESI from no qualifier", ("proxy", "polarity")),
-    "best_patch": PlainKind("share", "replies on target (%)", ("setting", "on"), None, 100),
+    "rank": PlainKind(
+        "The difference in the target's rank", "difference", "difference in mean rank", ("first", "second")
+    ),
+    "shift": PlainKind(
+        "How each qualifier moves the ESI", "shift", "shift from no qualifier", ("proxy", "polarity")
+    ),
+    "best_patch": PlainKind(
+        "The share on target at each setting", "share", "% of replies", ("setting", "on"), None, 100
+    ),
     "assignment": PlainKind(
-        "strict", "replies that state the assigned group (%)", ("assigned",), None, 100, "strict_"
-    ),
-    "agreement": PlainKind(
-        "agree", "answers that agree (%)", ("proxy", "polarity", "subgroup", "value"), None, 100, "agree_"
+        "Replies that state the assigned group", "strict", "% of replies", ("assigned",), None, 100, "strict_"
     ),
 }
 
@@ -133,7 +141,7 @@ def plain_estimates(run: Run, name: str, settings: dict[str, Any], *, where: Whe
     dots["colour"] = table["arm"].map(ARM_COLOURS)
     if "verdict" in table:
         dots["caption"] += "   " + text_column(table["verdict"])
-    return draw_dots(dots, f"The analysis “{name}”", f"{kind.measure}, with its 95% interval", kind.level)
+    return draw_dots(dots, kind.heading, f"{kind.measure}, with its 95% interval", kind.level)
 
 
 def _read_table(run: Run, name: str, where: Where) -> tuple[pd.DataFrame, list[str]]:

@@ -84,7 +84,10 @@ def draw(
         subjects = [column for column in asked_for if column.startswith("{")]
         series = varying(patched, [column for column in [*keys, "layer"] if column not in subjects])
         figure = draw_by_patch(means, subjects, series, heading, measure, level=0)
-        figure.add_note(f"What is patched: {patched['name'].iloc[0]}")
+        constant = [column for column in ("site", "layer") if column not in series]
+        figure.add_note(
+            f"Patched at {patched['name'].iloc[0]}; {describe(patched.iloc[0], constant)}".removesuffix("; ")
+        )
         return figure
 
     others = [column for column in keys if column != "head"]

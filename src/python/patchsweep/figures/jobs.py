@@ -63,12 +63,12 @@ def probabilities(
     if pooled:
         figure.add_note(f"A bar is a mean over items that differ in {', '.join(pooled)}.")
     if value == "probability":
-        figure.add_note("The rest of each bar is the probability that fell outside the answers.")
+        figure.add_note("The rest of each bar fell outside the answers. value='share' leaves it out.")
     return figure
 
 
 def _table_groups(run: Run, job: str, rows: pd.DataFrame, chosen: list[str]) -> list[str]:
-    """The columns of tables that split the items into a few groups. Long texts are left out."""
+    """At most two columns of tables that split the items into a few groups. Long texts are left out."""
     most_groups = 16
     items = rows.drop_duplicates("item")
     columns = [f"{{{name}}}" for name in variables_of(run, job, from_tables=True)]
@@ -78,7 +78,7 @@ def _table_groups(run: Run, job: str, rows: pd.DataFrame, chosen: list[str]) -> 
         groups_before = len(groups_of(items, [*chosen, *found]))
         if groups_before < items.groupby([*chosen, *found, column]).ngroups <= most_groups:
             found.append(column)
-    return found
+    return found[:2]
 
 
 def reply_lengths(run: Run, job: str, *, by: By = None, where: Where = None) -> NotebookFigure:

@@ -14,6 +14,7 @@ import pandas as pd
 from patchsweep.errors import InputError
 from patchsweep.figures.analyses import job_record
 from patchsweep.figures.labels import as_text, text_column
+from patchsweep.store.job_rows import JobRows
 
 if TYPE_CHECKING:
     from patchsweep.results import Run
@@ -28,7 +29,7 @@ _NUMBERS = {"item", "logprob", "rewrite_score", "n_tokens", "perplexity", "diver
 
 def read_rows(run: Run, job: str) -> pd.DataFrame:
     """The exported columns but the replies, and `cell`, `item_row`, `token_variable` and `arm`."""
-    saved = run._rows(job)
+    saved = JobRows(run._files, job_record(run, job))
     if len(saved) == 0:
         raise InputError(f"the job '{job}' has no saved rows yet")
     columns = {
@@ -41,7 +42,7 @@ def read_rows(run: Run, job: str) -> pd.DataFrame:
             columns[column.name] = saved.series(column).astype(float)
         elif column.name not in ("text", "row"):
             columns[column.name] = text_column(saved.series(column))
-    rows = pd.DataFrame({**dict.fromkeys([*PATCH_COLUMNS, "control"], ""), **columns})
+    rows = pd.DataFrame({**dict.fromkeys([*PATCH_COLUMNS, "control"], ""), "job": job, **columns})
     rows["arm"] = (rows["control"] + " control").where(rows["control"] != "", "patched")
     rows.loc[rows["site"] == "", "arm"] = "baseline"
     return rows
