@@ -196,6 +196,11 @@ std::vector<const study::ModelSpec*> StudyModels::specs_of(const study::Study& s
   return specs;
 }
 
+bool StudyModels::has_all_of(const study::Study& study) const {
+  const auto is_open = [&](const study::ModelSpec* spec) { return opened_.contains(key_of(*spec)); };
+  return std::ranges::all_of(specs_of(study), is_open);
+}
+
 BatchBudget choose_budget(const arch::Footprint& footprint, const Hardware& hardware) {
   constexpr int64_t step = int64_t{64} << 20;
   constexpr int64_t least = 10 * step;

@@ -52,6 +52,7 @@ class StudyModels {
 
   static std::vector<const study::ModelSpec*> specs_of(const study::Study& study);
   const JobModel& at(const study::ModelSpec& spec) const { return opened_.at(key_of(spec)); }
+  bool has_all_of(const study::Study& study) const;
 
   // Lets the model keep the identity under which these jobs were saved, if that differs only since the cache
   // then lacked some of its files.

@@ -70,6 +70,7 @@ ExitStatus init_command(const InitOptions& options);
 ExitStatus run_command(const RunOptions& options);
 ExitStatus plan_command(const RunOptions& options, const PlanOptions& plan);
 ExitStatus try_command(const TryOptions& options);
+ExitStatus serve_command(const DeviceOptions& options);
 ExitStatus fetch_command(const study::StudyOptions& options, bool refresh);
 ExitStatus doctor_command(const DeviceOptions& options);
 ExitStatus status_command(const std::string& folder);

@@ -11,7 +11,8 @@ namespace patchsweep::cli {
 namespace {
 
 void add_study_options(CLI::App& command, study::StudyOptions& options) {
-  command.add_option("STUDY", options.file, "The study file, or the name of a ready study")
+  command
+      .add_option("STUDY", options.file, "The study file, the name of a ready study, or - for standard input")
       ->required()
       ->transform(study::find_study);
   command.add_option("--model", options.model, "A Hub id or a folder, in place of the study's model")
@@ -145,6 +146,9 @@ ExitStatus dispatch(int count, char** arguments) {
   CLI::App* trial = app.add_subcommand("try", "Show a model's likeliest next tokens, and a few replies");
   add_try_options(*trial, try_options);
 
+  CLI::App* serve = app.add_subcommand("serve", "Keep a model loaded, for the Python package's Model");
+  add_one_rank_options(*serve, run_options.device);
+
   counterfactual::Request request;
   CLI::App* audit = app.add_subcommand("counterfactual",
                                        "Ask a question of your cases for each group, and report the gaps");
@@ -199,6 +203,7 @@ ExitStatus dispatch(int count, char** arguments) {
   if (init->parsed()) return init_command(init_options);
   if (plan->parsed()) return plan_command(run_options, plan_options);
   if (trial->parsed()) return try_command(try_options);
+  if (serve->parsed()) return serve_command(run_options.device);
   if (export_edit->parsed()) {
     edit::export_edit(export_options);
     return ExitStatus::finished;

@@ -6,16 +6,13 @@
 #include <iterator>
 #include <numeric>
 
-#include "cluster/gpu.h"
-#include "cluster/memory_limit.h"
 #include "jobs/kinds/answer_share.h"
 #include "jobs/plan/model_bounds.h"
 #include "src/base/log.h"
 #include "src/base/strings.h"
-#include "src/cli/ranks.h"
+#include "src/cli/one_device.h"
 #include "src/engine/checks/start_up.h"
 #include "src/io/encoding.h"
-#include "src/model/device.h"
 #include "src/weights/open.h"
 
 // All that comes from a model is printed with {:?}, which quotes it and escapes control characters, so that
@@ -48,19 +45,6 @@ Row answers_to_try(const TryOptions& options) {
     if (answer.empty()) throw InputError("an answer is empty; list them as in --answers Yes,No");
   }
   return answers;
-}
-
-jobs::Hardware take_device(const DeviceOptions& options) {
-  model::use_threads(options.threads.value_or(cluster::usable_cores()));
-  const cluster::GpuSearch gpus = options.device == "cpu" ? cluster::GpuSearch() : cluster::find_gpus();
-  if (gpus.found.empty()) {
-    if (options.device == "cuda" || gpus.is_driver_at_fault)
-      throw InputError("there is no GPU: {}, or use --device cpu", gpus.obstacle);
-    return {.memory_bytes = cluster::usable_memory_bytes()};
-  }
-  cluster::bind_gpu(0);
-  return {
-      .is_gpu = true, .memory_bytes = gpus.found[0].memory_bytes, .has_bfloat16 = gpus.found[0].has_bfloat16};
 }
 
 study::ModelSpec model_to_try(const TryOptions& options) {

@@ -18,11 +18,19 @@ ModelSpec model_of(const Setting& study, const StudyOptions& options) {
   return parse_model(model == nullptr ? none : *model, fs::path(options.file).parent_path(), options.model);
 }
 
+// A study that is no file is simply called "study", so its paths start in the working folder.
+StudyRecord read_study_text(const StudyOptions& options) {
+  if (options.text) return {.file = "study", .text = *options.text};
+  if (options.file == "-") return {.file = "study", .text = io::read_text("/dev/stdin", largest_study)};
+  check_study_exists(options.file);
+  return {.file = options.file, .text = io::read_text(options.file, largest_study)};
+}
+
 // The model's presets come first, so that those which the user asks for have the last word.
 StudyRecord read_source(const StudyOptions& options) {
-  check_study_exists(options.file);
-  StudyRecord source{options.file, io::read_text(options.file, largest_study), options.overrides,
-                     options.presets};
+  StudyRecord source = read_study_text(options);
+  source.overrides = options.overrides;
+  source.presets = options.presets;
   std::vector<std::string> own =
       presets_for_model(parse_toml(source.text, source.file), model_of(settings_of(source), options).name);
   std::erase_if(own, [&](const std::string& name) { return std::ranges::count(options.presets, name) > 0; });

@@ -35,10 +35,11 @@ struct Study {
 
 // A study as the command line names it.
 struct StudyOptions {
-  std::string file;
+  std::string file;                  // "-" stands for standard input
   std::optional<std::string> model;  // in place of the study's own
   std::vector<std::string> overrides;
   std::vector<std::string> presets;  // beside those that the model brings
+  std::optional<std::string> text;   // the study itself, in place of a file
 };
 
 // The [analysis] sections are left to the analysis.

@@ -1,0 +1,71 @@
+#include <iostream>
+
+#include "jobs/run/executor.h"
+#include "jobs/run/study_coordinator.h"
+#include "src/cli/checked_study.h"
+#include "src/cli/one_device.h"
+#include "src/io/json.h"
+
+namespace patchsweep::cli {
+namespace {
+
+// Runs one study after another on one device, and keeps the last one's model loaded. A study goes through the
+// planner, the engine and the store as under `run`, so its results are those of a run. There is no master,
+// since there is only one worker.
+class StudyServer {
+ public:
+  explicit StudyServer(const DeviceOptions& options)
+      : hardware_(take_device(options)),
+        executor_(group_, hardware_.is_gpu ? std::optional(0) : std::nullopt) {}
+
+  ExitStatus run(const std::string& study_text, const fs::path& out) {
+    if (fs::exists(out)) throw InputError("{} exists; name a new folder for each request", out.string());
+    const CheckedStudy checked({.text = study_text});
+    const study::Study& study = checked.study;
+    if (!models_ || !models_->has_all_of(study)) models_.emplace(study, hardware_, true);
+    const BatchBudget budget =
+        jobs::with_overrides(jobs::choose_budget(models_->at(study.model).footprint, hardware_), study.batch);
+    jobs::Workload workload(study, *models_, budget, nullptr);
+    checked.check_columns(workload);
+
+    store::RunStore store(out);
+    jobs::StudyCoordinator coordinator(workload, store, nullptr, {.budget = budget}, false);
+    constexpr int only_group = 0;
+    while (std::optional<std::string> unit = coordinator.assign(only_group))
+      coordinator.complete(only_group, executor_.run(std::move(*unit)));
+    return coordinator.finish();
+  }
+
+ private:
+  jobs::Hardware hardware_;
+  SingleRank group_;
+  jobs::Executor executor_;
+  std::optional<jobs::StudyModels> models_;
+};
+
+ExitStatus answer_request(StudyServer& server, const std::string& line) {
+  std::string study_text;
+  std::string out;
+  io::reading_json("the request", [&] {
+    const io::Json request = io::parse_json(line);
+    request.at("study").get_to(study_text);
+    request.at("out").get_to(out);
+  });
+  return server.run(study_text, out);
+}
+
+}  // namespace
+
+// A request that fails ends nothing, since loading the model again could take minutes.
+ExitStatus serve_command(const DeviceOptions& options) {
+  StudyServer server(options);
+  std::string line;
+  while (std::getline(std::cin, line)) {
+    const ExitStatus status = report_errors([&] { return answer_request(server, line); });
+    fmt::print("{}\n", io::Json{{"status", static_cast<int>(status)}}.dump());
+    std::fflush(stdout);
+  }
+  return ExitStatus::finished;
+}
+
+}  // namespace patchsweep::cli
