@@ -1,0 +1,77 @@
+"""Talks to `patchsweep serve`, which runs one study after another with the model loaded."""
+
+import contextlib
+import json
+import selectors
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+from patchsweep.launch import SECONDS_BETWEEN_LOOKS, with_reasons
+from patchsweep.programs import Log, find_program
+from patchsweep.progress import PROGRESS_LINE
+
+
+class Server:
+    """A `patchsweep serve` process. It ends by itself when Python does, since its input then ends."""
+
+    def __init__(self, flags: Sequence[str]) -> None:
+        command = [find_program("patchsweep"), "serve", *flags]
+        self.working_folder = Path.cwd()
+        self.is_loading = True  # while it is, its notes are shown, since they tell of downloads
+        self.log = Log()
+        # In a session of its own, it outlives an interrupt of some other cell of a notebook.
+        self.process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log.file,
+            start_new_session=True,
+        )
+        self.close = weakref.finalize(self, end_process, self.process, self.log)
+
+    def is_usable(self) -> bool:
+        """False if it has ended, or if its relative paths start in a folder that Python has left."""
+        return self.process.poll() is None and self.working_folder == Path.cwd()
+
+    def run(self, study: str, out: Path) -> None:
+        """Runs a study into a new folder."""
+        try:
+            status = self._ask(json.dumps({"study": study, "out": str(out)}))
+        except BaseException:
+            self.close()  # its answer would otherwise be taken for the next request's
+            raise
+        self.is_loading = False
+        if status != 0:
+            raise with_reasons(self.log.failure(status), out)
+
+    def _ask(self, request: str) -> int:
+        assert self.process.stdin is not None
+        assert self.process.stdout is not None
+        with contextlib.suppress(BrokenPipeError):  # the process has ended, and its status says why
+            self.process.stdin.write(f"{request}\n".encode())
+            self.process.stdin.flush()
+        with selectors.DefaultSelector() as replies:
+            replies.register(self.process.stdout, selectors.EVENT_READ)
+            while not replies.select(SECONDS_BETWEEN_LOOKS):
+                self._show_log()
+        reply = self.process.stdout.readline()
+        self._show_log()
+        if not reply:
+            raise self.log.failure(self.process.wait())
+        return json.loads(reply)["status"]
+
+    def _show_log(self) -> None:
+        for level, line in self.log.new_lines():
+            if level == "warning":
+                print(f"warning: {line}", file=sys.stderr)
+            elif level == "info" and self.is_loading and not PROGRESS_LINE.match(line):
+                print(line, file=sys.stderr)
+
+
+def end_process(process: subprocess.Popen[bytes], log: Log) -> None:
+    process.kill()  # it has nothing to save
+    process.communicate()
+    log.close()
