@@ -97,6 +97,7 @@ std::string provenance_of(const Edit& edit, const store::Manifest& manifest, con
                                 {{"name", shown_name(job.model)},
                                  {"commit", job.model.commit},
                                  {"family", job.model.family},
+                                 {"layers", job.model.layers},
                                  {"dtype", job.model.dtype},
                                  {"quantization", job.model.quantization},
                                  {"sha256", job.model.sha256}}},

@@ -98,7 +98,8 @@ std::string model_card(const Edit& edit, const store::JobRecord& job, const anal
            "type.\n";
   text +=
       "In each of the edit's layers, an activation x becomes x − scale · Σ (reader · x − value) · "
-      "direction.\n\n";
+      "direction. `patchsweep.edited` applies the edit in Python, and the code below does so without that "
+      "package.\n\n";
   if (!edit.acts_on_every_token)
     text +=
         "The code below edits every token, which is not what the run did. Limit it to the tokens named "

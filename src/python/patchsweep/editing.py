@@ -3,6 +3,7 @@
 torch and safetensors are imported inside the functions, so that the rest of the package needs neither.
 """
 
+import filecmp
 import json
 import operator
 import os
@@ -180,10 +181,11 @@ def _find_modules(model: Any, record: dict[str, Any]) -> tuple[Any, list[Any]]:
         raise missing
     decoder = model.get_submodule(".".join(path[:-1]))
     blocks = decoder.get_submodule(path[-1])
-    if max(record["layers"]) >= len(blocks):
+    depth = record["model"].get("layers", len(blocks))  # an older edit.json does not give it
+    if len(blocks) != depth or max(record["layers"]) >= len(blocks):
         raise InputError(
-            f"the edit was made for {record['model']['name']} and acts on its layer {max(record['layers'])}, "
-            f"but this model's last layer is {len(blocks) - 1}"
+            f"the edit was made for {record['model']['name']}, which has another number of layers than this "
+            f"model's {len(blocks)}"
         )
     try:
         return decoder, [blocks[layer].get_submodule(parts["within"]) for layer in record["layers"]]
@@ -197,9 +199,7 @@ def _was_loaded_with_edit(model: Any, folder: Path, record: dict[str, Any]) -> b
     if not model.config.name_or_path or not (origin / "edit.safetensors").is_file():
         return False
     origin_record, _ = _read_edit(origin)
-    has_same_vectors = (origin / "edit.safetensors").read_bytes() == (
-        folder / "edit.safetensors"
-    ).read_bytes()
+    has_same_vectors = filecmp.cmp(origin / "edit.safetensors", folder / "edit.safetensors", shallow=False)
     return has_same_vectors and origin_record == {**record, "folded": True}
 
 

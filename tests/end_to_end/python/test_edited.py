@@ -211,10 +211,11 @@ def refusal(model, folder):
 def test_another_model_is_refused(runs, small_model, tmp_path):
     folder = runs("llama").exported("resid")
     narrow = save_small_model("llama", tmp_path / "narrow", hidden_size=24)
-    shallow = save_small_model("llama", tmp_path / "shallow", num_hidden_layers=2)
     assert "this model's family is gpt2" in refusal(Reference(small_model("gpt2")).model, folder)
     assert "this model's width is 24" in refusal(Reference(narrow).model, folder)
-    assert "this model's last layer is 1" in refusal(Reference(shallow).model, folder)
+    for depth in [2, 9]:
+        other = save_small_model("llama", tmp_path / str(depth), num_hidden_layers=depth)
+        assert f"layers than this model's {depth}" in refusal(Reference(other).model, folder)
     assert "needs a transformers model" in refusal("a model's name", folder)
 
 

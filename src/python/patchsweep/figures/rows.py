@@ -55,9 +55,8 @@ def variables_of(run: Run, job: str, from_tables: bool | None = None) -> list[st
 
 def column_named(rows: pd.DataFrame, name: str) -> str:
     """Finds a column as a study does, which ignores case where no name matches exactly."""
-    names = {
-        column.strip("{}"): column for column in sorted(rows.columns)
-    }  # braces sort last, so variables win
+    # Braces sort last, so a variable wins over another column of its name.
+    names = {column.strip("{}"): column for column in sorted(rows.columns)}
     found = names.get(name) or next((names[own] for own in names if own.lower() == name.lower()), None)
     if found is None:
         raise InputError(f"there is no column '{name}'; the columns are {', '.join(names)}")
