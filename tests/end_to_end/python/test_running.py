@@ -76,9 +76,7 @@ def test_an_audit_takes_a_frame_and_text_that_looks_like_a_flag(llama, tmp_path)
         cases, question=question, answers=["Yes", "No"], vary="sex", model=llama, out=tmp_path, smallest=0.1
     )
     assert list(run.report_table("verdicts").attribute) == ["sex"]
-    assert (
-        question.replace("{x}", "{{x}}") in run.manifest["jobs"][0]["prompts"][0] + run.table("sex").to_csv()
-    )
+    assert run.manifest["jobs"][0]["prompts"][0].endswith("\n\n--help; $(false) {{x}}?")
     assert "smallest = 0.1\n" in run.manifest["study_text"]
     with pytest.raises(patchsweep.InputError, match="cannot hold a comma"):
         patchsweep.counterfactual(
