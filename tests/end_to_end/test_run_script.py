@@ -1,15 +1,27 @@
-"""How ./run finds or gets its installer. A stand-in for micromamba records its arguments and fails."""
+"""How ./run gets its installer and its environments. Stand-ins for the tools record their arguments."""
 
 import hashlib
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
-from tests.harness import ROOT
+from tests.harness import ROOT, wait_for
 from tests.loopback import Handler, serving
 
 INSTALLER = b'#!/bin/sh\necho "${0##*/} $*" >> "$HOME/calls"\nexit 1\n'
+# This one succeeds once its input ends. It makes an environment whose tools say how they were called.
+WORKING_INSTALLER = b"""#!/bin/sh
+echo "$*" >> "$HOME/calls"
+read -r _
+prefix=$5
+mkdir -p "$prefix/bin"
+for tool in python rattler-build; do
+  printf '#!/bin/sh\\necho "$* PYTHONPATH=$PYTHONPATH CUDA=$CONDA_OVERRIDE_CUDA"' > "$prefix/bin/$tool"
+  chmod +x "$prefix/bin/$tool"
+done
+"""
 
 
 @pytest.fixture
@@ -23,12 +35,14 @@ def machine(tmp_path):
         "curl",
         "cut",
         "dirname",
+        "flock",
         "grep",
         "mkdir",
         "mv",
         "realpath",
         "rm",
         "sha256sum",
+        "touch",
         "uname",
     ]:
         (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
@@ -108,3 +122,42 @@ def test_the_cuda_version_suits_the_driver_and_every_card(cards, words, machine)
     done = subprocess.run([ROOT / "run", "build"], env=env, capture_output=True, text=True)
     assert words in done.stderr
     assert ("could not install" in done.stderr) == ("building" in words)
+
+
+def start(machine, *arguments):
+    installer = machine / "bin/micromamba"
+    if not installer.exists():
+        installer.write_bytes(WORKING_INSTALLER)
+        installer.chmod(0o755)
+    env = {"PATH": str(machine / "bin"), "HOME": str(machine / "home")}
+    command = [ROOT / "run", *arguments]
+    return subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def is_flock(process):
+    try:
+        return process.name() == "flock"
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_python_finds_the_package_and_two_calls_at_once_install_once(machine):
+    calls = machine / "home/calls"
+    first = start(machine, "python", "first.py")
+    wait_for(calls.exists)
+    second = start(machine, "python", "second.py")
+    wait_for(lambda: any(map(is_flock, psutil.Process(second.pid).children())))
+    assert first.communicate()[0] == f"first.py PYTHONPATH={ROOT}/src/python CUDA=\n"
+    assert second.communicate()[0] == f"second.py PYTHONPATH={ROOT}/src/python CUDA=\n"
+    [call] = calls.read_text().splitlines()
+    assert call.endswith("environment-dev.yml")
+
+
+@pytest.mark.parametrize(
+    ("flags", "flavour", "cuda"),
+    [([], "cpu", ""), (["--cuda"], "cuda13", "13.0"), (["--cuda12"], "cuda12", "12.9")],
+)
+def test_package_builds_the_flavour_and_hides_the_checkout(flags, flavour, cuda, machine):
+    output, _ = start(machine, "package", *flags, "--keep-build").communicate()
+    assert f" --variant flavour={flavour} " in output
+    assert output.endswith(f"/build-package --keep-build PYTHONPATH= CUDA={cuda}\n")
