@@ -42,7 +42,7 @@ class Run:
     @property
     def study(self) -> dict[str, Any]:
         """The study as it was written. The manifest lists the `presets` and `overrides` laid over it."""
-        return tomllib.loads(self.manifest["study_text"])
+        return tomllib.loads(self.manifest["study_text"].removeprefix("\ufeff"))
 
     @property
     def jobs(self) -> list[str]:

@@ -19,7 +19,7 @@ def jobs_of(analysis: dict[str, Any]) -> list[str]:
 
 
 def analyses_of(run: Run) -> dict[str, dict[str, Any]]:
-    analyses = _composed_study(run.manifest).get("analysis", {})
+    analyses = _composed_study(run.study, run.manifest).get("analysis", {})
     if not analyses:
         # The report of a study with no analyses gives the gender in each generate job's texts.
         texts = [job for job in run.jobs if run.kind(job) == "generate"]
@@ -30,8 +30,7 @@ def analyses_of(run: Run) -> dict[str, dict[str, Any]]:
     return analyses
 
 
-def _composed_study(manifest: dict[str, Any]) -> dict[str, Any]:
-    study = tomllib.loads(manifest["study_text"].removeprefix("\ufeff"))
+def _composed_study(study: dict[str, Any], manifest: dict[str, Any]) -> dict[str, Any]:
     presets = study.pop("presets", {})
     for name in manifest.get("presets", []):
         layer = dict(presets[name])
