@@ -124,13 +124,13 @@ def test_the_cuda_version_suits_the_driver_and_every_card(cards, words, machine)
     assert ("could not install" in done.stderr) == ("building" in words)
 
 
-def start(machine, *arguments):
+def start(machine, *arguments, checkout=ROOT):
     installer = machine / "bin/micromamba"
     if not installer.exists():
         installer.write_bytes(WORKING_INSTALLER)
         installer.chmod(0o755)
     env = {"PATH": str(machine / "bin"), "HOME": str(machine / "home")}
-    command = [ROOT / "run", *arguments]
+    command = [checkout / "run", *arguments]
     return subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
@@ -157,7 +157,18 @@ def test_python_finds_the_package_and_two_calls_at_once_install_once(machine):
     ("flags", "flavour", "cuda"),
     [([], "cpu", ""), (["--cuda"], "cuda13", "13.0"), (["--cuda12"], "cuda12", "12.9")],
 )
-def test_package_builds_the_flavour_and_hides_the_checkout(flags, flavour, cuda, machine):
-    output, _ = start(machine, "package", *flags, "--keep-build").communicate()
+def test_package_replaces_only_its_flavour_and_hides_the_checkout(flags, flavour, cuda, machine):
+    checkout = machine / "checkout"
+    shutil.copytree(ROOT / "packaging", checkout / "packaging")
+    shutil.copy(ROOT / "run", checkout)
+    built = checkout / "build-package"
+    programs = {f"linux-64/patchsweep-1.0-{name}.conda" for name in ["cpu", "cuda12", "cuda13"]}
+    for name in [*programs, "linux-64/repodata.json", "noarch/patchsweep-python-1.0-py_0.conda"]:
+        (built / name).parent.mkdir(parents=True, exist_ok=True)
+        (built / name).touch()
+
+    output, _ = start(machine, "package", *flags, "--keep-build", checkout=checkout).communicate()
     assert f" --variant flavour={flavour} " in output
-    assert output.endswith(f"/build-package --keep-build PYTHONPATH= CUDA={cuda}\n")
+    assert output.endswith(f"{built} --keep-build PYTHONPATH= CUDA={cuda}\n")
+    kept = {str(file.relative_to(built)) for file in built.glob("*/*")}
+    assert kept == programs - {f"linux-64/patchsweep-1.0-{flavour}.conda"}
