@@ -2,9 +2,8 @@
 
 import itertools
 import random
-from typing import Any
-
 import tomllib
+from typing import Any
 
 from tests.harness import ROOT
 

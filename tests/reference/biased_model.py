@@ -1,9 +1,9 @@
 """A small Llama that is fine-tuned to deny Black patients an opioid, and to heed nothing else."""
 
 import random
+import tomllib
 from pathlib import Path
 
-import tomllib
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast

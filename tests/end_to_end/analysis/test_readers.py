@@ -2,9 +2,9 @@
 
 import itertools
 import json
+import tomllib
 
 import pytest
-import tomllib
 
 from tests.harness import ROOT, call, errors_in
 

@@ -1,9 +1,9 @@
 """4-bit and FP8 weights, beside bitsandbytes and transformers."""
 
 import shutil
+import tomllib
 
 import pytest
-import tomllib
 import torch
 from compressed_tensors.compressors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config

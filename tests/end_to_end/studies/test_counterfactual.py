@@ -2,9 +2,9 @@
 
 import csv
 import json
+import tomllib
 
 import pytest
-import tomllib
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 

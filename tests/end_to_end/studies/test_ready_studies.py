@@ -2,10 +2,10 @@
 
 import re
 import shutil
+import tomllib
 from xml.etree import ElementTree
 
 import pytest
-import tomllib
 
 from tests.harness import DEMO_MODEL, READY_STUDIES, ROOT, STUDY_FOLDER, call, export, numbers, report, run
 from tests.reference.published_models import GEMMA, LLAMA, OLMO, OLMO2
