@@ -17,7 +17,7 @@ namespace {
 std::string describe_targets(const jobs::ItemPrompt& prompt, const study::TokenSelector& selector,
                              int64_t seed) {
   if (selector.kind == study::TokenSelector::Kind::all)
-    return fmt::format("all {}", prompt.encoded().length());
+    return fmt::format("all {}", format_count(prompt.encoded().length(), "token"));
   const jobs::Target target = prompt.resolve(selector, seed).front();
   return fmt::format("{} is {:.80} {:.80?}", selector.describe(), store::format_set(target),
                      prompt.label(target).text);
@@ -114,7 +114,10 @@ void print_job(const jobs::Workload::Entry& entry) {
                format_count(requests * job.kind().most_reply_tokens(), "reply token"));
     return;
   }
-  fmt::print("\n  prompts of {} to {} tokens\n", cost.shortest_prompt, cost.longest_prompt);
+  if (cost.shortest_prompt == cost.longest_prompt)
+    fmt::print("\n  prompts of {}\n", format_count(cost.longest_prompt, "token"));
+  else
+    fmt::print("\n  prompts of {} to {} tokens\n", cost.shortest_prompt, cost.longest_prompt);
   for (const study::PatchSpec& patch : job.spec().patches)
     print_patch(patch, job.setting().model.architecture.layers);
   constexpr int64_t items_shown = 8;

@@ -234,6 +234,17 @@ def test_a_study_saved_on_windows_in_a_folder_with_spaces(llama, tmp_path):
     assert export_text(saved.parent / "out", "job") == export_text(tmp_path / "out", "job")
 
 
+@pytest.mark.parametrize("conditions", [["gout"], ["gout", "a very sore throat"]])
+def test_plan_gives_a_range_of_lengths_only_where_prompts_differ(llama, tmp_path, conditions):
+    patch = {"source": SOURCE, "site": "mlp", "layers": [0], "tokens": "all"}
+    job = {**CASES, "vars": {"condition": conditions}, "patch": patch}
+    plan = call("patchsweep", "plan", write_study(tmp_path / "study.toml", llama, {"job": job})).stdout
+    reference = Reference(llama)
+    lengths = [len(reference.encode(reference.render(f"A patient with {each}."))) for each in conditions]
+    assert f"prompts of {' to '.join(map(str, lengths))} tokens\n" in plan
+    assert f"target   all {lengths[0]} tokens\n" in plan
+
+
 def test_plan_shows_cells_and_tokens(llama, tmp_path):
     patch = {"source": SOURCE, "site": "mlp", "layers": "all", "tokens": ["{condition}"], "scales": [1, 2]}
     plan = call(
