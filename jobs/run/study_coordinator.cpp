@@ -1,6 +1,7 @@
 #include "jobs/run/study_coordinator.h"
 
 #include <algorithm>
+#include <set>
 
 #include "jobs/plan/growth/job_record.h"
 #include "jobs/plan/identities.h"
@@ -71,7 +72,11 @@ void StudyCoordinator::open(size_t index, const store::Results* saved) {
   entry.state = scheduler_.is_complete(index) && is_concluded ? JobState::complete : JobState::running;
   if (entry.state == JobState::complete || opening.spec().follows) return;
   for (const std::string& origin : table_origins(opening)) log_info("{}: {}", name, origin);
-  for (const store::ChoiceRecord& choice : opening.choices()) log_info("{}: {}", name, choice.describe());
+  // Several patches may make the same choice, which is said once.
+  std::set<std::string> said;
+  for (const store::ChoiceRecord& choice : opening.choices()) {
+    if (said.insert(choice.describe()).second) log_info("{}: {}", name, choice.describe());
+  }
 }
 
 // One file holds the grown job's record and all its rows, so a crash leaves either the old job or the new.

@@ -54,6 +54,11 @@ def test_a_model_brings_its_preset_and_any_other_searches(study, llama, tmp_path
     assert layer == max(cells, key=lambda row: float(row["rewrite_score"]))["layer"]
 
 
+def test_a_choice_that_two_patches_share_is_said_once(study, llama, tmp_path):
+    log = run(study, tmp_path / "out", "--model", llama).stderr
+    assert log.count("is the best of 'locate'") == 1
+
+
 def test_mlp_added_is_kept_only_where_it_differs(study, small_model):
     assert patched(study, small_model("olmo2"), "--preset", "known") == [("mlp", "3"), ("mlp_added", "3")]
 
