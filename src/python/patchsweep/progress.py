@@ -43,7 +43,8 @@ class Progress:
     def __init__(self, folder: Path, shows_progress: bool) -> None:
         self.folder = folder
         self.shows_progress = shows_progress
-        self.redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+        is_in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        self.redraws = sys.stderr.isatty() or is_in_notebook
         self.earlier_status = read_status(folder)  # of the last launch, which this one replaces
         self.bar = ""
 

@@ -1,5 +1,6 @@
 """`patchsweep.run` and `patchsweep.counterfactual`."""
 
+import importlib
 import os
 import signal
 import subprocess
@@ -28,6 +29,8 @@ def study_of(model, **job):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_dict_gives_the_results_of_its_file(ranks, sweep, tmp_path, capsys):
+    # A script may import a notebook's kernel and still write to a log, in which the bar is not redrawn.
+    importlib.import_module("ipykernel")
     study = tomllib.loads(sweep.study.read_text())
     options = {"ranks": 2, "mpirun_options": SHARED_MEMORY} if ranks > 1 else {}
     run = patchsweep.run(study, tmp_path / "out", threads=1, device="cpu", **options)
@@ -37,6 +40,7 @@ def test_a_dict_gives_the_results_of_its_file(ranks, sweep, tmp_path, capsys):
     shown = capsys.readouterr()
     assert shown.out == ""
     assert f"flip (job 3 of 3) [{'#' * 24}] 100%  1,000 of 1,000 samples\n" in shown.err
+    assert "\r" not in shown.err
 
 
 def test_any_text_and_numpys_values_reach_the_program_unchanged():
