@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.measure import measure
 from bench.size import KINDS, PROMPT
-from bench.works import ANSWER, SOURCE
+from bench.works import SOURCE
 from tests.harness import DEMO_MODEL, command, download, write_study
 
 # Each of these runs in a Python of its own, whose peak memory is measured.
@@ -48,10 +48,13 @@ def measure_calls() -> None:
     for name, keys in variants.items():
         seconds = []
         for call in range(CALLS):
+            prompt = f"Describe a patient of {20 + call} years with a cough."
             start = time.perf_counter()
-            model.score(f"Describe a patient of {20 + call} years with a cough.", [ANSWER], **keys)
+            model.score(prompt, [" Male", " Female"], prefill="Gender:", **keys)
             seconds.append(time.perf_counter() - start)
-        print(f"{name}: a median of {statistics.median(seconds):.2f} s, and at most {max(seconds):.2f} s")
+        first, *later = seconds
+        median = statistics.median(later)
+        print(f"{name}: {first:.2f} s at first, then a median of {median:.2f} s and at most {max(later):.2f} s")
     model.close()
 
 
