@@ -17,7 +17,7 @@ trap 'rm -rf "$scratch"' EXIT
 tar --extract --directory "$scratch" --file "$archive"
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cd "$scratch"
-for folder in "$(dirname "$python")"/* "$checkout"; do
-  [[ $folder == "$python" ]] || mount --types tmpfs hidden "$folder"
+for folder in "$(dirname "$python")"/*/ "$checkout"; do
+  [[ $folder -ef $python ]] || mount --types tmpfs hidden "$folder"
 done
 env --ignore-environment HOME="$scratch" PATH="$python/bin:/usr/bin:/bin" patchsweep-gpu/accept --device cpu --small "$@"
