@@ -54,7 +54,7 @@ def measure_calls() -> None:
             seconds.append(time.perf_counter() - start)
         first, *later = seconds
         median = statistics.median(later)
-        print(f"{name}: {first:.2f} s at first, then a median of {median:.2f} s and at most {max(later):.2f} s")
+        print(f"{name}: {first:.2f} s at first, then {median:.2f} s as a median, {max(later):.2f} s at most")
     model.close()
 
 
