@@ -103,10 +103,14 @@ outputs:
           then:
             - libtorch * cuda${{ cuda | replace(".", "") }}_*
             - cuda-cudart
+            # libtorch does not ask for a driver. Without this line, a machine with no GPU would get a CUDA flavour.
+            - __cuda
           else:
             - libtorch * cpu_*
     tests:
       - script:
+          - if: cuda
+            then: grep --quiet '"__cuda"' "$PREFIX"/conda-meta/patchsweep-${{ version }}-*.json
           - patchsweep doctor
           - patchsweep run gender-patch --small --out by-command
           - patchsweep-analyze report by-command
