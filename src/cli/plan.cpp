@@ -19,8 +19,15 @@ std::string describe_targets(const jobs::ItemPrompt& prompt, const study::TokenS
   if (selector.kind == study::TokenSelector::Kind::all)
     return fmt::format("all {}", format_count(prompt.encoded().length(), "token"));
   const jobs::Target target = prompt.resolve(selector, seed).front();
-  return fmt::format("{} is {:.80} {:.80?}", selector.describe(), store::format_set(target),
-                     prompt.label(target).text);
+  const auto with_text = [&](const jobs::Target& positions) {
+    return fmt::format("{} {:?}", store::format_set(positions), prompt.label(positions).text);
+  };
+  constexpr int64_t most_listed = 8;
+  if (std::ssize(target) <= most_listed)
+    return fmt::format("{} is {}", selector.describe(), with_text(target));
+  const auto [first, last] = std::ranges::minmax(target);
+  return fmt::format("{} is {}, from {} to {}", selector.describe(),
+                     format_count(std::ssize(target), "token"), with_text({first}), with_text({last}));
 }
 
 std::string describe_source(const Patch& patch, const Source& source, const text::PromptEncoder& encoder) {

@@ -256,3 +256,15 @@ def test_plan_shows_cells_and_tokens(llama, tmp_path):
     assert "3 items, 27 cells" in plan
     token = reference.tokenizer.decode([reference.encode(text)[position]])
     assert f'"{{condition}}" is {position} {json.dumps(token)}' in plan
+
+
+def test_plan_gives_the_size_and_both_ends_of_a_long_target(llama, tmp_path):
+    prompt = "A patient has a cough. " * 10
+    patch = {"source": SOURCE, "site": "mlp", "layers": [0], "tokens": [{"from": 2}]}
+    job = {**SCORE, "prompt": prompt.strip(), "patch": patch}
+    plan = call("patchsweep", "plan", write_study(tmp_path / "study.toml", llama, {"job": job})).stdout
+    reference = Reference(llama)
+    tokens = reference.encode(reference.render(prompt.strip()))
+    last = len(tokens) - 1
+    first_text, last_text = (json.dumps(reference.tokenizer.decode([tokens[each]])) for each in (2, last))
+    assert f"on is {len(tokens) - 2} tokens, from 2 {first_text} to {last} {last_text}\n" in plan
