@@ -1,12 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "src/arch/built_in_edit.h"
+#include "src/arch/packing.h"
 #include "src/core/dtype.h"
 #include "src/core/site.h"
 #include "src/core/tokens.h"
@@ -80,6 +82,8 @@ struct LayerSpec {
   int active_mlps() const { return experts ? experts->active : 1; }
 };
 
+struct StoredBlock;
+
 // All that the forward pass needs to know of a model. A family is a way to fill this in.
 struct Architecture {
   std::string family;
@@ -126,7 +130,10 @@ struct Architecture {
   Tokens end_tokens;
 
   bool is_stored_in_bfloat16 = false;  // as the config says; a plan has no weights to look at
-  bool has_mxfp4_experts = false;      // likewise; they stay packed in memory
+
+  // How the files have quantised a matrix, if they have. It serves estimates and checks, which read no
+  // weights. The function is empty unless the model is quantised.
+  std::function<std::optional<PackedFormat>(const StoredBlock&)> format_of;
 
   // All layers that have experts have as many. It is 0 in a dense model.
   int expert_count() const {

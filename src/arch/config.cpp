@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "src/arch/families/families.h"
-#include "src/arch/mxfp4.h"
 
 namespace patchsweep::arch {
 namespace {
@@ -57,16 +56,6 @@ Tokens read_generation_end_tokens(const fs::path& folder) {
   if (!fs::exists(file)) return {};
   const io::Json generation = io::read_json(file);
   return io::reading_json(file.string(), [&] { return end_tokens_in(generation); });
-}
-
-void use_mxfp4_experts(Architecture& model) {
-  if (model.naming != Naming::gpt_oss)
-    throw InputError("MXFP4 is read only for the experts of gpt-oss; name this model's original");
-  if (model.hidden % mxfp4::group_size != 0 || model.layer_specs[0].mlp_width % mxfp4::group_size != 0)
-    throw InputError("MXFP4 needs widths that are multiples of {}; get a whole copy of the model",
-                     mxfp4::group_size);
-  model.has_mxfp4_experts = true;
-  model.is_stored_in_bfloat16 = true;  // as the rest of such a model is, though its config does not say so
 }
 
 void use_long_rope(Architecture& model) {

@@ -18,7 +18,4 @@ Tokens read_generation_end_tokens(const fs::path& folder);
 // Gives a model with LongRoPE its factors for long texts, and its whole context. Throws for any other.
 void use_long_rope(Architecture& model);
 
-// For a checkpoint that is quantised so. Throws if the model cannot be.
-void use_mxfp4_experts(Architecture& model);
-
 }  // namespace patchsweep::arch

@@ -1,8 +1,9 @@
 #include "src/arch/memory.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "src/arch/mxfp4.h"
+#include "src/arch/quantization.h"
 #include "src/arch/weight_layout.h"
 
 namespace patchsweep::arch {
@@ -11,19 +12,35 @@ namespace {
 
 constexpr int64_t float_bytes = bytes_of(Dtype::float32);
 
+int64_t numbers_in(const std::vector<StoredBlock>& blocks) {
+  int64_t numbers = 0;
+  for (const StoredBlock& block : blocks) numbers += block.rows.size * block.columns.size;
+  return numbers;
+}
+
 int64_t parameters_of(const Architecture& model, const Shard& shard) {
-  int64_t parameters = 0;
-  for (const StoredBlock& block : all_blocks(weight_layout(model, shard)))
-    parameters += block.rows.size * block.columns.size;
-  return parameters;
+  return numbers_in(all_blocks(weight_layout(model, shard)));
+}
+
+// It is unset if the blocks do not stay packed.
+std::optional<PackedFormat> format_in_memory(const Architecture& model, const WeightSource& source) {
+  std::vector<PackedFormat> formats;
+  for (const StoredBlock& block : source) {
+    const std::optional<PackedFormat> format = model.format_of ? model.format_of(block) : std::nullopt;
+    if (!format) return std::nullopt;
+    formats.push_back(*format);
+  }
+  return common_format(formats);
 }
 
 // `bytes_each` is for the weights that are not packed.
 int64_t weight_bytes_of(const Architecture& model, const Shard& shard, int64_t bytes_each) {
   int64_t bytes = 0;
-  for (const StoredBlock& block : all_blocks(weight_layout(model, shard))) {
-    const int64_t numbers = block.rows.size * block.columns.size;
-    bytes += block.is_mxfp4 ? mxfp4::bytes_for(numbers) : numbers * bytes_each;
+  for (const WeightSource& source : all_sources(weight_layout(model, shard))) {
+    const int64_t numbers = numbers_in(source);
+    const std::optional<PackedFormat> format = format_in_memory(model, source);
+    bytes += format ? std::llround(static_cast<double>(numbers) * format->bytes_per_weight())
+                    : numbers * bytes_each;
   }
   return bytes;
 }
@@ -62,6 +79,11 @@ WeightCounts count_weights(const Architecture& model) {
   const Shard whole = shard_of(model, 0, 1);
   return {parameters_of(model, whole),
           parameters_of(in_use, whole) + unused_router_rows * (model.hidden + (model.mlp_bias ? 1 : 0))};
+}
+
+std::optional<PackedFormat> format_of_mlps(const Architecture& model) {
+  if (!model.format_of) return std::nullopt;
+  return format_in_memory(model, weight_layout(model, shard_of(model, 0, 1)).layers.back().mlp.in.weight);
 }
 
 Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype, bool is_gpu) {

@@ -21,6 +21,9 @@ struct WeightCounts {
 
 WeightCounts count_weights(const Architecture& model);
 
+// How the top layer's MLP or experts stay packed, if they do. Most of a model's weights are like those.
+std::optional<PackedFormat> format_of_mlps(const Architecture& model);
+
 // Each figure at its largest over the ranks of a group, so that all of them form the same batches.
 Footprint largest_footprint(const Architecture& model, int ranks, Dtype dtype, bool is_gpu);
 

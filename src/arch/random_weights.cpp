@@ -1,62 +1,105 @@
 #include "src/arch/random_weights.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
 
-#include "src/arch/mxfp4.h"
 #include "src/base/random.h"
+#include "src/base/rounding.h"
 
 namespace patchsweep::arch {
 
 namespace {
 
-// Each row is a window on one run of noise. The codes' values have a root mean square of 2.9.
-void write_random_mxfp4(const StoredBlock& block, char* into) {
-  const double wanted = 1 / (2.9 * std::sqrt(block.shape[1]));
-  const int64_t scale = mxfp4::scale_bias + std::lround(std::log2(wanted));
-  const int64_t first = block.rows.begin + block.columns.begin / mxfp4::group_size;
-  const int64_t groups = block.columns.size / mxfp4::group_size;
-  const Digest seed = hash_bytes(block.name);
-  std::string noise;
-  for (int64_t group = first; group < first + block.rows.size + groups; ++group) {
-    const Digest codes = Hasher().add(seed, group).digest();
-    static_assert(sizeof codes == mxfp4::group_bytes - 1);
-    noise.push_back(static_cast<char>(scale - static_cast<int64_t>(codes.low % 2)));
-    noise.append(reinterpret_cast<const char*>(&codes), sizeof codes);
+// Each row is a window on one run of noise, so many numbers after the row before. That is as good for a check
+// as independent numbers, and takes no longer than copying them.
+constexpr int64_t row_shift = 7;
+
+// The root mean square of the levels of random codes, roughly.
+double spread_of(Coding coding) {
+  switch (coding) {
+    case Coding::int4: return 4.6;
+    case Coding::int8: return 74;
+    case Coding::table4: return 0.52;
+    case Coding::mxfp4: return 2.9;
+    case Coding::fp8: break;
   }
-  const int64_t row_bytes = groups * mxfp4::group_bytes;
-  for (int64_t row = 0; row < block.rows.size; ++row)
-    std::memcpy(into + row * row_bytes, &noise[row * mxfp4::group_bytes], row_bytes);
+  return 0.45;
 }
 
 }  // namespace
 
-StoredType RandomWeights::check(const StoredBlock& block) const {
-  if (block.is_mxfp4) return StoredType::mxfp4;
-  return is_bfloat16_ ? StoredType::bfloat16 : StoredType::float32;
-}
-
-// Each row is a window on one run of noise, a few numbers after the row before. That is as good for a check
-// as independent numbers, and takes no longer than copying them.
-void RandomWeights::read(const StoredBlock& block, char* into) const {
-  if (block.is_mxfp4) return write_random_mxfp4(block, into);
-  constexpr int64_t row_shift = 7;
+std::span<const float> RandomWeights::noise_of(const std::string& name, Range rows, Range columns) const {
   constexpr int64_t name_shifts = 1 << 14;
-  const int64_t first = static_cast<int64_t>(hash_bytes(block.name).low % name_shifts) +
-                        block.rows.begin * row_shift + block.columns.begin;
-  const int64_t count = block.rows.size * row_shift + block.columns.size;
+  const int64_t first =
+      static_cast<int64_t>(hash_bytes(name).low % name_shifts) + rows.begin * row_shift + columns.begin;
+  const int64_t count = rows.size * row_shift + columns.size;
   while (std::ssize(noise_) < first + count)
     noise_.push_back(static_cast<float>(uniform({}, std::ssize(noise_), 0) - 0.5));
+  return std::span(noise_).subspan(first, count);
+}
 
+std::optional<Quantization> RandomWeights::quantization_of(const StoredBlock& block) const {
+  const std::optional<PackedFormat> format = format_of_ ? format_of_(block) : std::nullopt;
+  if (!format) return std::nullopt;
+  return Quantization{*format};
+}
+
+QuantizedRows RandomWeights::read_codes(const StoredBlock& block, Range outputs) const {
+  const PackedFormat format = format_of_(block).value();
+  const int64_t inputs = block.all_inputs();
+  const std::span<const float> noise = noise_of(block.name, outputs, {0, inputs});
+  // The top bit of an exponent stays clear, so that no code of FP8 is a NaN.
+  const unsigned mask = format.coding == Coding::fp8 ? 0xBF : (1U << bits_of(format.coding)) - 1;
+  std::vector<uint8_t> codes(noise.size());
+  std::ranges::transform(noise, codes.begin(),
+                         [&](float number) { return static_cast<unsigned>((number + 0.5F) * 256) & mask; });
+
+  const auto scale =
+      static_cast<float>(std::exp2(-std::round(std::log2(spread_of(format.coding) * std::sqrt(inputs)))));
+  QuantizedRows rows(format, outputs.size, inputs, parts_of(inputs, format.group_size));
+  for (int64_t row = 0; row < outputs.size; ++row) {
+    std::memcpy(&rows.codes[row * inputs], &codes[row * row_shift], inputs);
+    for (int64_t group = 0; group < rows.groups; ++group) {
+      const float change = noise[row * row_shift + group];
+      const float own = scale * (format.coding != Coding::mxfp4 ? 1 + change / 2 : change > 0 ? 1 : 0.5F);
+      rows.scales[row * rows.groups + group] = own;
+      if (format.has_offsets)
+        rows.offsets[row * rows.groups + group] = own * (change + 0.5F - static_cast<float>(format.middle()));
+    }
+  }
+  return rows;
+}
+
+void RandomWeights::read_unpacked(const StoredBlock& block, const Quantization& quantization,
+                                  float* into) const {
+  const Range outputs = block.outputs();
+  const Range inputs = block.inputs();
+  const std::vector<float> weights = dequantized(quantization, read_codes(block, outputs));
+  for (int64_t output = 0; output < outputs.size; ++output) {
+    for (int64_t input = 0; input < inputs.size; ++input)
+      into[block.transposed ? input * outputs.size + output : output * inputs.size + input] =
+          weights[output * block.all_inputs() + inputs.begin + input];
+  }
+}
+
+StoredType RandomWeights::check(const StoredBlock& block) const {
+  return is_bfloat16_ && !quantization_of(block) ? StoredType::bfloat16 : StoredType::float32;
+}
+
+void RandomWeights::read(const StoredBlock& block, char* into) const {
+  if (const auto quantization = quantization_of(block))
+    return read_unpacked(block, *quantization, reinterpret_cast<float*>(into));
+  const std::span<const float> noise = noise_of(block.name, block.rows, block.columns);
+  const int64_t count = std::ssize(noise);
   const bool is_vector = block.shape.size() == 1;
   const float centre = is_vector ? 1 : 0;
-  const float spread =
-      is_vector ? 1 : std::sqrt(12 / static_cast<float>(block.shape[block.transposed ? 0 : 1]));
+  const float spread = is_vector ? 1 : std::sqrt(12 / static_cast<float>(block.all_inputs()));
   const int64_t element = bytes_of(check(block));
   std::vector<char> stored(count * element);
   for (int64_t i = 0; i < count; ++i) {
-    const auto bits = std::bit_cast<uint32_t>(centre + spread * noise_[first + i]);
+    const auto bits = std::bit_cast<uint32_t>(centre + spread * noise[i]);
     const auto upper_half = static_cast<uint16_t>(bits >> 16U);
     if (is_bfloat16_) {
       std::memcpy(&stored[i * element], &upper_half, sizeof upper_half);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "src/arch/mxfp4.h"
-
 namespace patchsweep::arch {
 namespace {
 
@@ -13,14 +11,13 @@ Range part_of(int64_t total, int64_t part, int64_t parts) {
           total / parts + (part < total % parts ? 1 : 0)};
 }
 
-// No cut may fall within so many numbers of an MLP's width.
-int smallest_part(const Architecture& model) { return model.has_mxfp4_experts ? mxfp4::group_size : 1; }
-
-// A GPU multiplies by experts fastest if their width is a multiple of eight.
+// A GPU multiplies by experts fastest if their width is a multiple of eight. A quantised matrix needs the
+// fewest scales if it is cut between its groups.
 Range part_of_mlp(const Architecture& model, const LayerSpec& layer, int rank, int ranks) {
   constexpr int pack = 8;
-  const bool has_packs = layer.experts && layer.mlp_width % pack == 0 && layer.mlp_width / pack >= ranks;
-  const int step = std::max(smallest_part(model), has_packs ? pack : 1);
+  int step = model.format_of ? widest_group : layer.experts ? pack : 1;
+  while (step > 1 && (layer.mlp_width % step != 0 || layer.mlp_width / step < ranks))
+    step = step > pack ? step / 2 : 1;
   return part_of(layer.mlp_width / step, rank, ranks).times(step);
 }
 
@@ -28,7 +25,7 @@ Range part_of_mlp(const Architecture& model, const LayerSpec& layer, int rank, i
 
 int largest_group(const Architecture& model) {
   const int narrowest = std::ranges::min(model.layer_specs, {}, &LayerSpec::mlp_width).mlp_width;
-  return std::min({model.heads, narrowest / smallest_part(model), model.vocabulary});
+  return std::min({model.heads, narrowest, model.vocabulary});
 }
 
 Shard shard_of(const Architecture& model, int rank, int ranks) {

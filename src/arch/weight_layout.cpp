@@ -118,13 +118,12 @@ class LayoutBuilder {
     if (biased) affine.bias.push_back(vector_block(name + ".bias", out));
   }
 
-  // gpt-oss stores an expert's matrices transposed, unless they are packed.
+  // gpt-oss stores an expert's matrices transposed.
   void add_to_stack(Affine& stack, const std::string& name, int expert, Axis out, Axis in,
                     bool biased) const {
-    const bool is_transposed = model_.naming == Naming::gpt_oss && !model_.has_mxfp4_experts;
+    const bool is_transposed = model_.naming == Naming::gpt_oss;
     StoredBlock& matrix = stack.weight.emplace_back(matrix_block(name, out, in, is_transposed));
     matrix.is_projection = true;
-    matrix.is_mxfp4 = model_.has_mxfp4_experts;
     matrix.expert = expert;
     if (biased) stack.bias.emplace_back(vector_block(name + ".bias", out)).expert = expert;
   }
@@ -220,12 +219,19 @@ StoredBlock whole_head(const Architecture& model) {
   return matrix_block(tensor_names(model).head, whole(model.vocabulary), whole(model.hidden));
 }
 
-std::vector<StoredBlock> all_blocks(const Layout& layout) {
-  std::vector<StoredBlock> blocks;
+std::vector<WeightSource> all_sources(const Layout& layout) {
+  std::vector<WeightSource> sources;
   layout.map<int>([&](const WeightSource& source) {
-    blocks.insert(blocks.end(), source.begin(), source.end());
+    if (!source.empty()) sources.push_back(source);
     return 0;
   });
+  return sources;
+}
+
+std::vector<StoredBlock> all_blocks(const Layout& layout) {
+  std::vector<StoredBlock> blocks;
+  for (const WeightSource& source : all_sources(layout))
+    blocks.insert(blocks.end(), source.begin(), source.end());
   return blocks;
 }
 

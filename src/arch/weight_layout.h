@@ -72,7 +72,12 @@ struct StoredBlock {
   bool transposed = false;     // stored as [in, out]
   bool is_projection = false;  // a matrix of a layer
   std::optional<int> expert;
-  bool is_mxfp4 = false;  // its columns are then whole groups
+
+  // These four are of a matrix, whichever way it is stored.
+  Range outputs() const { return transposed ? columns : rows; }
+  Range inputs() const { return transposed ? rows : columns; }
+  int64_t all_outputs() const { return shape[transposed ? 1 : 0]; }
+  int64_t all_inputs() const { return shape[transposed ? 0 : 1]; }
 };
 
 // Blocks that are joined along their outputs. Those of experts come in the experts' order, and are stacked.
@@ -85,6 +90,7 @@ ModelWeights<WeightSource> weight_layout(const Architecture& model, const Shard&
 StoredBlock whole_embedding(const Architecture& model);
 StoredBlock whole_head(const Architecture& model);
 
+std::vector<WeightSource> all_sources(const ModelWeights<WeightSource>& layout);
 std::vector<StoredBlock> all_blocks(const ModelWeights<WeightSource>& layout);
 
 }  // namespace patchsweep::arch

@@ -2,7 +2,9 @@
 add_part(model EXCEPT /runtime/ APART "simd/(attention|product|rows|unpacking)" USES arch HIDES torch hwy::hwy)
 target_compile_definitions(model PRIVATE ${instruction_sets})
 # Attention has two ways that must round alike, so the compiler may not fuse a product with a sum by itself.
-set_source_files_properties(backends/simd/attention.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# The rounding of unpacked weights needs the same.
+set_source_files_properties(backends/simd/attention.cpp backends/simd/unpacking.cpp
+                            PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 set(runtime backends/cuda/runtime)
 if(PATCHSWEEP_CUDA)

@@ -3,7 +3,6 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 
-#include "src/arch/mxfp4.h"
 #include "src/model/backends/cuda/runtime.h"
 
 namespace patchsweep::model {
@@ -26,23 +25,30 @@ Tensor Backend::make_matrix(int64_t outputs, int64_t inputs, at::ScalarType type
   return make_matrices(1, outputs, inputs, type, [&](const Tensor& stack) { fill(stack[0]); })[0];
 }
 
-Weight Backend::make_mxfp4(int64_t count, int64_t outputs, int64_t inputs, const FillMxfp4& fill) const {
-  Weight stack{allocate({count, outputs, inputs / arch::mxfp4::codes_per_word}, at::kInt), outputs,
-               allocate({count, outputs, inputs / arch::mxfp4::group_size}, at::kByte)};
-  fill(stack.values, stack.scales);
+Weight Backend::make_packed(const StackShape& shape, const arch::PackedFormat& format,
+                            const std::function<void(const Weight&)>& fill) const {
+  const auto [count, outputs, inputs] = shape;
+  const std::array<int64_t, 3> of_groups{count, outputs, inputs / format.group_size};
+  Weight stack{.values = allocate({count, outputs, inputs / codes_per_word(format.coding)}, at::kInt),
+               .outputs = outputs,
+               .format = format,
+               .scales = allocate(of_groups, format.coding == arch::Coding::mxfp4 ? at::kByte : at::kFloat),
+               .offsets = format.has_offsets ? allocate(of_groups, at::kFloat) : Tensor(),
+               .levels = upload(std::vector(format.levels.begin(), format.levels.end()))};
+  fill(stack);
   return stack;
 }
 
 Tensor Backend::rows_of(const Weight& matrix, const std::vector<int32_t>& rows) const {
-  return matrix.values.index_select(0, upload(rows)).to(at::kFloat);
+  return plain_numbers(matrix).index_select(0, upload(rows)).to(at::kFloat);
 }
 
 Tensor Backend::product(const Tensor& x, const Weight& matrix) const {
-  return x.to(operands()).mm(matrix.numbers().to(operands()).t()).to(at::kFloat);
+  return x.to(operands()).mm(plain_numbers(matrix).to(operands()).t()).to(at::kFloat);
 }
 
 Tensor Backend::backward_product(const Tensor& x, const Weight& matrix) const {
-  return x.to(operands()).mm(matrix.numbers().to(operands())).to(at::kFloat);
+  return x.to(operands()).mm(plain_numbers(matrix).to(operands())).to(at::kFloat);
 }
 
 Tensor Backend::upload(const void* numbers, int64_t count, at::ScalarType type) const {

@@ -49,6 +49,12 @@ struct Routing {
   Tensor weights;  // float32 [rows, all experts], with zeros for those that are not chosen
 };
 
+struct StackShape {
+  int64_t count;
+  int64_t outputs;
+  int64_t inputs;
+};
+
 struct BackendSetting {
   arch::Architecture architecture;
   arch::Shard shard;
@@ -97,10 +103,12 @@ class Backend {
   Tensor make_matrix(int64_t outputs, int64_t inputs, at::ScalarType type,
                      const std::function<void(const Tensor&)>& fill) const;
 
-  // A stack of matrices in MXFP4. `fill` is given its int32 words, [count, outputs, inputs / 8], and its
-  // scales.
-  using FillMxfp4 = std::function<void(const Tensor& words, const Tensor& scales)>;
-  virtual Weight make_mxfp4(int64_t count, int64_t outputs, int64_t inputs, const FillMxfp4& fill) const;
+  // False if it needs quantised matrices unpacked as they are loaded.
+  virtual bool takes_packed_weights() const { return false; }
+
+  // A stack of quantised matrices. `fill` is given it as `Weight` describes it, before the backend packs it.
+  virtual Weight make_packed(const StackShape& shape, const arch::PackedFormat& format,
+                             const std::function<void(const Weight&)>& fill) const;
 
   // How many rows a decode step of so many should be padded to.
   virtual int64_t padded_rows(int64_t rows) const { return rows; }
@@ -163,6 +171,10 @@ class Backend {
   // Turns [rows, vocabulary] logits into weights in proportion to their softmax, with zeros for what top-k
   // and top-p leave out. A row that was not finite gets a NaN. It may overwrite the logits.
   virtual Tensor sampling_weights(const Tensor& logits, const Sampling& sampling) const = 0;
+
+ protected:
+  // [outputs, inputs], of a matrix that lies in memory row by row.
+  virtual Tensor plain_numbers(const Weight& matrix) const { return matrix.values; }
 
  private:
   Tensor upload(const void* numbers, int64_t count, at::ScalarType type) const;

@@ -1,26 +1,20 @@
 #include "src/model/weights.h"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/tensor.h>
 
 #include <algorithm>
 
-#include "src/arch/mxfp4.h"
-#include "src/model/backend.h"
+#include "src/model/packed_weights.h"
 
 namespace patchsweep::model {
 
 namespace {
 
-namespace mxfp4 = arch::mxfp4;
-
 at::ScalarType scalar_type_of(arch::StoredType type) {
   switch (type) {
     case arch::StoredType::float16: return at::kHalf;
     case arch::StoredType::bfloat16: return at::kBFloat16;
-    case arch::StoredType::mxfp4: return at::kByte;
     case arch::StoredType::float32: break;
   }
   return at::kFloat;
@@ -32,7 +26,11 @@ void copy_block(const arch::StoredBlock& block, const arch::WeightStore& store, 
     return store.read(block, static_cast<char*>(into.data_ptr()));
   // A GPU wants few copies. A CPU wants pieces that stay in its cache while they are converted.
   const int64_t numbers_per_read = into.is_cpu() ? 1 << 18 : 1 << 25;
-  const int64_t step = std::clamp<int64_t>(numbers_per_read / block.columns.size, 1, block.rows.size);
+  // A quantised matrix is unpacked by its outputs, so a transposed one is read at once.
+  const bool is_one_read = block.transposed && store.quantization_of(block);
+  const int64_t step = is_one_read
+                           ? block.rows.size
+                           : std::clamp<int64_t>(numbers_per_read / block.columns.size, 1, block.rows.size);
   const Tensor buffer = at::empty({step, block.columns.size}, stored_type);
   for (int64_t row = 0; row < block.rows.size; row += step) {
     arch::StoredBlock part = block;
@@ -40,21 +38,6 @@ void copy_block(const arch::StoredBlock& block, const arch::WeightStore& store, 
     store.read(part, static_cast<char*>(buffer.mutable_data_ptr()));
     into.narrow(0, row, part.rows.size).copy_(first_rows(buffer, part.rows.size));
   }
-}
-
-// Each block is one expert's whole matrix.
-Weight load_mxfp4(const arch::WeightSource& source, const arch::WeightStore& store, const Backend& backend) {
-  const int64_t outputs = source[0].rows.size;
-  const int64_t groups = source[0].columns.size / mxfp4::group_size;
-  const Tensor stored = at::empty({outputs, groups, mxfp4::group_bytes}, at::kByte);
-  const auto fill = [&](const Tensor& words, const Tensor& scales) {
-    for (int64_t expert = 0; expert < std::ssize(source); ++expert) {
-      store.read(source[expert], static_cast<char*>(stored.mutable_data_ptr()));
-      scales[expert].copy_(stored.select(2, 0));
-      words[expert].copy_(stored.slice(2, 1).contiguous().view({outputs, -1}).view(at::kInt));
-    }
-  };
-  return backend.make_mxfp4(std::ssize(source), outputs, source[0].columns.size, fill);
 }
 
 Weight load(const arch::WeightSource& source, const arch::WeightStore& store, at::ScalarType type,
@@ -92,16 +75,19 @@ Weight load(const arch::WeightSource& source, const arch::WeightStore& store, at
 
 Weight Weight::of_expert(int64_t expert) const {
   if (!values.defined()) return {};
-  return {values[expert], outputs, is_mxfp4() ? scales[expert] : Tensor()};
+  Weight own = *this;
+  for (Tensor* stack : {&own.values, &own.scales, &own.offsets}) {
+    if (stack->defined()) *stack = stack->select(0, expert);
+  }
+  return own;
 }
 
-Tensor Weight::numbers() const {
-  if (!is_mxfp4()) return values;
-  const Tensor shifts = 4 * at::arange(mxfp4::codes_per_word, values.options());
-  const Tensor codes = values.unsqueeze(2).bitwise_right_shift(shifts).bitwise_and(15);
-  const Tensor table = at::tensor(at::ArrayRef<float>(mxfp4::values)).to(values.device());
-  const Tensor groups = table.index_select(0, codes.view(-1)).view({outputs, -1, mxfp4::group_size});
-  return (groups * (scales.to(at::kFloat) - mxfp4::scale_bias).exp2().unsqueeze(2)).view({outputs, -1});
+Tensor Weight::in_own_order(const Tensor& x) const {
+  return input_order.defined() ? at::constant_pad_nd(x, {0, 1}).index_select(1, input_order) : x;
+}
+
+Tensor Weight::in_plain_order(const Tensor& x) const {
+  return input_places.defined() ? x.index_select(1, input_places) : x;
 }
 
 Weights load_weights(const arch::ModelWeights<arch::WeightSource>& layout, const arch::WeightStore& store,
@@ -111,7 +97,9 @@ Weights load_weights(const arch::ModelWeights<arch::WeightSource>& layout, const
   };
   return layout.map<Weight>([&](const arch::WeightSource& source) {
     if (source.empty()) return Weight();
-    if (source[0].is_mxfp4) return load_mxfp4(source, store, backend);
+    if (const auto packed =
+            backend.takes_packed_weights() ? load_packed(source, store, dtype, backend) : std::nullopt)
+      return *packed;
     const bool stays_bfloat16 = backend.device().is_cpu() && std::ranges::all_of(source, is_bfloat16);
     const at::ScalarType type = stays_bfloat16 ? at::kBFloat16 : scalar_type_of(dtype);
     return load(source, store, type, backend);

@@ -1,1 +1,1 @@
-add_part(weights USES arch HIDES torch)
+add_part(weights WITH_SUBFOLDERS USES arch HIDES torch)

@@ -40,6 +40,14 @@ class ReplacedWeights final : public arch::WeightStore {
     return own ? adapter_.tensors().read(*own, into) : base_->read(block, into);
   }
 
+  std::optional<arch::Quantization> quantization_of(const arch::StoredBlock& block) const override {
+    return adapter_.replacement_of(block.name) ? std::nullopt : base_->quantization_of(block);
+  }
+
+  arch::QuantizedRows read_codes(const arch::StoredBlock& block, arch::Range outputs) const override {
+    return base_->read_codes(block, outputs);
+  }
+
  private:
   std::optional<arch::StoredBlock> own_block(arch::StoredBlock block) const {
     const std::optional<std::string> name = adapter_.replacement_of(block.name);
@@ -72,12 +80,11 @@ class MergedWeights final : public ComputedWeights {
   }
 
   arch::StoredType check_computed(const arch::StoredBlock& block) const override {
-    if (block.is_mxfp4) throw InputError("an adapter cannot change packed experts; merge it with PEFT first");
     source().check(block);
     const Adapter::LowRankChange change = adapter_.change_of(block.name).value();
     const int64_t rank = change.a.shape.empty() ? 0 : change.a.shape[0];
-    int64_t outputs = outputs_of(block);
-    int64_t inputs = inputs_of(block);
+    int64_t outputs = block.all_outputs();
+    int64_t inputs = block.all_inputs();
     if (change.is_of_embedding) std::swap(outputs, inputs);
     const bool lengths_fit = change.lengths == nullptr || change.lengths->shape == std::vector{outputs};
     if (rank < 1 || change.a.shape != std::vector{rank, inputs} ||
@@ -112,10 +119,10 @@ class MergedWeights final : public ComputedWeights {
 
   Tensor column_lengths(const arch::StoredBlock& block, const Factors& factors) const {
     constexpr int64_t rows_at_once = 256;
-    Tensor squares = factors.right.new_zeros({inputs_of(block)});
-    for (int64_t row = 0; row < outputs_of(block); row += rows_at_once)
+    Tensor squares = factors.right.new_zeros({block.all_inputs()});
+    for (int64_t row = 0; row < block.all_outputs(); row += rows_at_once)
       squares +=
-          sum_of(block, factors, {row, std::min(rows_at_once, outputs_of(block) - row)}).square().sum(0);
+          sum_of(block, factors, {row, std::min(rows_at_once, block.all_outputs() - row)}).square().sum(0);
     return squares.sqrt();
   }
 

@@ -23,8 +23,8 @@ arch::StoredType ComputedWeights::check(const arch::StoredBlock& block) const {
 void ComputedWeights::read(const arch::StoredBlock& block, char* into) const {
   if (!computes(block)) return source_->read(block, into);
   const at::ScalarType type = torch_type_of(check_computed(block));
-  const arch::Range outputs = block.transposed ? block.columns : block.rows;
-  const arch::Range inputs = block.transposed ? block.rows : block.columns;
+  const arch::Range outputs = block.outputs();
+  const arch::Range inputs = block.inputs();
   if (last_name_ != block.name || last_outputs_ != outputs) {
     last_computed_ = compute(block, outputs);
     last_name_ = block.name;
@@ -35,10 +35,34 @@ void ComputedWeights::read(const arch::StoredBlock& block, char* into) const {
       .copy_(block.transposed ? wanted.t() : wanted);
 }
 
+std::optional<arch::Quantization> ComputedWeights::quantization_of(const arch::StoredBlock& block) const {
+  return computes(block) ? std::nullopt : source_->quantization_of(block);
+}
+
+arch::QuantizedRows ComputedWeights::read_codes(const arch::StoredBlock& block, arch::Range outputs) const {
+  return source_->read_codes(block, outputs);
+}
+
+std::optional<arch::Quantization> QuantizedWeights::quantization_of(const arch::StoredBlock& block) const {
+  return computes(block) ? describe(block) : source().quantization_of(block);
+}
+
+arch::QuantizedRows QuantizedWeights::read_codes(const arch::StoredBlock& block, arch::Range outputs) const {
+  return computes(block) ? codes_of(block, outputs) : source().read_codes(block, outputs);
+}
+
+arch::StoredType QuantizedWeights::check_computed(const arch::StoredBlock& block) const {
+  return arch::type_rounded_to(describe(block).format.rounding);
+}
+
+Tensor QuantizedWeights::compute(const arch::StoredBlock& block, arch::Range outputs) const {
+  return at::tensor(arch::dequantized(describe(block), codes_of(block, outputs))).view({outputs.size, -1});
+}
+
 Tensor read_outputs(const arch::WeightStore& store, const arch::StoredBlock& block, arch::Range outputs) {
   arch::StoredBlock part = block;
   part.rows = outputs;
-  part.columns = {0, inputs_of(block)};
+  part.columns = {0, block.all_inputs()};
   if (block.transposed) std::swap(part.rows, part.columns);
   const Tensor stored = at::empty({part.rows.size, part.columns.size}, torch_type_of(store.check(part)));
   store.read(part, static_cast<char*>(stored.mutable_data_ptr()));
@@ -55,10 +79,15 @@ Tensor read_tensor(const StoredTensor& stored) {
   return numbers.view(stored.shape);
 }
 
-Tensor read_byte_range(const StoredTensor& stored, arch::Range bytes) {
-  Tensor read = at::empty({bytes.size}, at::kByte);
-  TensorReader(stored).read_at(bytes.begin, static_cast<char*>(read.mutable_data_ptr()), bytes.size);
+std::vector<uint8_t> read_byte_range(const StoredTensor& stored, arch::Range bytes) {
+  std::vector<uint8_t> read(bytes.size);
+  TensorReader(stored).read_at(bytes.begin, reinterpret_cast<char*>(read.data()), bytes.size);
   return read;
+}
+
+arch::Rounding rounding_of(const StoredTensor& scales) {
+  if (scales.type == "F16") return arch::Rounding::float16;
+  return scales.type == "BF16" ? arch::Rounding::bfloat16 : arch::Rounding::none;
 }
 
 }  // namespace patchsweep::weights

@@ -17,15 +17,17 @@ class ComputedWeights : public arch::WeightStore {
  public:
   arch::StoredType check(const arch::StoredBlock& block) const final;
   void read(const arch::StoredBlock& block, char* into) const final;
+  std::optional<arch::Quantization> quantization_of(const arch::StoredBlock& block) const override;
+  arch::QuantizedRows read_codes(const arch::StoredBlock& block, arch::Range outputs) const override;
 
  protected:
   explicit ComputedWeights(std::shared_ptr<const arch::WeightStore> source) : source_(std::move(source)) {}
 
   const arch::WeightStore& source() const { return *source_; }
 
- private:
   virtual bool computes(const arch::StoredBlock& block) const = 0;
 
+ private:
   // Throws unless the block can be computed. Returns the type that its numbers are rounded to.
   virtual arch::StoredType check_computed(const arch::StoredBlock& block) const = 0;
 
@@ -40,8 +42,23 @@ class ComputedWeights : public arch::WeightStore {
   mutable Tensor last_computed_;
 };
 
-inline int64_t outputs_of(const arch::StoredBlock& matrix) { return matrix.shape[matrix.transposed ? 1 : 0]; }
-inline int64_t inputs_of(const arch::StoredBlock& matrix) { return matrix.shape[matrix.transposed ? 0 : 1]; }
+// A store whose computed matrices are quantised ones. It tells their codes, from which their numbers follow.
+class QuantizedWeights : public ComputedWeights {
+ public:
+  std::optional<arch::Quantization> quantization_of(const arch::StoredBlock& block) const final;
+  arch::QuantizedRows read_codes(const arch::StoredBlock& block, arch::Range outputs) const final;
+
+ protected:
+  using ComputedWeights::ComputedWeights;
+
+ private:
+  // Throws unless the matrix is there, whole.
+  virtual arch::Quantization describe(const arch::StoredBlock& block) const = 0;
+  virtual arch::QuantizedRows codes_of(const arch::StoredBlock& block, arch::Range outputs) const = 0;
+
+  arch::StoredType check_computed(const arch::StoredBlock& block) const final;
+  Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const final;
+};
 
 // Some outputs of the block's matrix, as float32 [outputs, all inputs].
 Tensor read_outputs(const arch::WeightStore& store, const arch::StoredBlock& block, arch::Range outputs);
@@ -49,7 +66,10 @@ Tensor read_outputs(const arch::WeightStore& store, const arch::StoredBlock& blo
 // A small tensor of floats, whole, as float32.
 Tensor read_tensor(const StoredTensor& stored);
 
-// Some of a tensor's bytes, as uint8.
-Tensor read_byte_range(const StoredTensor& stored, arch::Range bytes);
+// Some of a tensor's bytes.
+std::vector<uint8_t> read_byte_range(const StoredTensor& stored, arch::Range bytes);
+
+// The rounding of a format whose makers unpack its weights in the type of its scales.
+arch::Rounding rounding_of(const StoredTensor& scales);
 
 }  // namespace patchsweep::weights

@@ -4,7 +4,7 @@
 #include "src/weights/adapter.h"
 #include "src/weights/computed_weights.h"
 #include "src/weights/exported_edit.h"
-#include "src/weights/quantized.h"
+#include "src/weights/scheme.h"
 
 namespace patchsweep::weights {
 namespace {
@@ -31,32 +31,76 @@ bool share_tied_matrices(Checkpoint& checkpoint, const arch::Architecture& model
   return has_head && has_embedding;
 }
 
+using FormatOf = decltype(arch::Architecture::format_of);
+
+std::vector<arch::StoredBlock> whole_blocks(const arch::Architecture& model) {
+  return arch::all_blocks(arch::weight_layout(model, arch::shard_of(model, 0, 1)));
+}
+
+FormatOf formats_in(const arch::WeightStore& store, const arch::Architecture& model) {
+  const auto formats = std::make_shared<std::map<std::string, arch::PackedFormat>>();
+  for (const arch::StoredBlock& block : whole_blocks(model)) {
+    if (const auto quantization = store.quantization_of(block))
+      formats->emplace(block.name, quantization->format);
+  }
+  return [formats](const arch::StoredBlock& block) {
+    return formats->contains(block.name) ? std::optional(formats->at(block.name)) : std::nullopt;
+  };
+}
+
+// For a checkpoint whose weights are not at hand. MXFP4 is used only for experts.
+FormatOf in_all_layers(const arch::PackedFormat& format) {
+  return [format](const arch::StoredBlock& block) {
+    const bool is_packed = block.is_projection && (block.expert || format.coding != arch::Coding::mxfp4);
+    return is_packed ? std::optional(format) : std::nullopt;
+  };
+}
+
+// Merging gives float32 numbers, which a CPU then keeps.
+void merge_adapter(arch::Architecture& model, const fs::path& folder) {
+  const Adapter adapter(folder, model);
+  adapter.reshape(model);
+  model.is_stored_in_bfloat16 = false;
+  if (!model.format_of) return;
+  model.format_of = [adapter, of_base = model.format_of](const arch::StoredBlock& block) {
+    return adapter.change_of(block.name) || adapter.replacement_of(block.name) ? std::nullopt
+                                                                               : of_base(block);
+  };
+}
+
 }  // namespace
 
 ModelDescription describe_model(const ModelFiles& files, const LoadOptions& options) {
   ModelDescription model{.architecture = arch::read_architecture(files.folder)};
   if (options.uses_long_rope) arch::use_long_rope(model.architecture);
-  Packing packing = read_packing(files.folder);
-  const bool is_checked = packing.kind != Packing::Kind::none && Checkpoint::is_whole_in(files.folder);
-  if (is_checked) packing = true_packing(packing, Checkpoint(files.folder));
-  model.quantization = packing.description;
-  if (packing.kind == Packing::Kind::mxfp4) arch::use_mxfp4_experts(model.architecture);
-  if (options.quantize && is_checked && packing.kind != Packing::Kind::none)
+  Scheme scheme = read_scheme(files.folder);
+  const bool is_checked = scheme.kind != Scheme::Kind::none && Checkpoint::is_whole_in(files.folder);
+  if (is_checked) {
+    const auto checkpoint = std::make_shared<Checkpoint>(files.folder);
+    scheme = true_scheme(scheme, *checkpoint);
+    if (scheme.kind != Scheme::Kind::none)
+      model.architecture.format_of = formats_in(*store_of(checkpoint, scheme), model.architecture);
+  } else if (scheme.kind != Scheme::Kind::none) {
+    model.architecture.format_of = in_all_layers(scheme.usual_format);
+  }
+  model.quantization = scheme.description;
+  // The rest of such a model is in bfloat16, though its config does not say so.
+  if (scheme.kind == Scheme::Kind::mxfp4) model.architecture.is_stored_in_bfloat16 = true;
+  if (options.quantize && is_checked && scheme.kind != Scheme::Kind::none)
     throw InputError("this checkpoint is quantised already; remove `quantize`, or name the model's original");
   if (options.quantize && model.architecture.expert_count() > 0) {
     throw InputError(
         "`quantize` is not defined for a mixture of experts, since transformers 4 rounds the experts and "
         "transformers 5 does not; remove it, or name the quantised checkpoint that you deploy");
   }
-  if (options.quantize)
+  if (options.quantize) {
     model.quantization = fmt::format("rounded to {} at load", four_bit_names.of(*options.quantize));
-  if (!files.adapter.empty()) Adapter(files.adapter, model.architecture).reshape(model.architecture);
+    model.architecture.format_of = in_all_layers(four_bit_format(*options.quantize));
+  }
+  if (!files.adapter.empty()) merge_adapter(model.architecture, files.adapter);
   if (!files.edit.empty())
     model.architecture.edit =
         std::make_shared<arch::BuiltInEdit>(read_exported_edit(files.edit, model.architecture));
-  // These give float32 numbers, which a CPU then keeps.
-  if (options.quantize || packing.kind == Packing::Kind::fp8 || !files.adapter.empty())
-    model.architecture.is_stored_in_bfloat16 = false;
   return model;
 }
 
@@ -67,7 +111,7 @@ OpenedWeights open_weights(const ModelFiles& files, const LoadOptions& options, 
   const ModelDescription description = describe_model(files, options);
   OpenedWeights opened{.architecture = description.architecture,
                        .quantization = description.quantization,
-                       .store = unpacked(checkpoint, true_packing(read_packing(files.folder), *checkpoint)),
+                       .store = store_of(checkpoint, true_scheme(read_scheme(files.folder), *checkpoint)),
                        .checkpoint_files = checkpoint->files()};
   if (stores_both && !have_same_numbers(*opened.store, arch::whole_embedding(base), arch::whole_head(base))) {
     opened.has_head_despite_tie = true;
@@ -75,9 +119,7 @@ OpenedWeights open_weights(const ModelFiles& files, const LoadOptions& options, 
   }
   if (options.quantize) opened.store = rounded_to_four_bits(opened.store, *options.quantize, dtype);
 
-  const arch::Architecture& model = opened.architecture;
-  const std::vector<arch::StoredBlock> blocks =
-      arch::all_blocks(arch::weight_layout(model, arch::shard_of(model, 0, 1)));
+  const std::vector<arch::StoredBlock> blocks = whole_blocks(opened.architecture);
   if (!files.adapter.empty()) {
     const Adapter adapter(files.adapter, base);
     adapter.check_all_used(blocks);

@@ -5,7 +5,7 @@
 #include "src/arch/weight_store.h"
 #include "src/core/model_source.h"
 
-// From a model's files to the numbers that it computes with. A checkpoint is unpacked if it is quantised, or
+// From a model's files to the numbers that it computes with. A checkpoint may be quantised, or is
 // rounded if the study asks for that, and then an adapter is added, as QLoRA adds it.
 
 namespace patchsweep::weights {

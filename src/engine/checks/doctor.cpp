@@ -12,6 +12,21 @@ namespace {
 // Longer than a tile of flash attention, and than a block of the CPU's.
 constexpr int trial_length = 200;
 
+// No real model mixes formats so, but one model then meets the kernels of them all.
+std::optional<arch::PackedFormat> format_by_matrix(const arch::StoredBlock& block) {
+  using arch::Coding;
+  const auto is = [&](std::string_view name) { return block.name.find(name) != std::string::npos; };
+  if (block.shape.size() == 1) return std::nullopt;
+  if (is("o_proj")) return arch::PackedFormat{.coding = Coding::fp8};
+  if (is("down_proj"))
+    return arch::PackedFormat{.coding = Coding::table4,
+                              .group_size = 64,
+                              .levels = {-1, -0.7F, -0.5, -0.4F, -0.3F, -0.2F, -0.1F, 0, 0.1F, 0.15F, 0.25,
+                                         0.3F, 0.45F, 0.55F, 0.7F, 1}};
+  if (is("self_attn")) return arch::PackedFormat{Coding::int4, 32, true, arch::Rounding::float16};
+  return arch::PackedFormat{.coding = is("mlp") ? Coding::int4 : Coding::int8, .group_size = 32};
+}
+
 // Their heads have the sizes that real models' have, since each size is a kernel of its own.
 std::vector<arch::Architecture> small_models(int ranks) {
   const arch::Architecture llama{.family = "llama",
@@ -25,7 +40,7 @@ std::vector<arch::Architecture> small_models(int ranks) {
                                  .layer_specs = std::vector(3, arch::LayerSpec{.mlp_width = 131}),
                                  .rope = arch::Rope(),
                                  .attention_scale = 0.09};
-  std::vector<arch::Architecture> models(8, llama);
+  std::vector<arch::Architecture> models(9, llama);
   arch::Architecture& qwen = models[1];
   qwen.family = "qwen3";
   qwen.query_key_norm = arch::QueryKeyNorm::per_head;
@@ -85,8 +100,14 @@ std::vector<arch::Architecture> small_models(int ranks) {
   oss.has_sinks = true;
   oss.activation = arch::Activation::clamped_swiglu;
   oss.mlp_bias = true;
-  oss.has_mxfp4_experts = true;
+  oss.format_of = [](const arch::StoredBlock& block) {
+    return block.expert && block.is_projection ? std::optional(arch::mxfp4_format) : std::nullopt;
+  };
   oss.layer_specs.assign(3, {.mlp_width = 32 * (ranks + 1), .experts = {{.count = 3, .active = 3}}});
+
+  arch::Architecture& packed = models[8];
+  packed.family = "quantised";
+  packed.format_of = format_by_matrix;
   return models;
 }
 

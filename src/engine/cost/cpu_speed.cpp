@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/arch/memory.h"
 #include "src/arch/random_weights.h"
 #include "src/arch/shard.h"
 #include "src/base/clock.h"
@@ -29,7 +30,11 @@ struct TimedPart {
     const int64_t in_layer = attention_weights(model) + mlp_weights(model, dense);
     loaded.layers = static_cast<int>(std::clamp<int64_t>(wanted / in_layer, 1, model.layers));
     loaded.layer_specs.assign(loaded.layers, dense);
-    loaded.has_mxfp4_experts = false;
+    if (model.format_of) {
+      loaded.format_of = [format = arch::format_of_mlps(model)](const arch::StoredBlock& block) {
+        return block.is_projection ? format : std::nullopt;
+      };
+    }
     loaded.vocabulary = 1024;
     loaded.context = 2 * timed_keys;
     ranks = static_cast<int>(std::min<int64_t>(parts_of(in_layer, wanted), arch::largest_group(loaded)));

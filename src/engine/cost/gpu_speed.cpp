@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "src/arch/memory.h"
 #include "src/base/error.h"
 #include "src/base/strings.h"
 #include "src/model/backends/cuda/flash_plan.h"
@@ -91,8 +92,9 @@ Speed gpu_speed(const GpuFigures& gpu, const arch::Architecture& model, Dtype dt
   const double reading = static_cast<double>(bytes_of(dtype)) / (bytes_per_second * tp);
   const AttentionRates attention = attention_rates(gpu, model, dtype);
   // Our own kernel for experts reads its operands from the caches, and in float32 it has no tensor cores.
-  // Unpacking MXFP4 takes more instructions than the product does.
-  const double expert_share = dtype != Dtype::bfloat16 ? 0.02 : model.has_mxfp4_experts ? 0.04 : 0.12;
+  // Unpacking takes more instructions than the product does.
+  const std::optional<arch::PackedFormat> format = arch::format_of_mlps(model);
+  const double expert_share = dtype != Dtype::bfloat16 ? 0.02 : format ? 0.04 : 0.12;
   constexpr double seconds_to_start_a_stage = 30e-6;  // six kernels
 
   Work each{
@@ -103,8 +105,16 @@ Speed gpu_speed(const GpuFigures& gpu, const arch::Architecture& model, Dtype dt
       .keys = reading,
       .stages = seconds_to_start_a_stage,
       .rows = element_wise_bytes(model, dtype, tp) / 2 / bytes_per_second};
+  const double reading_weights = format ? format->bytes_per_weight() / (bytes_per_second * tp) : reading;
   for (size_t size = 0; size < product_rows.size(); ++size)
-    each.weights[size] = std::max(reading, multiplying * product_rows[size]);
+    each.weights[size] = std::max(reading_weights, multiplying * product_rows[size]);
+  if (format && model.expert_count() == 0) {
+    // Few rows go through a kernel like the experts'. For many, a matrix is first unpacked in memory.
+    for (size_t size = 0; size + 1 < product_rows.size(); ++size)
+      each.weights[size] =
+          std::max(reading_weights, seconds_to_multiply(expert_share * peak) * product_rows[size]);
+    each.weights.back() += reading_weights + 2 * reading;
+  }
   // A sum over a ring sends all but one rank's part of the numbers twice.
   const double bytes_sent = 2.0 * (tp - 1) / tp * bytes_of(Dtype::float32);
   each.summed = bytes_sent / (gpu.link_gb_per_second * 1e9 * gpu_share_of_bandwidth);

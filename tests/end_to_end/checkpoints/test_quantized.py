@@ -139,7 +139,7 @@ def test_a_config_that_is_left_over_beside_full_weights_claims_nothing(config, l
     edit_json(merged / "config.json", quantization_config=config)
     assert our_scores(tmp_path, merged) == pytest.approx(their_scores(load(llama), llama), abs=1e-3, rel=0)
     report(tmp_path / "out")
-    assert "unpacked" not in (tmp_path / "out/report/index.html").read_text()
+    assert "quantised" not in (tmp_path / "out/report/index.html").read_text()
     plan = call("patchsweep", "plan", tmp_path / "study.toml", "--set", "model.quantize=fp4")
     assert "rounded to fp4 at load" in plan.stdout
 
@@ -156,10 +156,11 @@ def test_quantisation_is_part_of_the_identity_and_the_report(llama, tmp_path):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"quant_method": "gptq", "bits": 4}, '"gptq"'),
-        ({"quant_method": "awq"}, '"awq"'),
+        ({"quant_method": "gptq", "checkpoint_format": "marlin"}, '"marlin"'),
+        ({"quant_method": "awq", "version": "gemv"}, '"gemv"'),
+        ({"quant_method": "modelopt"}, '"modelopt"'),
         ({"quant_method": "bitsandbytes", "load_in_8bit": True}, "8 bits"),
-        (compressed_tensors(type="int", num_bits=4), "int4"),
+        (compressed_tensors(type="float", num_bits=4, group_size=16), "NVFP4"),
         ({"group_size": 64, "bits": 4}, "does not name"),
     ],
 )

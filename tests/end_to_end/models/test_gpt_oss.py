@@ -87,9 +87,9 @@ def test_damaged_experts_are_refused(part, damage, message, models, tmp_path):
     assert message in errors_in(done)[0]
 
 
-def test_no_rank_gets_less_than_a_group(models, tmp_path):
-    study = write_study(tmp_path / "study.toml", models / "packed", {"job": SCORES})
-    assert "use --tp 1 to 3" in errors_in(call("patchsweep", "plan", study, "--tp", 4, status=2))[0]
+def test_a_rank_may_get_less_than_a_group(models, tmp_path):
+    expected = their_scores(load(models / "plain"), models / "plain")
+    assert our_scores(tmp_path, models / "packed", 4) == pytest.approx(expected, abs=1e-3, rel=0)
 
 
 # The markers are those of gpt-oss's format, in which an earlier reply is closed otherwise than a new one.

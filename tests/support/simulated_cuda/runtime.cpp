@@ -85,6 +85,11 @@ bool takes_tensor_cores(const ExpertProduct<Bfloat16, Matrices, Output>& kernel)
   return kernel.inputs % 8 == 0;
 }
 
+template <class Output>
+bool takes_tensor_cores(const PackedProduct<Bfloat16, Output>&) {
+  return true;
+}
+
 template <int PackSize>
 void run_tasks(const auto& kernel, int64_t tasks) {
   if (!device().runs_teams_as_threads) {

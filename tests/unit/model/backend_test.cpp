@@ -19,8 +19,6 @@
 
 namespace patchsweep::model {
 
-namespace {
-
 std::vector<Variant> variants() {
   const at::Device gpu(at::kCUDA, 0);
   std::vector<Variant> all{{"reference", make_reference_backend},
@@ -41,7 +39,7 @@ std::vector<Variant> bfloat16_units() {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const auto add = [&](const char* name, simd::Bfloat16Unit unit) {
       all.push_back({std::string(name) + hwy::TargetName(target),
-                     std::bind_front(simd::make_backend_with, unit), at::kCPU, at::kFloat, target});
+                     std::bind_front(simd::make_backend_with, unit), at::kCPU, at::kFloat, target, true});
     };
     add("float32_products_", simd::Bfloat16Unit::float32_products);
     add("pair_products_", simd::Bfloat16Unit::pair_products);
@@ -50,6 +48,8 @@ std::vector<Variant> bfloat16_units() {
   }
   return all;
 }
+
+namespace {
 
 INSTANTIATE_TEST_SUITE_P(, Backends, testing::ValuesIn(variants()), testing::PrintToStringParamName());
 

@@ -21,7 +21,11 @@ struct Variant {
   at::Device device = at::kCPU;
   at::ScalarType operand_type = at::kFloat;
   int64_t instruction_set = 0;
+  bool rounds_inputs = false;  // of a product, though its operands are float32
 };
+
+std::vector<Variant> variants();
+std::vector<Variant> bfloat16_units();
 
 inline std::ostream& operator<<(std::ostream& out, const Variant& variant) { return out << variant.name; }
 

@@ -54,40 +54,6 @@ TEST_P(Backends, MixExperts) {
   }
 }
 
-TEST_P(Backends, PackedExpertsGiveTheBitsOfPlainOnes) {
-  constexpr int64_t hidden = 64;
-  constexpr int64_t width = 32;
-  const auto backend = make();
-  const Tensor values = at::tensor({0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0});
-  Weights::Branch plain;
-  Weights::Branch packed_experts;
-  const auto add_matrix = [&](Weights::Affine Weights::Branch::* place, int64_t outputs, int64_t inputs) {
-    const Tensor codes = at::randint(16, {2, outputs, inputs}, at::kLong);
-    const Tensor scales = at::randint(110, 130, {2, outputs, inputs / 32}, at::kLong);
-    const Tensor numbers =
-        values.take(codes % 8) * (1 - 2 * (codes >= 8)) * (scales - 127).exp2().repeat_interleave(32, 2);
-    const Tensor bytes = (codes.slice(2, 0, inputs, 2) + 16 * codes.slice(2, 1, inputs, 2)).to(at::kByte);
-    const auto fill = [&](const Tensor& into) { into.copy_(numbers); };
-    (plain.*place).weight = {backend->make_matrices(2, outputs, inputs, GetParam().operand_type, fill),
-                             outputs};
-    (packed_experts.*place).weight =
-        backend->make_mxfp4(2, outputs, inputs, [&](const Tensor& words, const Tensor& own) {
-          words.copy_(bytes.view(at::kInt));
-          own.copy_(scales);
-        });
-  };
-  add_matrix(&Weights::Branch::in, 2 * width, hidden);
-  add_matrix(&Weights::Branch::out, hidden, width);
-  const Tensor x = operands(random_numbers({3, hidden}));
-  const Routing routing = backend->route(floats(random_numbers({3, 2})), {2, 1, true});
-  const auto mixed_by = [&](const Weights::Branch& experts) {
-    const Tensor into = at::empty({3, hidden}, backend->floats());
-    backend->mix_experts(x, routing, experts, into);
-    return into.cpu();
-  };
-  EXPECT_TRUE(mixed_by(packed_experts).equal(mixed_by(plain)));
-}
-
 }  // namespace
 
 }  // namespace patchsweep::model

@@ -194,7 +194,6 @@ struct MergeAttention {
   PATCHSWEEP_ON_DEVICE Pack<float, Size> merged(int64_t row, int head, int i) const {
     const auto [kv_head, member] = divide(head, shape.group);
     Pack<float, Size> mixed{};
-    constexpr float log2_of_e = 1.44269504F;
     float highest = sinks == nullptr ? -INFINITY : sinks[head] * log2_of_e;
     float total = sinks == nullptr ? 0 : 1;
     const int32_t end = place_offsets[row + 1];

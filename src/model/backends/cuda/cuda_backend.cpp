@@ -10,6 +10,7 @@
 #include "src/model/backends/cuda/graph_cache.h"
 #include "src/model/backends/cuda/kernels.h"
 #include "src/model/backends/cuda/numbers.h"
+#include "src/model/backends/cuda/packed_call.h"
 #include "src/model/backends/cuda/pinned_product.h"
 #include "src/model/backends/reference/reference_backend.h"
 
@@ -64,8 +65,11 @@ class CudaBackend final : public ReferenceBackend {
     cuda::upload(at::from_blob(const_cast<std::byte*>(bytes.data()), {count}, at::kInt),
                  first_rows(inputs_, count));
     batch.inputs.device_copy = numbers_of<std::byte>(inputs_);
-    if (batch.phase == Phase::prefill) return pass();
-    graphs_.run(batch.inputs.shape(), pass);
+    // Each layer's products must take one way in all prefills, or a row's bits would follow its batch.
+    constexpr int64_t most_rows_unpacking = 64;
+    unpacks_first_ = batch.phase == Phase::prefill || batch.rows() > most_rows_unpacking;
+    batch.phase == Phase::prefill ? pass() : graphs_.run(batch.inputs.shape(), pass);
+    unpacks_first_ = false;
   }
 
   void forget_recordings() override { graphs_.clear(); }
@@ -75,20 +79,23 @@ class CudaBackend final : public ReferenceBackend {
   }
 
   void look_up(const Weight& matrix, const InputList<int32_t>& rows, const Tensor& into) const override {
-    queue(
-        LookUp<Operand>{numbers_of<Operand>(matrix.values), rows.on_device(), into.size(1), numbers_of(into)},
-        rows.size);
+    const auto look_up_in = [&]<class Matrix>(const Matrix& numbers) {
+      queue(LookUp<Matrix>{numbers, rows.on_device(), into.size(1), numbers_of(into)}, rows.size);
+    };
+    if (matrix.format) return look_up_in(packed_rows_of(matrix));
+    look_up_in(PlainRows<Operand>{numbers_of<Operand>(matrix.values)});
   }
 
+  bool takes_packed_weights() const override { return true; }
+
   void linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const override {
-    const Tensor& matrix = projection.weight.values;
-    if constexpr (is_bfloat16) {
-      const ProductShape shape{matrix.size(0), matrix.size(1), into.scalar_type() == at::kFloat};
-      PinnedProduct::of(shape, device()).multiply(x, matrix, into);
+    const Weight& matrix = projection.weight;
+    if (!matrix.format) {
+      multiply(x, matrix.values, into);
+    } else if (unpacks_first_) {
+      multiply(matrix.in_own_order(x), unpacked<Operand>(*this, matrix), into);
     } else {
-      // Float32 is not rounded again between the layers, so the order of a sum stays in its last digits.
-      Tensor output = into;
-      at::mm_out(output, x, matrix.t());
+      multiply_unpacking<Operand>(*this, matrix.in_own_order(x), matrix, into);
     }
     if (projection.bias.values.defined()) into.add_(projection.bias.values);
   }
@@ -221,6 +228,20 @@ class CudaBackend final : public ReferenceBackend {
  private:
   static constexpr bool is_bfloat16 = std::is_same_v<Operand, Bfloat16>;
 
+  Tensor plain_numbers(const Weight& matrix) const override {
+    return matrix.format ? matrix.in_plain_order(unpacked<Operand>(*this, matrix)) : matrix.values;
+  }
+
+  void multiply(const Tensor& x, const Tensor& matrix, Tensor into) const {
+    if constexpr (is_bfloat16) {
+      const ProductShape shape{matrix.size(0), matrix.size(1), into.scalar_type() == at::kFloat};
+      PinnedProduct::of(shape, device()).multiply(x, matrix, into);
+    } else {
+      // Float32 is not rounded again between the layers, so the order of a sum stays in its last digits.
+      at::mm_out(into, x, matrix.t());
+    }
+  }
+
   void queue(const AnyKernel& kernel, int64_t tasks) const {
     if (tasks > 0) launch(kernel, tasks, stream());
   }
@@ -274,6 +295,8 @@ class CudaBackend final : public ReferenceBackend {
   Tensor inputs_;         // the lists of the pass at work
   Tensor decode_inputs_;  // it stays in place, so graphs can read it
   GraphCache graphs_;
+  // With many rows, it is quicker to unpack a quantised matrix for the moment, and let cuBLAS multiply by it.
+  bool unpacks_first_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "src/base/rounding.h"
 #include "src/model/backends/cuda/kernels.h"
 #include "src/model/backends/cuda/numbers.h"
+#include "src/model/backends/cuda/packed_call.h"
 
 namespace patchsweep::model::cuda {
 
@@ -31,13 +32,14 @@ Tensor tiles_of(const Backend& backend, const Routing& routing) {
   return tiles;
 }
 
-// `x` has a row for each choice, or one for each token, which serves all of that token's choices.
+// `rows` has a row for each choice, or one for each token, which serves all of that token's choices.
 template <class Operand, class Output>
-Tensor multiply_by_experts(const Backend& backend, const Tensor& x, const Weights::Affine& stack,
+Tensor multiply_by_experts(const Backend& backend, const Tensor& rows, const Weights::Affine& stack,
                            const Routing& routing, const Tensor& tiles) {
   const Weight& weight = stack.weight;
+  const Tensor x = weight.in_own_order(rows);
   const int64_t choices = routing.experts.numel();
-  const auto strips = static_cast<int>(parts_of(weight.outputs, tile_outputs));
+  const auto strips = static_cast<int>(parts_of(weight.outputs, expert_strip_outputs));
   Tensor output = at::empty({choices, weight.outputs},
                             std::is_same_v<Output, float> ? backend.floats() : backend.operands());
   const auto launch_with = [&]<class Matrices>(const Matrices& matrices) {
@@ -53,8 +55,8 @@ Tensor multiply_by_experts(const Backend& backend, const Tensor& x, const Weight
                                                     .output = numbers_of<Output>(output)},
            tiles.size(0) * strips, backend.stream());
   };
-  if (weight.is_mxfp4()) {
-    launch_with(Mxfp4Rows{numbers_of<uint32_t>(weight.values), numbers_of<uint8_t>(weight.scales)});
+  if (weight.format) {
+    launch_with(packed_rows_of(weight));
   } else {
     launch_with(PlainRows<Operand>{numbers_of<Operand>(weight.values)});
   }

@@ -108,6 +108,8 @@ struct ListChoices {
   }
 };
 
+inline constexpr int expert_strip_outputs = 64;
+
 // Multiplies each choice's row by its expert's matrix. A task is one tile of choices times one strip of
 // outputs.
 template <class Operand, class Matrices, class Output>
@@ -127,6 +129,8 @@ struct ExpertProduct {
 
   // One task's part, as tile_product.h wants it.
   struct Tile {
+    static constexpr int columns = expert_strip_outputs;
+
     const ExpertProduct& all;
     const int32_t* choices;
     int64_t expert_start;  // among the outputs of all experts
@@ -139,7 +143,7 @@ struct ExpertProduct {
       return all.x.after(int64_t{divide(choices[i], all.choices_per_row).quotient} * all.inputs);
     }
 
-    PATCHSWEEP_ON_DEVICE Matrices column(int j) const {
+    PATCHSWEEP_ON_DEVICE auto column(int j) const {
       return all.matrices.after((expert_start + first_output + j) * all.inputs);
     }
 
@@ -155,7 +159,7 @@ struct ExpertProduct {
     const int32_t* const choices = tiles + int64_t{tile} * tile_rows;
     if (choices[0] == no_row) return;
     const int64_t expert_start = int64_t{experts[choices[0]]} * outputs;
-    multiply_tile<Operand>(Tile{*this, choices, expert_start, strip * tile_outputs}, inputs, team);
+    multiply_tile<Operand>(Tile{*this, choices, expert_start, strip * expert_strip_outputs}, inputs, team);
   }
 };
 

@@ -71,10 +71,9 @@ FlashResult with_libtorch(const FlashAttention& layer, const FlashPlan::Call& ca
       /*max_q=*/layer.plan.kernel.tile_queries, /*max_k=*/most_keys, /*dropout_p=*/0, mask.is_causal,
       /*return_debug_mask=*/false, backend.architecture().attention_scale, keys_before,
       /*window_size_right=*/-1, backend.tensor_of(call.key_counts));
-  return {
-      std::get<0>(result),
-      std::get<1>(result),
-      {.place_stride = 1, .head_stride = static_cast<int>(call.places), .to_base_two = ScoreRule::log2_of_e}};
+  return {std::get<0>(result),
+          std::get<1>(result),
+          {.place_stride = 1, .head_stride = static_cast<int>(call.places), .to_base_two = log2_of_e}};
 }
 
 FlashResult make_call(const FlashAttention& layer, const FlashPlan::Call& call, Mask mask) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/model/backends/cuda/packs.h"
+#include "src/model/backends/cuda/matrix_rows.h"
 #include "src/model/batch_entries.h"
 
 // The kernels whose task is one row of a matrix. A matrix is contiguous unless it has a stride. team.h says
@@ -8,11 +8,11 @@
 
 namespace patchsweep::model::cuda {
 
-template <class Operand>
+template <class Matrix>
 struct LookUp {
   static constexpr int team_size = block_size;
 
-  const Operand* matrix;
+  Matrix matrix;
   const int32_t* rows;
   int64_t width;
   float* output;
@@ -20,8 +20,8 @@ struct LookUp {
   template <class Team>
   PATCHSWEEP_ON_DEVICE void operator()(int64_t task, const Team& team) const {
     const int32_t row = rows[task];
-    for (int64_t i = team.lane; i < width; i += Team::size)
-      output[task * width + i] = row == no_row ? 0 : widen(matrix[row * width + i]);
+    for (int i = team.lane; i < width; i += Team::size)
+      output[task * width + i] = row == no_row ? 0 : matrix.after(row * width).at(i);
   }
 };
 

@@ -31,6 +31,7 @@ namespace patchsweep::model::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr int block_size = 256;
+inline constexpr float log2_of_e = 1.44269504F;
 
 // The upper half of a float32.
 struct Bfloat16 {
@@ -83,6 +84,15 @@ PATCHSWEEP_ON_DEVICE void store(float number, Bfloat16& into) {
   const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
   into.bits = is_nan ? 0x7FC0U : static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
 #endif
+}
+
+// Two numbers rounded so, with the first in the lower half of the word.
+PATCHSWEEP_ON_DEVICE uint32_t pair_of(float first, float second) {
+  Bfloat16 lower{};
+  Bfloat16 upper{};
+  store(first, lower);
+  store(second, upper);
+  return lower.bits | uint32_t{upper.bits} << 16U;
 }
 
 }  // namespace patchsweep::model::cuda

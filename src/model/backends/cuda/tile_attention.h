@@ -21,8 +21,6 @@ struct ScoreRule {
   bool is_causal;   // the tile's last query is then paired with its last key
   uint32_t window;  // of a causal tile; without one, this is more than any tile has keys
 
-  static constexpr float log2_of_e = 1.44269504F;
-
   // `distance` is the query's position less the key's.
   PATCHSWEEP_ON_DEVICE bool hides(int distance) const {
     return is_causal && static_cast<uint32_t>(distance) >= window;

@@ -4,6 +4,7 @@
 
 // One warp's part of a matrix product, whose rows may lie anywhere. A tile tells
 //
+//   columns                     how many it can have, which is a multiple of eight
 //   has_row(i), has_column(j)   whether it has that row or column; it always has the first of each
 //   row(i), column(j)           their numbers, as matrix_rows.h gives them
 //   put(i, j, sum)              what to do with their dot product
@@ -13,7 +14,6 @@
 namespace patchsweep::model::cuda {
 
 inline constexpr int tile_rows = 32;
-inline constexpr int tile_outputs = 64;
 
 // A tensor core multiplies 16 rows by 8 columns, over 16 inputs. Each thread of the warp holds a few numbers
 // of each, as PTX lays them out for mma.m16n8k16:
@@ -54,7 +54,7 @@ class TensorCoreTile {
 
  private:
   static constexpr int own_rows = tile_rows / 8;
-  static constexpr int own_columns = tile_outputs / 8;
+  static constexpr int own_columns = Tile::columns / 8;
 
   PATCHSWEEP_ON_DEVICE void add_products(int first, int inputs) {
     const auto read = [&](const auto& numbers) {
@@ -96,7 +96,7 @@ PATCHSWEEP_ON_DEVICE void multiply_tile(const Tile& tile, int inputs, const Team
   }
   // Without tensor cores, the team takes one dot product at a time, which is many times slower.
   for (int i = 0; i < tile_rows && tile.has_row(i); ++i) {
-    for (int j = 0; j < tile_outputs && tile.has_column(j); ++j) {
+    for (int j = 0; j < Tile::columns && tile.has_column(j); ++j) {
       const auto row = tile.row(i);
       const auto column = tile.column(j);
       float sum = 0;

@@ -66,7 +66,7 @@ void ReferenceBackend::look_up(const Weight& matrix, const InputList<int32_t>& r
 
 void ReferenceBackend::linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const {
   const Tensor exact = x.to(at::kFloat);
-  const Tensor whole = projection.weight.numbers();
+  const Tensor& whole = projection.weight.values;
   const int64_t step = std::max<int64_t>(1, numbers_at_once / x.size(1));
   for (int64_t first = 0; first < projection.weight.outputs; first += step) {
     const Tensor matrix = whole.slice(0, first, first + step).to(at::kFloat);

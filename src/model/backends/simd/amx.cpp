@@ -23,9 +23,13 @@ void multiply_on_amx(const Product& product) {
     const int64_t end = piece_start(steps, piece + 1);
     for (int64_t output = 0; output < product.outputs; output += width) {
       const int64_t first_word = (product.first_output + output) * steps + first * width;
+      const at::BFloat16* const numbers =
+          product.packed == nullptr
+              ? panels + 2 * first_word
+              : static_cast<const at::BFloat16*>(unpacked_piece(piece_of(product, output, piece)));
       blas::brgemm(product.rows, std::min(width, product.outputs - output), 2 * (end - first),
                    2 * staged_stride, width, product.y_stride, /*add_C=*/piece > 0,
-                   x + 2 * piece * product.piece_stride, panels + 2 * first_word, product.y + output);
+                   x + 2 * piece * product.piece_stride, numbers, product.y + output);
     }
   }
   blas::brgemm_release();

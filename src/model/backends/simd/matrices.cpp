@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "src/arch/mxfp4.h"
 #include "src/model/backends/simd/float_rows.h"
 #include "src/model/backends/simd/parallel.h"
 
@@ -44,47 +43,28 @@ Tensor stage(const Tensor& x, const Panels& panels, bool rounds) {
   return staged;
 }
 
-// Its words are [panels, inputs / 8, panel_width, 1], and its scales [panels, groups, panel_width].
-class Mxfp4Panels {
- public:
-  explicit Mxfp4Panels(const Weight& matrix)
-      : words_(static_cast<const uint32_t*>(matrix.values.const_data_ptr())),
-        scales_(matrix.scales.const_data_ptr<uint8_t>()),
-        groups_(matrix.scales.size(1)) {}
+PackedPanels packed_panels_of(const Weight& matrix) {
+  return {.format = matrix.format.value(),
+          .words = static_cast<const uint32_t*>(matrix.values.const_data_ptr()),
+          .scales = matrix.scales.const_data_ptr(),
+          .offsets = numbers_of(matrix.offsets),
+          .inputs = Matrices::inputs_of(matrix),
+          .width = panel_width()};
+}
 
-  int64_t inputs() const { return groups_ * arch::mxfp4::group_size; }
+// Writes the panel that starts with this output.
+void unpack_panel(const PackedPanels& matrix, int64_t output, Packing packing, void* into) {
+  unpack_piece({matrix, packing, {output, 0}, matrix.inputs, {output, 0}}, into);
+}
 
-  void unpack(int64_t first_output, Packing packing, void* panel) const {
-    unpack_mxfp4(codes_from(first_output), scales_ + first_output * groups_, groups_, packing, panel);
-  }
-
-  // Each panel is unpacked just before its product, and so stays in the thread's cache.
-  void multiply(const Product& whole, void (*kernel)(const Product&)) const {
-    const int64_t width = panel_width();
-    thread_local Tensor panel;
-    if (!panel.defined() || panel.numel() < width * inputs())
-      panel = at::empty({width * inputs()}, at::kBFloat16);
-    Product one = whole;
-    one.panels.numbers = panel.const_data_ptr();
-    one.first_output = 0;
-    for (int64_t output = 0; output < whole.outputs; output += width) {
-      unpack(whole.first_output + output, whole.panels.packing, panel.mutable_data_ptr());
-      one.outputs = std::min(width, whole.outputs - output);
-      one.y = whole.y + output;
-      one.next_codes = reinterpret_cast<const char*>(codes_from(whole.first_output + output + width));
-      kernel(one);
-    }
-  }
-
- private:
-  const uint32_t* codes_from(int64_t output) const {
-    return words_ + output * inputs() / arch::mxfp4::codes_per_word;
-  }
-
-  const uint32_t* words_;
-  const uint8_t* scales_;
-  int64_t groups_;
-};
+// From [matrices, padded outputs, groups] to [matrices, panels, groups, panel_width], where they stand.
+Tensor in_panels(const Tensor& factors) {
+  if (!factors.defined()) return factors;
+  Tensor packed = factors.view({factors.size(0), -1, factors.size(2), panel_width()});
+  for (int64_t matrix = 0; matrix < factors.size(0); ++matrix)
+    packed[matrix].copy_(factors[matrix].view({-1, panel_width(), factors.size(2)}).transpose(1, 2).clone());
+  return packed;
+}
 
 }  // namespace
 
@@ -113,23 +93,34 @@ Tensor Matrices::pack(const Tensor& padded, int64_t outputs) const {
   return packed;
 }
 
-Weight Matrices::pack_mxfp4(const Tensor& words, const Tensor& scales, int64_t outputs) const {
-  auto* const codes = static_cast<uint32_t*>(words.data_ptr());
-  const int64_t length = words.size(2);
-  in_parallel(words.numel() / length, rows_at_once(length),
-              [&](int64_t row) { part_codes(codes + row * length, length); });
-  const Tensor by_panel = scales.view({scales.size(0), -1, panel_width(), scales.size(2)});
-  return {pack(words, outputs), outputs, by_panel.transpose(2, 3).contiguous()};
+Weight Matrices::pack(const Weight& padded, int64_t outputs) const {
+  if (padded.format.value().coding == arch::Coding::mxfp4) {
+    auto* const codes = static_cast<uint32_t*>(padded.values.data_ptr());
+    const int64_t length = padded.values.size(2);
+    in_parallel(padded.values.numel() / length, rows_at_once(length),
+                [&](int64_t row) { part_codes(codes + row * length, length); });
+  }
+  return {.values = pack(padded.values, outputs),
+          .outputs = outputs,
+          .format = padded.format,
+          .scales = in_panels(padded.scales),
+          .offsets = in_panels(padded.offsets)};
+}
+
+int64_t Matrices::inputs_of(const Weight& matrix) {
+  return matrix.values.size(1) *
+         (matrix.format ? codes_per_word(matrix.format->coding) : matrix.values.size(3));
 }
 
 Tensor Matrices::unpacked(const Weight& matrix) const {
-  const Mxfp4Panels panels(matrix);
-  const int64_t width = panel_width();
+  const PackedPanels panels = packed_panels_of(matrix);
   const int64_t step = takes_pairs() ? 2 : 1;
-  Tensor wide = at::empty({matrix.values.size(0), panels.inputs() / step, width, step}, at::kBFloat16);
-  auto* const numbers = wide.mutable_data_ptr<at::BFloat16>();
+  Tensor wide = at::empty({matrix.values.size(0), panels.inputs / step, panels.width, step},
+                          takes_pairs() ? at::kBFloat16 : at::kFloat);
+  auto* const bytes = static_cast<char*>(wide.mutable_data_ptr());
+  const int64_t panel_bytes = wide.stride(0) * wide.element_size();
   in_parallel(wide.size(0), 8, [&](int64_t index) {
-    panels.unpack(index * width, packing_of_bfloat16(), numbers + index * width * panels.inputs());
+    unpack_panel(panels, index * panels.width, unpacked_as(), bytes + index * panel_bytes);
   });
   return wide;
 }
@@ -143,15 +134,20 @@ void Matrices::transpose(const Tensor& packed, const Tensor& into) {
   into.view(by_input.sizes()).copy_(by_input);
 }
 
-void Matrices::look_up(const Tensor& packed, std::span<const int32_t> rows, const Tensor& into) const {
-  const Panels panels = panels_of(packed);
+void Matrices::look_up(const Weight& matrix, std::span<const int32_t> rows, const Tensor& into) const {
   const int64_t inputs = into.size(1);
+  const int64_t width = panel_width();
   const Rows outputs(into);
   in_parallel(std::ssize(rows), 8, [&](int64_t i) {
     if (rows[i] == no_row) {
       std::fill_n(outputs[i], inputs, 0.0F);
+    } else if (matrix.format) {
+      thread_local std::vector<float> panel;
+      panel.resize(inputs * width);
+      unpack_panel(packed_panels_of(matrix), rows[i] / width * width, Packing::float32, panel.data());
+      unpack_row({panel.data(), inputs, Packing::float32}, rows[i] % width, outputs[i]);
     } else {
-      unpack_row(panels, rows[i], outputs[i]);
+      unpack_row(panels_of(matrix.values), rows[i], outputs[i]);
     }
   });
 }
@@ -160,13 +156,13 @@ void Matrices::multiply(const Tensor& x, const Weight& matrix, const Tensor& int
   constexpr int64_t tile_rows = 12;
   constexpr int64_t most_rows = 12 * tile_rows;
   const int64_t width = panel_width();
-  const auto to_unpack = matrix.is_mxfp4() ? std::optional<Mxfp4Panels>(matrix) : std::nullopt;
-  const Panels panels = to_unpack
-                            ? Panels{nullptr, x.size(1) / (takes_pairs() ? 2 : 1), packing_of_bfloat16()}
-                            : panels_of(matrix.values);
+  const std::optional<PackedPanels> packed =
+      matrix.format ? std::optional(packed_panels_of(matrix)) : std::nullopt;
+  const Panels panels = packed ? Panels{nullptr, packed->inputs / (takes_pairs() ? 2 : 1), unpacked_as()}
+                               : panels_of(matrix.values);
   const int64_t rows = x.size(0);
   const int64_t outputs = into.size(1);
-  const Tensor staged = stage(x, panels, unit_.has_value());
+  const Tensor staged = stage(matrix.in_own_order(x), panels, unit_.has_value());
   const float* const from = numbers_of(staged);
   const Rows to(into);
   const bool is_for_amx = unit_ == Bfloat16Unit::amx && panels.packing == Packing::bfloat16_pairs;
@@ -181,15 +177,15 @@ void Matrices::multiply(const Tensor& x, const Weight& matrix, const Tensor& int
   in_parallel(blocks * strips, parts_of(1 << 17, block_rows * strip * panels.steps), [&](int64_t task) {
     const int64_t row = task / strips * block_rows;
     const int64_t output = task % strips * strip;
-    const Product product{.x = from + row * staged_stride,
-                          .piece_stride = rows * staged_stride,
-                          .rows = std::min(block_rows, rows - row),
-                          .panels = panels,
-                          .first_output = output,
-                          .outputs = std::min(strip, outputs - output),
-                          .y = to[row] + output,
-                          .y_stride = outputs};
-    to_unpack ? to_unpack->multiply(product, kernel) : kernel(product);
+    kernel({.x = from + row * staged_stride,
+            .piece_stride = rows * staged_stride,
+            .rows = std::min(block_rows, rows - row),
+            .panels = panels,
+            .first_output = output,
+            .outputs = std::min(strip, outputs - output),
+            .y = to[row] + output,
+            .y_stride = outputs,
+            .packed = packed ? &*packed : nullptr});
   });
 }
 

@@ -22,23 +22,23 @@ class Matrices {
   // Packs a stack of matrices where it stands, since a panel takes the same bytes as its rows did.
   Tensor pack(const Tensor& padded, int64_t outputs) const;
 
-  // Likewise for a stack in MXFP4, with its rows padded.
-  Weight pack_mxfp4(const Tensor& words, const Tensor& scales, int64_t outputs) const;
+  // Likewise for a quantised stack, with its rows padded.
+  Weight pack(const Weight& padded, int64_t outputs) const;
 
-  // One of those matrices as bfloat16, in panels.
+  // One of those matrices in panels of numbers, with the inputs in its own order.
   Tensor unpacked(const Weight& matrix) const;
 
-  static int64_t inputs_of(const Tensor& packed) { return packed.size(1) * packed.size(3); }
+  static int64_t inputs_of(const Weight& matrix);
 
   // Unpacks a matrix into [inputs, padded outputs].
   static void transpose(const Tensor& packed, const Tensor& into);
 
-  void look_up(const Tensor& packed, std::span<const int32_t> rows, const Tensor& into) const;
+  void look_up(const Weight& matrix, std::span<const int32_t> rows, const Tensor& into) const;
   void multiply(const Tensor& x, const Weight& matrix, const Tensor& into) const;
 
  private:
   bool takes_pairs() const { return unit_ && unit_ != Bfloat16Unit::float32_products; }
-  Packing packing_of_bfloat16() const { return takes_pairs() ? Packing::bfloat16_pairs : Packing::bfloat16; }
+  Packing unpacked_as() const { return takes_pairs() ? Packing::bfloat16_pairs : Packing::float32; }
 
   std::optional<Bfloat16Unit> unit_;
 };

@@ -78,46 +78,66 @@ const float* widened(const Number* panel, int64_t steps) {
   return into;
 }
 
+// The product of all the rows with one piece of one panel. So many bytes a step are fetched meanwhile.
 template <class Number>
-void multiply_panels(const Product& product) {
+void multiply_staged(const StagedRows& rows, const Number* numbers, int64_t steps, const void* ahead,
+                     int64_t step_bytes) {
+  const int64_t tiles = (rows.count + tile_rows - 1) / tile_rows;
+  multiply_tiles(
+      Tile<Number, Fixed<staged_stride>, Fixed<1>>{.a = rows.x,
+                                                   .b = numbers,
+                                                   .steps = steps,
+                                                   .c = rows.y,
+                                                   .c_stride = rows.y_stride,
+                                                   .adds = rows.adds,
+                                                   .ahead = ahead,
+                                                   .ahead_stride = (step_bytes + tiles - 1) / tiles},
+      rows.count);
+}
+
+template <class Number>
+void multiply_plain(const Product& product, int64_t output, int64_t piece, const StagedRows& rows) {
   const int64_t steps = product.panels.steps;
+  const int64_t first = piece_start(steps, piece);
+  const int64_t end = piece_start(steps, piece + 1);
   const Number* const panels =
       static_cast<const Number*>(product.panels.numbers) + product.first_output * steps;
-  const int64_t tiles = (product.rows + tile_rows - 1) / tile_rows;
+  const Number* const panel = panels + output * steps + first * width;
+  const Number* next = panel + steps * width;
+  // After the last panel comes the first one's next piece, and in the end probably the next strip.
+  if (output + width >= product.outputs) next = end < steps ? panels + end * width : next - first * width;
+  const int64_t step_bytes = width * int64_t{sizeof(Number)};
+  // Widening inside a tile takes two of its fourteen instructions. Where many tiles use a panel, and its
+  // floats fit the first-level cache, it is quicker to widen it once.
+  if (std::is_same_v<Number, uint16_t> && width < widest_panel && rows.count > 3 * tile_rows)
+    return multiply_staged(rows, widened(panel, end - first), end - first, next, step_bytes);
+  multiply_staged(rows, panel, end - first, next, step_bytes);
+}
+
+template <class Number>
+void multiply_packed(const PackedPiece& piece, const StagedRows& rows) {
+  if (rows.count <= few_rows) return multiply_piece(piece, rows);
+  const int64_t per_step = std::is_same_v<Number, Pair> ? 2 : 1;
+  multiply_staged(rows, static_cast<const Number*>(unpacked_piece(piece)), piece.inputs / per_step,
+                  piece.matrix.words_at(piece.next),
+                  per_step * width * bits_of(piece.matrix.format.coding) / 8);
+}
+
+template <class Number>
+void multiply_panels(const Product& product) {
   const int64_t whole = product.outputs / width * width;
   std::vector<float> narrow(whole < product.outputs ? product.rows * width : 0);
-  for (int64_t piece = 0; piece < pieces_of(steps); ++piece) {
-    const int64_t first = piece_start(steps, piece);
-    const int64_t end = piece_start(steps, piece + 1);
+  for (int64_t piece = 0; piece < pieces_of(product.panels.steps); ++piece) {
     for (int64_t output = 0; output < product.outputs; output += width) {
-      const Number* const panel = panels + output * steps + first * width;
-      const Number* next = panel + steps * width;
-      // After the last panel comes the first one's next piece, and in the end probably the next strip.
-      if (output + width >= product.outputs) next = end < steps ? panels + end * width : next - first * width;
-      const void* ahead = next;
-      int64_t step_bytes = width * int64_t{sizeof(Number)};
-      if (product.next_codes != nullptr) {
-        step_bytes /= 4;
-        ahead = product.next_codes + first * step_bytes;
-      }
-      const auto multiply_by = [&]<class Loaded>(const Loaded* numbers) HWY_ATTR {
-        using StagedTile = Tile<Loaded, Fixed<staged_stride>, Fixed<1>>;
-        multiply_tiles(StagedTile{.a = product.x + piece * product.piece_stride,
-                                  .b = numbers,
-                                  .steps = end - first,
-                                  .c = output < whole ? product.y + output : narrow.data(),
-                                  .c_stride = output < whole ? product.y_stride : width,
-                                  .adds = piece > 0,
-                                  .ahead = ahead,
-                                  .ahead_stride = (step_bytes + tiles - 1) / tiles},
-                       product.rows);
-      };
-      // Widening inside a tile takes two of its fourteen instructions. Where many tiles use a panel, and its
-      // floats fit the first-level cache, it is quicker to widen it once.
-      if (std::is_same_v<Number, uint16_t> && width < widest_panel && tiles >= 4) {
-        multiply_by(widened(panel, end - first));
+      const StagedRows rows{.x = product.x + piece * product.piece_stride,
+                            .count = product.rows,
+                            .y = output < whole ? product.y + output : narrow.data(),
+                            .y_stride = output < whole ? product.y_stride : width,
+                            .adds = piece > 0};
+      if (product.packed == nullptr) {
+        multiply_plain<Number>(product, output, piece, rows);
       } else {
-        multiply_by(panel);
+        multiply_packed<Number>(piece_of(product, output, piece), rows);
       }
     }
   }

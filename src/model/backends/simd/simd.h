@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
+
+#include "src/arch/packing.h"
 
 // Kernels on raw numbers, for one thread. Highway compiles each for several instruction sets, and
 // picks one at run time.
@@ -40,9 +43,57 @@ void unpack_row(const Panels& panels, int64_t row, float* into);
 // In each word of eight MXFP4 codes, moves the even ones to the lower half, and the odd ones to the upper.
 void part_codes(uint32_t* codes, int64_t count);
 
-// Writes one panel of a matrix in MXFP4 as bfloat16, in either packing. Its parted `codes` are [inputs / 8,
-// panel_width], as `pack_panel` leaves any 32-bit numbers, and its `scales` are [groups, panel_width].
-void unpack_mxfp4(const uint32_t* codes, const uint8_t* scales, int64_t groups, Packing packing, void* panel);
+// An input of the panel that starts with this output.
+struct PanelPlace {
+  int64_t output;
+  int64_t input;
+};
+
+// A quantised matrix. Its words are [panels, words of a row, width], as `pack_panel` leaves any 32-bit
+// numbers, and in MXFP4 their codes are parted. Its scales and offsets are [panels, groups, width].
+struct PackedPanels {
+  arch::PackedFormat format;
+  const uint32_t* words;
+  const void* scales;
+  const float* offsets;
+  int64_t inputs;
+  int64_t width;
+
+  const uint32_t* words_at(PanelPlace place) const {
+    return words + (place.output * inputs + place.input * width) / codes_per_word(format.coding);
+  }
+
+  int64_t scales_at(PanelPlace place) const {
+    return place.output * inputs / format.group_size + place.input / format.group_size * width;
+  }
+};
+
+// Some inputs of one of its panels.
+struct PackedPiece {
+  const PackedPanels& matrix;
+  Packing packing;  // that it is unpacked to: float32, or pairs
+  PanelPlace start;
+  int64_t inputs;
+  PanelPlace next;  // the start of the piece to fetch meanwhile
+};
+
+void unpack_piece(const PackedPiece& piece, void* into);
+
+// For one of a product's pieces. The result is good until this thread's next call.
+const void* unpacked_piece(const PackedPiece& piece);
+
+// The rows that enter the product with one piece, and where their sums go.
+struct StagedRows {
+  const float* x;
+  int64_t count;
+  float* y;
+  int64_t y_stride;
+  bool adds;  // to what y holds
+};
+
+// With so few rows, a product unpacks in its registers. With more, it unpacks each piece once for them all.
+inline constexpr int64_t few_rows = 4;
+void multiply_piece(const PackedPiece& piece, const StagedRows& rows);
 
 // A product goes through its steps in pieces, so that a block of rows stays in the second-level cache while
 // the panels pass by. The rows are first copied to [pieces, rows, staged_stride], with a 32-bit word for each
@@ -51,7 +102,12 @@ void unpack_mxfp4(const uint32_t* codes, const uint8_t* scales, int64_t groups, 
 inline constexpr int64_t longest_piece = 640;
 inline constexpr int64_t staged_stride = longest_piece + 16;
 constexpr int64_t pieces_of(int64_t steps) { return (steps + longest_piece - 1) / longest_piece; }
-constexpr int64_t piece_start(int64_t steps, int64_t piece) { return steps * piece / pieces_of(steps); }
+
+// No piece starts within a word of codes.
+constexpr int64_t piece_start(int64_t steps, int64_t piece) {
+  constexpr int64_t word = 8;
+  return std::min(steps, (steps + word - 1) / word * piece / pieces_of(steps) * word);
+}
 
 // Both round to the nearest bfloat16. The first keeps a word for each number, and the second puts two into
 // one.
@@ -68,8 +124,12 @@ struct Product {
   int64_t outputs;
   float* y;
   int64_t y_stride;
-  const char* next_codes = nullptr;  // of the MXFP4 panel that is unpacked next, to be fetched meanwhile
+  const PackedPanels* packed = nullptr;  // in place of the panels' numbers
 };
+
+// `output` is a panel's first, counted from the product's.
+PackedPiece piece_of(const Product& product, int64_t output, int64_t piece);
+
 void multiply(const Product& product);
 
 // True if `multiply` has an instruction for pairs, as on AMD's processors from Zen 4 on. Elsewhere it is

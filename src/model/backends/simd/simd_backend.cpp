@@ -66,17 +66,26 @@ class SimdBackend final : public ReferenceBackend {
     return matrices_.pack(padded, outputs);
   }
 
-  Weight make_mxfp4(int64_t count, int64_t outputs, int64_t inputs, const FillMxfp4& fill) const override {
-    const auto fill_padded = [&](const Tensor& words, const Tensor& scales) {
-      touch_pages(words);
-      fill(words.narrow(1, 0, outputs), scales.zero_().narrow(1, 0, outputs));
+  bool takes_packed_weights() const override { return true; }
+
+  Weight make_packed(const StackShape& shape, const arch::PackedFormat& format,
+                     const std::function<void(const Weight&)>& fill) const override {
+    const auto fill_padded = [&](Weight padded) {
+      touch_pages(padded.values);
+      for (Tensor* part : {&padded.values, &padded.scales, &padded.offsets}) {
+        if (!part->defined()) continue;
+        part->slice(1, shape.outputs).zero_();
+        *part = part->narrow(1, 0, shape.outputs);
+      }
+      padded.outputs = shape.outputs;
+      fill(padded);
     };
-    const Weight padded = Backend::make_mxfp4(count, matrices_.padded_outputs(outputs), inputs, fill_padded);
-    return matrices_.pack_mxfp4(padded.values, padded.scales, outputs);
+    const StackShape padded{shape.count, matrices_.padded_outputs(shape.outputs), shape.inputs};
+    return matrices_.pack(Backend::make_packed(padded, format, fill_padded), shape.outputs);
   }
 
   void look_up(const Weight& matrix, const InputList<int32_t>& rows, const Tensor& into) const override {
-    matrices_.look_up(matrix.values, rows.on_host(), into);
+    matrices_.look_up(matrix, rows.on_host(), into);
   }
 
   void linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const override {
@@ -90,8 +99,8 @@ class SimdBackend final : public ReferenceBackend {
   }
 
   Tensor rows_of(const Weight& matrix, const std::vector<int32_t>& rows) const override {
-    Tensor found = at::empty({std::ssize(rows), simd::Matrices::inputs_of(matrix.values)}, at::kFloat);
-    matrices_.look_up(matrix.values, rows, found);
+    Tensor found = at::empty({std::ssize(rows), simd::Matrices::inputs_of(matrix)}, at::kFloat);
+    matrices_.look_up(matrix, rows, found);
     return found;
   }
 
@@ -102,11 +111,12 @@ class SimdBackend final : public ReferenceBackend {
   }
 
   // The kernels sum over a matrix's inputs only, so the way back has a transposed copy of each matrix. That
-  // of a matrix in MXFP4 is four times its size, and is not kept.
+  // of a quantised matrix is several times its size, and is not kept.
   Tensor backward_product(const Tensor& x, const Weight& matrix) const override {
     const int64_t padding = matrices_.padded_outputs(matrix.outputs) - matrix.outputs;
     const Tensor padded = padding == 0 ? x : at::constant_pad_nd(x, {0, padding});
-    if (matrix.is_mxfp4()) return product(padded, transpose_of(matrices_.unpacked(matrix)));
+    if (matrix.format)
+      return matrix.in_plain_order(product(padded, transpose_of(matrices_.unpacked(matrix))));
     Weight& transposed = transposes_[matrix.values.const_data_ptr()];
     if (!transposed.values.defined()) transposed = transpose_of(matrix.values);
     return product(padded, transposed);
@@ -228,7 +238,7 @@ class SimdBackend final : public ReferenceBackend {
 
  private:
   Weight transpose_of(const Tensor& panels) const {
-    const int64_t inputs = simd::Matrices::inputs_of(panels);
+    const int64_t inputs = simd::Matrices::inputs_of({panels});
     const auto fill = [&](const Tensor& into) { simd::Matrices::transpose(panels, into); };
     return {make_matrix(inputs, panels.size(0) * width_, panels.scalar_type(), fill), inputs};
   }

@@ -86,6 +86,15 @@ struct Tile {
   int64_t ahead_stride = 0;
 };
 
+template <int64_t Rows>
+HWY_INLINE void store_sums(const Vector (&sums)[Rows][2], float* first, int64_t stride, bool adds) {
+  HWY_UNROLL(24)
+  for (int64_t i = 0; i < 2 * Rows; ++i) {
+    float* c = first + i / 2 * stride + i % 2 * lanes;
+    hn::StoreU(adds ? hn::Add(sums[i / 2][i % 2], hn::LoadU(floats, c)) : sums[i / 2][i % 2], floats, c);
+  }
+}
+
 template <int64_t Rows, class AnyTile>
 HWY_NOINLINE void multiply_rows(const AnyTile& tile) {
   Vector sums[Rows][2];
@@ -107,11 +116,7 @@ HWY_NOINLINE void multiply_rows(const AnyTile& tile) {
       sums[row][1] = multiply_add<typename AnyTile::Factor>(factor, right, sums[row][1]);
     }
   }
-  HWY_UNROLL(24)
-  for (int64_t i = 0; i < 2 * Rows; ++i) {
-    float* c = tile.c + i / 2 * tile.c_stride + i % 2 * lanes;
-    hn::StoreU(tile.adds ? hn::Add(sums[i / 2][i % 2], hn::LoadU(floats, c)) : sums[i / 2][i % 2], floats, c);
-  }
+  store_sums(sums, tile.c, tile.c_stride, tile.adds);
 }
 
 template <int64_t Most = tile_rows, class AnyTile>

@@ -1,20 +1,20 @@
 // An FP8 matrix holds E4M3 numbers. Beside it stand its scales: one, one for each output, or one for each
 // block.
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/arange.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "src/weights/computed_weights.h"
-#include "src/weights/quantized.h"
+#include "src/weights/formats/formats.h"
 
 namespace patchsweep::weights {
 namespace {
 
-class Fp8Weights final : public ComputedWeights {
+class Fp8Weights final : public QuantizedWeights {
  public:
   Fp8Weights(const std::shared_ptr<const Checkpoint>& checkpoint, std::array<int64_t, 2> block)
-      : ComputedWeights(checkpoint), checkpoint_(*checkpoint), block_(block) {}
+      : QuantizedWeights(checkpoint), checkpoint_(*checkpoint), block_(block) {}
 
  private:
   struct Scales {
@@ -24,13 +24,13 @@ class Fp8Weights final : public ComputedWeights {
   };
 
   bool computes(const arch::StoredBlock& block) const override {
-    return block.shape.size() == 2 && !block.transposed && checkpoint_.find(block.name).type == "F8_E4M3";
+    return block.shape.size() == 2 && !block.transposed && checkpoint_.stored_name(block.name) &&
+           checkpoint_.find(block.name).type == "F8_E4M3";
   }
 
-  arch::StoredType check_computed(const arch::StoredBlock& block) const override {
+  arch::Quantization describe(const arch::StoredBlock& block) const override {
     checkpoint_.check_size(block, 1);
-    scales_of(block);
-    return arch::StoredType::float32;
+    return {{.coding = arch::Coding::fp8, .group_size = static_cast<int>(scales_of(block).inputs_per_block)}};
   }
 
   // Both names mean a factor, though one says "inv".
@@ -39,8 +39,8 @@ class Fp8Weights final : public ComputedWeights {
     const bool has_inv = checkpoint_.stored_name(block.name + "_scale_inv").has_value();
     const StoredTensor& stored = checkpoint_.find(block.name + (has_inv ? "_scale_inv" : "_scale"));
     const Tensor values = read_tensor(stored);
-    const int64_t outputs = outputs_of(block);
-    const int64_t inputs = inputs_of(block);
+    const int64_t outputs = block.all_outputs();
+    const int64_t inputs = block.all_inputs();
     const std::vector<int64_t> blocks{(outputs - 1) / block_[0] + 1, (inputs - 1) / block_[1] + 1};
     if (values.numel() == 1) {
       scales_ = {values.reshape({1, 1}), outputs, inputs};
@@ -58,19 +58,18 @@ class Fp8Weights final : public ComputedWeights {
     return scales_;
   }
 
-  Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const override {
-    const int64_t inputs = inputs_of(block);
-    const Tensor bytes = read_byte_range(checkpoint_.find(block.name), outputs.times(inputs));
-    const Tensor numbers = bytes.view(at::kFloat8_e4m3fn).to(at::kFloat).view({outputs.size, inputs});
+  arch::QuantizedRows codes_of(const arch::StoredBlock& block, arch::Range outputs) const override {
     const Scales& scales = scales_of(block);
-    const Tensor blocks =
-        at::arange(outputs.begin, outputs.end(), at::kLong).floor_divide(scales.outputs_per_block);
-    const Tensor of_rows = scales.values.index_select(0, blocks);
-    for (int64_t column = 0; column < of_rows.size(1); ++column) {
-      const int64_t first = column * scales.inputs_per_block;
-      numbers.slice(1, first, first + scales.inputs_per_block).mul_(of_rows.narrow(1, column, 1));
+    arch::QuantizedRows rows({}, outputs.size, block.all_inputs(), scales.values.size(1));
+    rows.codes = read_byte_range(checkpoint_.find(block.name), outputs.times(rows.inputs));
+    if (std::ranges::count_if(rows.codes, [](uint8_t code) { return (code & 127U) == 127; }) > 0)
+      throw InputError("a weight of {} is not a number; download or copy the model again", block.name);
+    for (int64_t row = 0; row < outputs.size; ++row) {
+      const int64_t first = (outputs.begin + row) / scales.outputs_per_block * rows.groups;
+      std::copy_n(scales.values.const_data_ptr<float>() + first, rows.groups,
+                  &rows.scales[row * rows.groups]);
     }
-    return numbers;
+    return rows;
   }
 
   const Checkpoint& checkpoint_;
@@ -81,8 +80,8 @@ class Fp8Weights final : public ComputedWeights {
 
 }  // namespace
 
-SharedStore unpacked_fp8(const std::shared_ptr<const Checkpoint>& checkpoint, const Packing& packing) {
-  return std::make_shared<Fp8Weights>(checkpoint, packing.fp8_block);
+SharedStore with_fp8(const std::shared_ptr<const Checkpoint>& checkpoint, std::array<int64_t, 2> block) {
+  return std::make_shared<Fp8Weights>(checkpoint, block);
 }
 
 }  // namespace patchsweep::weights
