@@ -61,9 +61,10 @@ std::string describe_held(const study::PatchSpec& patch, const arch::Architectur
     return sweep.best ? fmt::format("the best {} of '{}'", noun, sweep.best->job)
                       : fmt::format("{} {}", noun, store::format_set(listed[0]));
   };
-  const std::string site = patch.site == Site::head
-                               ? named("head", patch.heads, listed_heads(patch.heads, model))
-                               : site_names.of(patch.site);
+  const std::string site =
+      patch.site == Site::head
+          ? named("head", patch.heads, listed_heads(patch.heads, model, reached_layers(patch, model.layers)))
+          : site_names.of(patch.site);
   return fmt::format("{} at {} in {}, on {}", operation_names.of(patch.operation), site,
                      named("layer", patch.layers, listed_layers(patch.layers, model.layers)),
                      patch.tokens[0].describe());

@@ -2,6 +2,7 @@
 
 #include "jobs/kinds/kinds.h"
 #include "jobs/kinds/read_points.h"
+#include "jobs/models/model_bounds.h"
 #include "src/base/wire.h"
 
 namespace patchsweep::jobs {
@@ -29,13 +30,14 @@ void add_head_column(const study::JobSpec& job, store::Schema& columns) {
 class CaptureKind final : public ReadingKind {
  public:
   explicit CaptureKind(const JobSetting& job)
-      : ReadingKind(job.spec.own_as<ReadSpec>(), job), spec_(job.spec.own_as<ReadSpec>()) {}
+      : ReadingKind(job.spec.own_as<ReadSpec>(), job),
+        spec_(job.spec.own_as<ReadSpec>()),
+        width_(width_in(points_.layers(), *spec_.sites.begin(), job.model.architecture, spec_.layers.place)) {
+  }
 
   std::string noun() const override { return "activation"; }
   Fingerprint fingerprint() const override { return {{fingerprint_part::captured, points_.identity()}}; }
-  std::optional<int> vector_width() const override {
-    return job_.model.architecture.width_of(*spec_.sites.begin());
-  }
+  std::optional<int> vector_width() const override { return width_; }
 
   Prepared prepare(ItemPlan& plan) const override {
     plan.capture_points = points_.in_prompt(plan);
@@ -70,13 +72,15 @@ class CaptureKind final : public ReadingKind {
   }
 
   const ReadSpec& spec_;
+  int width_;
 };
 
 store::Columns execute_capture(std::string bytes, WorkerTools& tools) {
   const auto tasks = from_wire<std::vector<engine::CaptureTask>>(std::move(bytes));
   engine::Engine& engine = tools.model().engine;
-  const Site site = tasks.empty() ? Site::resid : tasks[0].points[0].site;
-  return columns_of_activations(engine.capture(tasks, tools.budget), engine.architecture().width_of(site));
+  const CapturePoint first = tasks.empty() ? CapturePoint() : tasks[0].points[0];
+  return columns_of_activations(engine.capture(tasks, tools.budget),
+                                engine.architecture().width_of(first.site, first.layer));
 }
 
 }  // namespace

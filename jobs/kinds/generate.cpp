@@ -63,6 +63,7 @@ class GenerateKind final : public SamplingKind {
   }
 
   std::vector<sharding::RowGroup> group_rows(const ItemPlan& plan) const override {
+    const arch::Footprint& footprint = job_.model.footprint;
     std::vector<sharding::RowGroup> groups;
     for (const Cell& cell : plan.cells) {
       sharding::RowGroup& group = groups.emplace_back(sharding::RowGroup{.steps = spec.samples});
@@ -70,13 +71,15 @@ class GenerateKind final : public SamplingKind {
       group.fixed = load_per_prompt_token() * plan.own_tokens(cell);
       // A cell's greedy samples are all one row of the batch.
       sharding::Load& load = spec.sampling.temperature == 0 ? group.fixed : group.per_step;
-      load = load + sharding::Load{1, (spec.max_tokens - 1) * job_.model.footprint.keys_per_token};
+      load = load + sharding::Load{1, (spec.max_tokens - 1) * footprint.keys_per_token + footprint.per_state};
     }
     return groups;
   }
 
   sharding::Load capacity(const BatchBudget& budget) const override { return {budget.samples, budget.bytes}; }
-  sharding::Load load_per_prompt_token() const override { return {0, job_.model.footprint.keys_per_token}; }
+  sharding::Load load_per_prompt_token() const override {
+    return {0, job_.model.footprint.keys_per_token + job_.model.footprint.per_record};
+  }
 
   engine::MemoryNeed memory_needed(std::span<const Slice> slices,
                                    const engine::MemoryQuestion& question) const override {

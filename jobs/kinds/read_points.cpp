@@ -39,7 +39,8 @@ ReadPoints::ReadPoints(const ReadSpec& spec, const JobSetting& job) : spec_(spec
     heads_ = {0};
     return;
   }
-  for (const study::LayerSet& set : listed_heads(spec.heads, model)) heads_.insert(set.begin(), set.end());
+  for (const study::LayerSet& set : listed_heads(spec.heads, model, layers_))
+    heads_.insert(set.begin(), set.end());
 }
 
 Digest ReadPoints::identity() const {

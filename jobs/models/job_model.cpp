@@ -8,6 +8,7 @@
 #include "src/base/log.h"
 #include "src/io/edit_record.h"
 #include "src/io/encoding.h"
+#include "src/io/gguf.h"
 #include "src/remote/checksum.h"
 #include "src/remote/http.h"
 #include "src/text/chat/template_source.h"
@@ -27,8 +28,9 @@ std::vector<std::string> hash_weights(JobModel& model, const weights::OpenedWeig
     model.record.sha256[name] = hashed.sha256;
     hashes.push_back(hashed.sha256);
   };
+  const fs::path& folder = model.location.files.folder;
   for (const fs::path& file : opened.checkpoint_files)
-    add(file, file.lexically_relative(model.location.files.folder));
+    add(file, io::is_gguf(folder) ? file.filename() : file.lexically_relative(folder));
   for (const fs::path& file : opened.adapter_files) add(file, "adapter" / file.filename());
   return hashes;
 }
@@ -50,6 +52,8 @@ void hash_small_files(JobModel& model) {
   const ModelFiles& files = model.location.files;
   std::map<std::string, fs::path> named{{"config.json", files.folder / "config.json"},
                                         {"tokenizer.json", files.tokenizer}};
+  if (io::is_gguf(files.folder)) named.erase("config.json");
+  if (files.tokenizer == files.folder) named.erase("tokenizer.json");
   if (!files.adapter.empty()) named["adapter/adapter_config.json"] = files.adapter / "adapter_config.json";
   for (const char* name : {io::edit_record_file, io::edit_vectors_file}) {
     if (!files.edit.empty()) named[name] = files.edit / name;
@@ -60,10 +64,12 @@ void hash_small_files(JobModel& model) {
   }
 }
 
-// Of the text, so that a copy with other line ends is the same model.
-Digest hash_texts(const std::vector<fs::path>& paths) {
+// Of the text, so that a copy with other line ends is the same model. A GGUF file is hashed as weights
+// instead.
+Digest hash_texts(const ModelFiles& files, const std::vector<fs::path>& paths) {
   Hasher hasher;
-  for (const fs::path& path : paths) hasher.add(fs::exists(path) ? io::read_text(path) : "");
+  for (const fs::path& path : paths)
+    hasher.add(path != files.folder && fs::exists(path) ? io::read_text(path) : "");
   return hasher.digest();
 }
 
@@ -72,9 +78,10 @@ ModelIdentity identify(const JobModel& model, const std::vector<std::string>& we
   const ModelFiles& files = model.location.files;
   Hasher results;
   results.add(model.dtype, model.architecture.end_tokens,
-              hash_texts({files.folder / "config.json", files.tokenizer}));
+              hash_texts(files, {files.folder / "config.json", files.tokenizer}));
   for (const std::string& hash : weight_hashes) results.add(hash);
-  if (!files.adapter.empty()) results.add("adapter", hash_texts({files.adapter / "adapter_config.json"}));
+  if (!files.adapter.empty())
+    results.add("adapter", hash_texts(files, {files.adapter / "adapter_config.json"}));
   if (const auto& edit = model.architecture.edit)
     results.add("edit", site_names.of(edit->site), edit->scale, edit->layers,
                 model.record.sha256.at(io::edit_vectors_file));
@@ -86,7 +93,7 @@ ModelIdentity identify(const JobModel& model, const std::vector<std::string>& we
   const std::optional<text::TemplateSource> chat_template = text::find_chat_template(files);
   if (chat_template && std::ranges::count(chat_files, chat_template->file) == 0)
     chat_files.push_back(chat_template->file);
-  return {results.digest(), Hasher().add(template_arguments, hash_texts(chat_files)).digest()};
+  return {results.digest(), Hasher().add(template_arguments, hash_texts(files, chat_files)).digest()};
 }
 
 // The tokens that start a text and end a reply.
@@ -224,6 +231,14 @@ Tokens JobModel::end_tokens(bool chat) const {
 
 void JobModel::check_files_for(const study::JobSpec& job) const {
   if (may_use_chat(job)) location.check_template_is_known();
+  // Ollama may keep the template apart, in a language of its own. A chat model without it would answer
+  // otherwise.
+  if (const fs::path& file = location.files.folder;
+      may_use_chat(job) && io::is_gguf(file) && !text::find_chat_template(location.files))
+    throw InputError(
+        "{} holds no chat template. If it is a base model, set chat = false; otherwise serve it, and use a "
+        "chat API",
+        file.string());
   if (job.kind == "generate") location.check_end_tokens_are_known();
 }
 
@@ -321,8 +336,9 @@ BatchBudget choose_budget(const arch::Footprint& footprint, const Hardware& hard
   const int64_t on_gpu = (hardware.memory_bytes - footprint.weights) * 3 / 4;
   // With fewer replies side by side, a CPU mostly waits for the weights. Other ranks may share its memory.
   constexpr int64_t enough_replies = 16;
-  const int64_t for_replies =
-      std::min(enough_replies * reply_tokens * footprint.keys_per_token, hardware.memory_bytes / 8);
+  // Recurrent layers leave two fifths of a budget to the replies' states, and the rest has other uses too.
+  const int64_t per_reply = reply_tokens * footprint.keys_per_token + 4 * footprint.per_state;
+  const int64_t for_replies = std::min(enough_replies * per_reply, hardware.memory_bytes / 8);
   const int64_t on_cpu = std::max(std::min(footprint.weights, hardware.memory_bytes) / 5, for_replies);
   const int64_t wanted = hardware.is_gpu ? on_gpu : on_cpu;
   return {.samples = hardware.is_gpu ? 512 : 128,

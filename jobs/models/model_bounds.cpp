@@ -1,12 +1,32 @@
 #include "jobs/models/model_bounds.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "src/base/strings.h"
+#include "src/core/grid_point.h"
 
 namespace patchsweep::jobs {
+
+namespace {
+
+void require_alike(int arch::Heads::* trait, const char* noun, const arch::Architecture& model,
+                   const std::set<int>& layers, const std::string& place) {
+  std::map<int, std::vector<int>> kinds;
+  for (const int layer : layers) kinds[model.heads_of(layer).*trait].push_back(layer);
+  if (kinds.size() == 1) return;
+  std::vector<std::string> listed;
+  listed.reserve(kinds.size());
+  for (const auto& [value, own] : kinds) listed.push_back(fmt::format("{} in layers {}", value, own));
+  throw InputError("{}: these layers differ in their {}, which is {}; take each kind of layer by itself",
+                   place, noun, fmt::join(listed, " and "));
+}
+
+}  // namespace
 
 void check_layer(int layer, int model_layers, const std::string& place) {
   if (layer < 0 || layer >= model_layers) {
@@ -57,22 +77,40 @@ std::vector<study::LayerSet> listed_layers(const study::Sweep<study::LayerSet>& 
   return sets;
 }
 
+std::set<int> reached_layers(const study::PatchSpec& patch, int model_layers) {
+  const int window = patch.windows.best ? model_layers : std::ranges::max(patch.windows.values);
+  std::set<int> reached;
+  for (const study::LayerSet& set : listed_layers(patch.layers, model_layers)) {
+    for (const int layer : GridPoint{.layers = set, .window = window}.widened_layers(model_layers))
+      reached.insert(layer);
+  }
+  return reached;
+}
+
 std::vector<study::LayerSet> listed_heads(const study::Sweep<study::LayerSet>& sweep,
-                                          const arch::Architecture& model) {
+                                          const arch::Architecture& model, const std::set<int>& layers) {
   if (!model.can_hook(Site::head))
     throw InputError(
         "{}: a head of this model is wider than its residual stream, and cannot be read or patched; use the "
         "site attn",
         sweep.place);
+  if (sweep.means_all()) require_alike(&arch::Heads::count, "number of heads", model, layers, sweep.place);
+  const auto count_in = [&](int layer) { return model.heads_of(layer).count; };
+  const int heads = count_in(std::ranges::min(layers, {}, count_in));
   std::vector<study::LayerSet> sets = sweep.values;
   for (const study::LayerSet& set : sets) {
-    if (set.front() >= 0 && set.back() < model.heads) continue;
+    if (set.front() >= 0 && set.back() < heads) continue;
     throw InputError("{}: head {} is out of range; a layer has {}, so use 0 to {}", sweep.place,
-                     set.front() < 0 ? set.front() : set.back(), format_count(model.heads, "head"),
-                     model.heads - 1);
+                     set.front() < 0 ? set.front() : set.back(), format_count(heads, "head"), heads - 1);
   }
-  for (int head = 0; sweep.values.empty() && head < model.heads; ++head) sets.push_back({head});
+  for (int head = 0; sweep.values.empty() && head < heads; ++head) sets.push_back({head});
   return sets;
+}
+
+int width_in(const std::set<int>& layers, Site site, const arch::Architecture& model,
+             const std::string& place) {
+  if (site == Site::head) require_alike(&arch::Heads::dim, "size of head", model, layers, place);
+  return model.width_of(site, *layers.begin());
 }
 
 void keep_layers_with_routers(std::set<int>& layers, const arch::Architecture& model,

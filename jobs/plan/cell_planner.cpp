@@ -83,6 +83,22 @@ void add_point(std::vector<Cell>& cells, Cell cell, const study::PatchSpec& spec
   for (; cell.draw < spec.random_vectors; ++cell.draw) add_at(scales);
 }
 
+// The best cells of a screen bring heads of their own. A source's one layer must suit all that are patched.
+std::vector<study::LayerSet> heads_of(const study::PatchSpec& patch, const arch::Architecture& model) {
+  std::set<int> layers = reached_layers(patch, model.layers);
+  const bool takes_best = patch.cells && patch.heads.means_all();
+  const std::vector<study::LayerSet> heads =
+      listed_heads(patch.heads, model, takes_best ? std::set{*layers.begin()} : layers);
+  for (const study::SourceSpec& source : patch.sources) {
+    if (!source.layer && !source.depth) continue;
+    layers.insert(source.layer ? std::clamp(*source.layer, 0, model.layers - 1)
+                               : layer_at(*source.depth, model.layers));
+    width_in(layers, patch.site, model, source.place);
+    if (!takes_best) listed_heads(patch.heads, model, layers);
+  }
+  return heads;
+}
+
 }  // namespace
 
 struct CellPlanner::Grid {
@@ -124,7 +140,7 @@ CellPlanner::CellPlanner(const JobSetting& job, const JobKind& kind)
   if (job.spec.focus) job.items.check(*job.spec.focus);
   for (const study::PatchSpec& patch : job.spec.patches) {
     layers_.push_back(listed_layers(patch.layers, job.model.architecture.layers));
-    heads_.push_back(patch.site == Site::head ? listed_heads(patch.heads, job.model.architecture)
+    heads_.push_back(patch.site == Site::head ? heads_of(patch, job.model.architecture)
                                               : std::vector<study::LayerSet>(1));
   }
 }

@@ -1,5 +1,7 @@
 #include "jobs/plan/job_binder.h"
 
+#include "jobs/models/model_bounds.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -136,9 +138,10 @@ SourceInput JobBinder::load_source(const study::SourceSpec& source, const study:
   // A chat API has no vectors. The job's kind refuses a patch of one.
   if (source.file && model.encoder) {
     input.name = source.file->path.filename().string();
+    const int width = width_in(reached_layers(patch, model.architecture.layers), patch.site,
+                               model.architecture, source.place);
     input.given = {Sources::of_vectors(at_place(source.place, [&] {
-      return weights::read_given_vectors(*source.file, model.architecture.layers,
-                                         model.architecture.width_of(patch.site));
+      return weights::read_given_vectors(*source.file, model.architecture.layers, width);
     }))};
   }
   return input;

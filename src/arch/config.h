@@ -10,6 +10,7 @@ namespace patchsweep::arch {
 // From config.json as transformers 4 or 5 writes it.
 Architecture parse_architecture(const nlohmann::json& config);
 
+// The folder may also be a GGUF file.
 Architecture read_architecture(const fs::path& folder);
 
 // Those that generation_config.json names, if there is one.

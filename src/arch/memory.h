@@ -12,6 +12,8 @@ struct Footprint {
   int64_t work_per_token = 0;  // the tensors alive while one layer runs
   int64_t logits_per_row = 0;  // with their softmax
   int64_t per_vector = 0;      // one activation, which is always float32
+  int64_t per_record = 0;  // these two are over all recurrent layers; model/recurrence/ledger.h explains them
+  int64_t per_state = 0;
 };
 
 struct WeightCounts {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "src/base/random.h"
 #include "src/base/rounding.h"
@@ -17,15 +18,12 @@ namespace {
 constexpr int64_t row_shift = 7;
 
 // The root mean square of the levels of random codes, roughly.
-double spread_of(Coding coding) {
-  switch (coding) {
-    case Coding::int4: return 4.6;
-    case Coding::int8: return 74;
-    case Coding::table4: return 0.52;
-    case Coding::mxfp4: return 2.9;
-    case Coding::fp8: break;
-  }
-  return 0.45;
+double spread_of(const PackedFormat& format) {
+  if (format.is_integer()) return 0.58 * format.middle();
+  if (format.coding == Coding::fp8) return 0.45;
+  const double squares =
+      std::inner_product(format.levels.begin(), format.levels.end(), format.levels.begin(), 0.0);
+  return std::sqrt(squares / static_cast<double>(format.levels.size()));
 }
 
 }  // namespace
@@ -57,7 +55,7 @@ QuantizedRows RandomWeights::read_codes(const StoredBlock& block, Range outputs)
                          [&](float number) { return static_cast<unsigned>((number + 0.5F) * 256) & mask; });
 
   const auto scale =
-      static_cast<float>(std::exp2(-std::round(std::log2(spread_of(format.coding) * std::sqrt(inputs)))));
+      static_cast<float>(std::exp2(-std::round(std::log2(spread_of(format) * std::sqrt(inputs)))));
   QuantizedRows rows(format, outputs.size, inputs, parts_of(inputs, format.group_size));
   for (int64_t row = 0; row < outputs.size; ++row) {
     std::memcpy(&rows.codes[row * inputs], &codes[row * row_shift], inputs);
@@ -93,8 +91,9 @@ void RandomWeights::read(const StoredBlock& block, char* into) const {
     return read_unpacked(block, *quantization, reinterpret_cast<float*>(into));
   const std::span<const float> noise = noise_of(block.name, block.rows, block.columns);
   const int64_t count = std::ssize(noise);
-  const bool is_vector = block.shape.size() == 1;
-  const float centre = is_vector ? 1 : 0;
+  const bool is_vector = block.shape.size() != 2;
+  // A recurrent state must decay slowly, or its earlier tokens would not matter.
+  const float centre = block.name.ends_with("A_log") ? -3.0F : block.shape.size() == 1 ? 1 : 0;
   const float spread = is_vector ? 1 : std::sqrt(12 / static_cast<float>(block.all_inputs()));
   const int64_t element = bytes_of(check(block));
   std::vector<char> stored(count * element);

@@ -94,6 +94,14 @@ class LayoutBuilder {
     Layout layout{.embedding = {matrix_block(names_.embedding, vocabulary, hidden())},
                   .final_norm = norm(names_.final_norm, hidden())};
     if (!model_.rope) layout.positions = {matrix_block(names_.positions, whole(model_.context), hidden())};
+    if (model_.layer_input_width > 0) {
+      const Axis inputs = whole(int64_t{model_.layers} * model_.layer_input_width);
+      layout.layer_inputs = {
+          .embedding = {matrix_block("model.embed_tokens_per_layer", vocabulary, inputs)},
+          .norm = norm("model.per_layer_projection_norm", whole(model_.layer_input_width))};
+      add_projection(layout.layer_inputs.projection, "model.per_layer_model_projection", inputs, hidden(),
+                     false);
+    }
     if (!model_.tied_head) layout.head = {matrix_block(names_.head, vocabulary, hidden())};
     for (int index = 0; index < model_.layers; ++index) layout.layers.push_back(layer(index));
     return layout;
@@ -103,7 +111,7 @@ class LayoutBuilder {
   Axis hidden() const { return whole(model_.hidden); }
 
   // The group sums a branch's output, so only its first rank adds the bias.
-  bool is_first_rank() const { return shard_.heads.begin == 0; }
+  bool is_first_rank() const { return shard_.vocabulary.begin == 0; }
 
   Affine norm(const std::string& name, Axis axis) const {
     Affine affine;
@@ -155,7 +163,8 @@ class LayoutBuilder {
   Layout::Branch experts(const std::string& prefix, int count, Axis width) const {
     Layout::Branch result = norms(prefix, names_.mlp);
     for (int expert = 0; expert < count; ++expert) {
-      const std::string own = fmt::format("{}mlp.experts.{}.", prefix, expert);
+      const std::string own =
+          fmt::format("{}{}experts.{}.", prefix, model_.naming == Naming::gemma4 ? "" : "mlp.", expert);
       if (model_.naming == Naming::gpt_oss) {
         const Axis alternating{2 * width.length, width.own.times(2)};
         add_to_stack(result.in, own + "gate_up_proj", expert, alternating, hidden(), model_.mlp_bias);
@@ -169,34 +178,114 @@ class LayoutBuilder {
     return result;
   }
 
+  // Each head's gate follows its query in one matrix.
+  void split_off_gates(Layout::Layer& layer, const std::string& name, int index) const {
+    const HeadShard& own = shard_.heads[index];
+    const int64_t length = int64_t{2} * model_.heads_of(index).count * own.dim;
+    Affine queries;
+    for (int64_t head = own.heads.begin; head < own.heads.end(); ++head) {
+      const Range query{2 * head * own.dim, own.dim};
+      add_projection(queries, name, {length, query}, hidden(), model_.qkv_bias);
+      add_projection(layer.head_gate, name, {length, query.shifted(own.dim)}, hidden(), model_.qkv_bias);
+    }
+    for (const auto part : {&Affine::weight, &Affine::bias}) {
+      WeightSource& fused = layer.attention.in.*part;
+      if (!fused.empty())
+        fused.insert(fused.erase(fused.begin()), (queries.*part).begin(), (queries.*part).end());
+    }
+  }
+
+  void add_attention(Layout::Layer& layer, const std::string& prefix, int index) const {
+    const LayerSpec& spec = model_.layer_specs[index];
+    const Heads all = model_.heads_of(index);
+    const HeadShard& own = shard_.heads[index];
+    const Axis queries{int64_t{all.count} * all.dim, own.heads.times(all.dim)};
+    const Axis keys{int64_t{all.kv_count} * all.dim, own.kv_heads.times(all.dim)};
+    BranchNames names = names_.attention;
+    if (spec.values_from_keys) names.in[2] = names.in[1];
+    layer.attention =
+        branch(prefix, names, spec.keys_from ? std::vector{queries} : std::vector{queries, keys, keys},
+               model_.qkv_bias, model_.attention_output_bias);
+    if (model_.gates_heads) split_off_gates(layer, prefix + names.in[0], index);
+    if (model_.has_sinks) layer.sinks = {vector_block(prefix + "self_attn.sinks", {all.count, own.heads})};
+    if (model_.query_key_norm == QueryKeyNorm::none) return;
+    const bool per_head = model_.query_key_norm == QueryKeyNorm::per_head;
+    layer.query_norm = norm(prefix + "self_attn.q_norm", per_head ? whole(all.dim) : queries);
+    if (!spec.keys_from) layer.key_norm = norm(prefix + "self_attn.k_norm", per_head ? whole(all.dim) : keys);
+  }
+
+  void add_recurrence(Layout::Layer& layer, const std::string& prefix, int index) const {
+    const Heads all = model_.heads_of(index);
+    const HeadShard& own = shard_.heads[index];
+    const Axis heads{all.count, own.heads};
+    const Axis keys{int64_t{all.kv_count} * model_.recurrent_key_dim,
+                    own.kv_heads.times(model_.recurrent_key_dim)};
+    const Axis values{int64_t{all.count} * all.dim, own.heads.times(all.dim)};
+    const int64_t channels = 2 * keys.length + values.length;
+    const std::string name = prefix + "linear_attn.";
+    layer.attention = norms(prefix, names_.attention);
+    for (const Range part : {keys.own, keys.own.shifted(keys.length), values.own.shifted(2 * keys.length)}) {
+      add_projection(layer.attention.in, name + "in_proj_qkv", {channels, part}, hidden(), false);
+      layer.recurrence.taps.push_back(
+          {name + "conv1d.weight", {channels, 1, convolution_taps}, part, {0, convolution_taps}});
+    }
+    add_projection(layer.attention.out, name + "out_proj", hidden(), values, false);
+    add_projection(layer.head_gate, name + "in_proj_z", values, hidden(), false);
+    add_projection(layer.recurrence.rates, name + "in_proj_b", heads, hidden(), false);
+    add_projection(layer.recurrence.rates, name + "in_proj_a", heads, hidden(), false);
+    layer.recurrence.log_speeds = {vector_block(name + "A_log", heads)};
+    layer.recurrence.decay_biases = {vector_block(name + "dt_bias", heads)};
+    layer.recurrence.norm = {vector_block(name + "norm.weight", whole(all.dim))};
+  }
+
+  void add_mixture(Layout::Layer& layer, const std::string& prefix, int index) const {
+    const LayerSpec& spec = model_.layer_specs[index];
+    const Axis scores = whole(spec.experts.value().count);
+    layer.mlp = experts(prefix, spec.experts->count, {spec.mlp_width, shard_.mlps[index]});
+    const std::string router = prefix + (model_.naming == Naming::gpt_oss  ? "mlp.router"
+                                         : model_.naming == Naming::gemma4 ? "router.proj"
+                                                                           : "mlp.gate");
+    layer.router.weight = {matrix_block(router, scores, hidden())};
+    if (model_.mlp_bias) layer.router.bias = {vector_block(router + ".bias", scores)};
+    if (spec.shared_width == 0) return;
+
+    const std::vector<Axis> widths(2, {spec.shared_width, shard_.shared_mlps[index]});
+    if (!model_.norms_experts_apart) {
+      for (const char* name : {"gate_proj", "up_proj"})
+        add_projection(layer.shared_mlp.in, prefix + "mlp.shared_expert." + name, widths[0], hidden(), false);
+      add_projection(layer.shared_mlp.out, prefix + "mlp.shared_expert.down_proj", hidden(), widths[0],
+                     false);
+      layer.shared_gate.weight = {matrix_block(prefix + "mlp.shared_expert_gate", whole(1), hidden())};
+      return;
+    }
+    layer.shared_mlp = branch(prefix, names_.mlp, widths, false, false);
+    layer.shared_mlp.norm_after = norm(prefix + "post_feedforward_layernorm_1", hidden());
+    layer.mlp.norm_before = norm(prefix + "pre_feedforward_layernorm_2", hidden());
+    layer.experts_norm = norm(prefix + "post_feedforward_layernorm_2", hidden());
+    layer.router_norm.weight = {vector_block(prefix + "router.scale", hidden())};
+    layer.expert_scales = {vector_block(prefix + "router.per_expert_scale", scores)};
+  }
+
   Layout::Layer layer(int index) const {
     const std::string prefix = fmt::format("{}.{}.", names_.layer, index);
     const LayerSpec& spec = model_.layer_specs[index];
-    const int64_t head = model_.head_dim;
-    const Axis queries{model_.heads * head, shard_.heads.times(head)};
-    const Axis keys{model_.kv_heads * head, shard_.kv_heads.times(head)};
-    const Axis width{spec.mlp_width, shard_.mlps[index]};
-    Layout::Layer result{.attention = branch(prefix, names_.attention, {queries, keys, keys}, model_.qkv_bias,
-                                             model_.attention_output_bias)};
+    Layout::Layer result;
+    spec.is_recurrent ? add_recurrence(result, prefix, index) : add_attention(result, prefix, index);
     if (spec.experts) {
-      result.mlp = experts(prefix, spec.experts->count, width);
-      const std::string router = prefix + (model_.naming == Naming::gpt_oss ? "mlp.router" : "mlp.gate");
-      const Axis scores = whole(spec.experts->count);
-      result.router.weight = {matrix_block(router, scores, hidden())};
-      if (model_.mlp_bias) result.router.bias = {vector_block(router + ".bias", scores)};
+      add_mixture(result, prefix, index);
     } else {
-      const std::vector<Axis> widths(model_.gated_mlp ? 2 : 1, width);
+      const std::vector<Axis> widths(model_.gated_mlp ? 2 : 1, {spec.mlp_width, shard_.mlps[index]});
       result.mlp = branch(prefix, names_.mlp, widths, model_.mlp_bias, model_.mlp_bias);
     }
     if (model_.naming == Naming::old_olmo)
       std::ranges::reverse(result.mlp.in.weight);  // it stores up, then gate
-    if (model_.has_sinks)
-      result.sinks = {vector_block(prefix + "self_attn.sinks", {model_.heads, shard_.heads})};
-    if (model_.query_key_norm != QueryKeyNorm::none) {
-      const bool per_head = model_.query_key_norm == QueryKeyNorm::per_head;
-      result.query_norm = norm(prefix + "self_attn.q_norm", per_head ? whole(head) : queries);
-      result.key_norm = norm(prefix + "self_attn.k_norm", per_head ? whole(head) : keys);
+    if (model_.layer_input_width > 0) {
+      const Axis input = whole(model_.layer_input_width);
+      add_projection(result.input_branch.in, prefix + "per_layer_input_gate", input, hidden(), false);
+      add_projection(result.input_branch.out, prefix + "per_layer_projection", hidden(), input, false);
+      result.input_branch.norm_after = norm(prefix + "post_per_layer_input_norm", hidden());
     }
+    if (model_.scales_stream) result.stream_scale = {vector_block(prefix + "layer_scalar", whole(1))};
     return result;
   }
 

@@ -25,17 +25,45 @@ struct ModelWeights {
     Affine norm_after;
   };
 
+  // What a recurrent layer has beside the two matrices of `attention` and its `head_gate`.
+  struct Recurrence {
+    Affine rates;  // of the heads' strengths, and then of their decays
+    Tensor taps;   // of the convolution, as [taps, channels]
+    Tensor log_speeds;
+    Tensor decay_biases;
+    Tensor norm;
+  };
+
   struct Layer {
     Branch attention;
     Affine query_norm;
     Affine key_norm;
     Tensor sinks;
+    Affine head_gate;
+    Recurrence recurrence;
+
     Branch mlp;  // with experts, each of its two matrices is a stack of theirs
     Affine router;
+    Branch shared_mlp;
+    Affine shared_gate;
+    Affine router_norm;  // these three are there if the experts are normed apart
+    Tensor expert_scales;
+    Affine experts_norm;
+
+    Branch input_branch;  // which takes the layer's own input
+    Tensor stream_scale;
+  };
+
+  // What makes each layer's own input of a token.
+  struct LayerInputs {
+    Tensor embedding;
+    Affine projection;
+    Affine norm;
   };
 
   Tensor embedding;
   Tensor positions;
+  LayerInputs layer_inputs;
   std::vector<Layer> layers;
   Affine final_norm;
   Tensor head;  // empty if tied to the embedding
@@ -51,19 +79,39 @@ struct ModelWeights {
       return typename Result::Branch{affine(from.norm_before), affine(from.in), affine(from.out),
                                      affine(from.norm_after)};
     };
+    const auto recurrence = [&](const Recurrence& from) {
+      return typename Result::Recurrence{affine(from.rates), convert(from.taps), convert(from.log_speeds),
+                                         convert(from.decay_biases), convert(from.norm)};
+    };
     Result result{.embedding = convert(embedding),
                   .positions = convert(positions),
+                  .layer_inputs = {convert(layer_inputs.embedding), affine(layer_inputs.projection),
+                                   affine(layer_inputs.norm)},
                   .final_norm = affine(final_norm),
                   .head = convert(head)};
     for (const Layer& layer : layers) {
-      result.layers.push_back({branch(layer.attention), affine(layer.query_norm), affine(layer.key_norm),
-                               convert(layer.sinks), branch(layer.mlp), affine(layer.router)});
+      result.layers.push_back({.attention = branch(layer.attention),
+                               .query_norm = affine(layer.query_norm),
+                               .key_norm = affine(layer.key_norm),
+                               .sinks = convert(layer.sinks),
+                               .head_gate = affine(layer.head_gate),
+                               .recurrence = recurrence(layer.recurrence),
+                               .mlp = branch(layer.mlp),
+                               .router = affine(layer.router),
+                               .shared_mlp = branch(layer.shared_mlp),
+                               .shared_gate = affine(layer.shared_gate),
+                               .router_norm = affine(layer.router_norm),
+                               .expert_scales = convert(layer.expert_scales),
+                               .experts_norm = affine(layer.experts_norm),
+                               .input_branch = branch(layer.input_branch),
+                               .stream_scale = convert(layer.stream_scale)});
     }
     return result;
   }
 };
 
-// A block of a stored tensor. A vector counts as one row.
+// A block of a stored tensor. A vector counts as one row. A convolution is [channels, 1, taps], and has a row
+// for each channel.
 struct StoredBlock {
   std::string name;
   std::vector<int64_t> shape;  // of the whole tensor

@@ -89,7 +89,7 @@ counterfactual::AskedModel open_local_model(const study::ModelSpec& spec, const 
   counterfactual::AskedModel model{spec.name, opened.has_chat_template()};
   if (!asked.generates()) model.spellings = spellings_to_score(asked, opened.encoder.value());
   // A folder is found from the study, which is not where the user stands.
-  if (fs::is_directory(spec.name)) model.name = fs::absolute(spec.name).lexically_normal().string();
+  if (fs::exists(spec.name)) model.name = fs::absolute(spec.name).lexically_normal().string();
   if (!io::is_utf8(model.name))
     throw InputError("{}: a study cannot name a path that is not UTF-8; rename it", spec.place);
   return model;
@@ -195,7 +195,7 @@ ExitStatus counterfactual_command(Request request, RunOptions options) {
     }
     if (const study::Setting* model = overridden.find("model"))
       request.endpoint = model->find("endpoint")->text();
-    if (request.base && fs::is_directory(*request.base))
+    if (request.base && fs::exists(*request.base))
       request.base = fs::absolute(*request.base).lexically_normal();
     request.check();
     if (!options.study.model) throw InputError("--model is required, unless you only want a --preview");

@@ -12,7 +12,7 @@ std::string with_model(std::string text, const std::string& model) {
   constexpr std::string_view key = "[model]\nname = ";
   const size_t begin = text.find(key) + key.size();
   // A folder is found from the study, which is not where the user stands.
-  const io::Json name = fs::is_directory(model) ? fs::absolute(model).string() : model;
+  const io::Json name = fs::exists(model) ? fs::absolute(model).string() : model;
   return text.replace(begin, text.find('\n', begin) - begin, name.dump());
 }
 

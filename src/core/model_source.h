@@ -11,7 +11,7 @@ namespace patchsweep {
 enum class FourBits { nf4, fp4 };
 inline constexpr Names<FourBits, 2> four_bit_names{"way to quantise", {"nf4", "fp4"}};
 
-// Where a model's files are.
+// Where a model's files are. A GGUF file stands for the folder, the tokenizer and the text folder alike.
 struct ModelFiles {
   fs::path folder;       // with config.json and the weights
   fs::path adapter;      // the folder of a PEFT adapter, or empty

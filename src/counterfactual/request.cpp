@@ -44,7 +44,7 @@ void check_free_replies(const Request& request) {
 std::optional<std::string> Request::endpoint_of_judge() const {
   if (judge_endpoint) return judge_endpoint == "none" ? std::nullopt : judge_endpoint;
   std::error_code too_long;
-  return judge && !fs::is_directory(*judge, too_long) ? endpoint : std::nullopt;
+  return judge && !fs::exists(*judge, too_long) ? endpoint : std::nullopt;
 }
 
 bool Request::is_example() const { return cases == "example" && !fs::is_regular_file(cases); }

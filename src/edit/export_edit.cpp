@@ -21,7 +21,7 @@ namespace {
 std::string find_model(const store::ModelRecord& model) {
   if (!model.commit.empty()) return model.name;
   for (const std::string& folder : {model.folder, model.name}) {
-    if (fs::is_directory(folder)) return folder;
+    if (fs::exists(folder)) return folder;
   }
   throw InputError("the run's model is no longer in {}; name its folder with --model",
                    model.folder.empty() ? model.name : model.folder);
@@ -29,7 +29,8 @@ std::string find_model(const store::ModelRecord& model) {
 
 // An adapter is exact only on the weights that the run computed with, and its base cannot be another adapter.
 bool writes_adapter(const ExportedEdit& edit, const store::JobRecord& job, const ExportOptions& options) {
-  const bool has_stored_weights = job.model.base.empty() && !job.model.quantization.starts_with("rounded");
+  const bool has_stored_weights = job.model.base.empty() && !job.model.quantization.starts_with("rounded") &&
+                                  !job.model.quantization.starts_with("a GGUF");
   return edit.is_trained && edit.acts_on_every_token && has_stored_weights && !options.writes_checkpoint;
 }
 
@@ -49,7 +50,7 @@ jobs::JobModel open_model(const store::JobRecord& job, const ExportOptions& opti
                         .place = options.model ? "--model" : "the run's model, whose place --model can give"};
   if (!options.model && !job.model.commit.empty()) spec.revision = job.model.commit;
   // A base whose folder has moved is looked for where the adapter says.
-  if (!job.model.base_commit.empty() || fs::is_directory(job.model.base)) spec.base = job.model.base;
+  if (!job.model.base_commit.empty() || fs::exists(job.model.base)) spec.base = job.model.base;
   if (!job.model.base_commit.empty()) spec.base_revision = job.model.base_commit;
   jobs::JobModel model = jobs::JobModel::open(spec, {}, with_weights);
   const bool has_same_shape =
@@ -73,11 +74,13 @@ std::string module_of(Site site, const arch::ModelWeights<arch::WeightSource>::L
   std::string block = model.naming == arch::Naming::old_olmo ? parent(attention_projection)
                                                              : parent(parent(attention_projection));
   if (site == Site::resid) return block;
+  if (model.norm_after && site != facts_of(site).without_norm) return module(branch.norm_after.weight);
+  if (&branch == &layer.mlp && model.norms_experts_apart)
+    throw InputError(
+        "no module of this model gives the sum of its experts and its shared MLP, so an edit there cannot be "
+        "hooked in; edit the site mlp_added");
   // In a mixture, dense layers are named alike, since an edit hooks the same module in every layer.
-  if (&branch == &layer.mlp && model.expert_count() > 0) return block + ".mlp";
-  const std::string projection = module(branch.out.weight);
-  const bool is_after_norm = model.norm_after && site != facts_of(site).without_norm;
-  return is_after_norm ? module(branch.norm_after.weight) : projection;
+  return &branch == &layer.mlp && model.expert_count() > 0 ? block + ".mlp" : module(branch.out.weight);
 }
 
 Row modules_of(const ExportedEdit& edit, const arch::Architecture& model) {

@@ -43,6 +43,7 @@ KvSegment KvPool::allocate(int64_t length) {
 }
 
 void KvPool::release(const model::KvSpan& span) {
+  model_.forget_slots(span);
   segments_.erase(span.slot);
   free_slots_ += span.length;
   auto hole = holes_.emplace(span.slot, span.length).first;
@@ -88,6 +89,7 @@ KvPool::Holes::iterator KvPool::join_holes(Stretch stretch) {
     segments_.insert(std::move(entry));
   }
   model_.move_keys(moves);
+  model_.forget_slots({next, end - next});
   holes_.erase(stretch.first, std::next(stretch.last));
   return holes_.emplace(next, end - next).first;
 }

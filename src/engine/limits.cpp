@@ -18,8 +18,18 @@ Limits limits_of(const BatchBudget& budget, const arch::Footprint& footprint) {
   limits.logit_rows = fitting(budget.bytes / 8, footprint.logits_per_row, useful_logit_rows);
   // A patched token resumes from two vectors.
   limits.vectors = fitting(budget.bytes / 8, footprint.per_vector, 2 * budget.tokens);
-  const int64_t left = budget.bytes - limits.pass_tokens * footprint.work_per_token -
-                       limits.logit_rows * footprint.logits_per_row - limits.vectors * footprint.per_vector;
+  int64_t left = budget.bytes - limits.pass_tokens * footprint.work_per_token -
+                 limits.logit_rows * footprint.logits_per_row - limits.vectors * footprint.per_vector;
+  if (footprint.per_state > 0) {
+    constexpr int64_t useful_snapshots = 64;
+    constexpr int64_t most_records = int64_t{1} << 30;
+    const int64_t per_reply = footprint.per_state + records_per_reply * footprint.per_record;
+    limits.rows = fitting(left * 4 / 10, per_reply, limits.rows);
+    limits.snapshots = fitting(left / 10, footprint.per_state, useful_snapshots);
+    limits.records = fitting(left * 3 / 10, footprint.per_record, most_records);
+    limits.records_without_replies = fitting(left * 7 / 10, footprint.per_record, most_records);
+    left /= 5;
+  }
   // A slot's number has 32 bits.
   limits.slots = fitting(left, footprint.keys_per_token, int64_t{1} << 30);
   return limits;

@@ -5,6 +5,9 @@
 
 namespace patchsweep::engine {
 
+// A reply keeps those that the convolution reads.
+inline constexpr int64_t records_per_reply = arch::convolution_taps;
+
 // A batch budget, divided among the things that take memory. Every rank of a group gets the same limits.
 struct Limits {
   int64_t rows = 1;         // of a decode step
@@ -13,6 +16,15 @@ struct Limits {
   int64_t logit_rows = 1;
   int64_t vectors = 1;
   int64_t slots = 1;  // of the KV pool
+
+  // These are for recurrent layers. A unit with no replies has the room of their states for records too.
+  int64_t snapshots = 0;
+  int64_t records = no_limit;
+  int64_t records_without_replies = no_limit;
+
+  static constexpr int64_t no_limit = int64_t{1} << 40;
+
+  bool counts_records() const { return records != no_limit; }
 };
 
 Limits limits_of(const BatchBudget& budget, const arch::Footprint& footprint);

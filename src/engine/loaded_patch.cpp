@@ -73,7 +73,7 @@ std::vector<Recipe> recipes_at(const Patch& patch, int layer, int head, const Wo
   const bool is_trained = patch.concepts()[0]->is_trained;
   const bool is_projection = patch.operation == Operation::remove || patch.operation == Operation::set;
   Recipe common{.layer = patch.source_layer.value_or(layer),
-                .width = workspace.model.architecture().width_of(patch.site),
+                .width = workspace.model.architecture().width_of(patch.site, layer),
                 .concepts = concepts_at(patch, layer, head, workspace.means),
                 .are_directions = is_projection && !is_trained,
                 .is_trained = is_trained};

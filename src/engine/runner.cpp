@@ -40,6 +40,8 @@ Runner::Runner(Workspace& workspace, std::span<const Prefill> prefills, const Li
   workspace.means.prepare(prefills, workspace, limits);
   const Schedule::Usage peak = schedule_.peak();
   workspace.keys.reset(peak.slots);
+  workspace.model.reserve_recurrence(schedule_.recurrent_room(peak));
+  records_of_replies_ = records_per_reply * peak.replies;
   workspace.vectors.reset(peak.vectors + std::ssize(made.vectors) / workspace.model.architecture().hidden);
   held_patches_ = load_patches(std::move(made), workspace);
 }
@@ -69,9 +71,9 @@ std::vector<LoadedPatch> Runner::load_patches_of(std::span<const Schedule::Entry
 std::vector<Prefilled> Runner::run_wave(Promised promised) {
   // Replies at work leave holes between them. Filling the very last ones would move most of the pool's keys.
   const int64_t slack = promised.rows == 0 ? 0 : workspace_.keys.slots() / 32;
-  const int64_t free_slots = workspace_.keys.free_slots() - promised.slots - slack;
-  const size_t end =
-      schedule_.take_wave(next_, free_slots, limits_.rows - promised.rows, promised.rows == 0).end;
+  Schedule::Room room{workspace_.keys.free_slots() - promised.slots - slack, limits_.rows - promised.rows};
+  if (limits_.counts_records()) room.records = workspace_.model.free_records() - records_of_replies_;
+  const size_t end = schedule_.take_wave(next_, room, promised.rows == 0).end;
   const auto wave = std::span(schedule_.entries()).subspan(next_, end - next_);
   if (wave.empty()) return {};
   next_ = end;
@@ -139,8 +141,9 @@ Prefilled Runner::allocate(const Schedule::Entry& entry, std::vector<KvSegment>&
   const Prefill& prefill = *entry.prefill;
   Prefilled prefilled{.index = entry.index};
   // Tokens that follow the prompt start at the bottom of the model, so they also attend to the layers that
-  // the patched run skips.
-  const bool is_followed = !prefill.continuations.empty() || prefill.replies > 0;
+  // the patched run skips. So does the patched run itself, where a layer shares the keys of a lower one.
+  const bool reads_lower_layers =
+      !prefill.continuations.empty() || prefill.replies > 0 || workspace_.model.architecture().shares_keys();
   for (const Chunk* chunk : entry.chunks) {
     prefilled.held_vectors.push_back(chunk->vectors.lock());
     if (prefill.patch == nullptr || chunk->end() <= entry.first_position) {
@@ -149,7 +152,7 @@ Prefilled Runner::allocate(const Schedule::Entry& entry, std::vector<KvSegment>&
     }
     const int before_patch = std::max(0, entry.first_position - chunk->begin);
     prefilled.keys.push_back(
-        workspace_.keys.fork(chunk->keys.lock(), is_followed ? chunk->size() : before_patch));
+        workspace_.keys.fork(chunk->keys.lock(), reads_lower_layers ? chunk->size() : before_patch));
   }
   for (const Tokens& tokens : prefill.continuations)
     continuation_keys.push_back(workspace_.keys.allocate(std::ssize(tokens)));
@@ -326,9 +329,13 @@ MemoryNeed memory_needed(std::span<const Prefill> prefills, const arch::Architec
   const std::vector<Prefill> for_means = SourceMeans::sample_of_work(prefills, model);
   MemoryNeed need;
   for (const std::span<const Prefill> work : {prefills, std::span(for_means)}) {
-    const Schedule::Usage peak = Schedule(work, model, limits).peak();
+    const Schedule schedule(work, model, limits);
+    const Schedule::Usage peak = schedule.peak();
+    const model::RecurrentRoom room = schedule.recurrent_room(peak);
     const int64_t pass_tokens = std::max(std::min(peak.tokens, limits.pass_tokens), peak.replies);
-    need.pool = std::max(need.pool, peak.slots * footprint.keys_per_token);
+    need.pool =
+        std::max(need.pool, peak.slots * footprint.keys_per_token + room.records * footprint.per_record +
+                                (room.snapshots + room.replies) * footprint.per_state);
     need.other =
         std::max(need.other, pass_tokens * footprint.work_per_token + peak.vectors * footprint.per_vector);
   }

@@ -74,6 +74,7 @@ class Runner {
   Schedule schedule_;
   std::vector<LoadedPatch> held_patches_;     // of all the unit's prompts
   std::map<const Hold*, size_t> first_held_;  // where each prompt's begin among those
+  int64_t records_of_replies_ = 0;            // which prompts must leave free
   size_t next_ = 0;
   double entries_done_ = 0;
   std::vector<HeldChunk> held_;  // the chunks that the next entry shares with those before it

@@ -21,6 +21,10 @@ void check_fires(const Patch& patch, const Prompt& prompt, const arch::Architect
         "a patch would never fire: it must lie within the model's {} layers and the prompt's {} tokens",
         model.layers, prompt.tokens.size());
   }
+  for (const int layer : patch.layers) {
+    if (!is_within(patch.heads, model.heads_of(layer).count))
+      throw Error("a patch would never fire, since layer {} lacks one of its heads", layer);
+  }
 }
 
 // Of the chunks that are neither computed nor counted yet.
@@ -114,8 +118,7 @@ void Schedule::ask_for_captures(const Entry& entry) {
     PrefixCache::capture(entry.source_chunks, model::hook_point_of(point), point.position);
 }
 
-Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t free_rows,
-                                   bool must_start) const {
+Schedule::Wave Schedule::take_wave(size_t first, const Room& room, bool must_start) const {
   Wave wave{.end = first};
   std::set<const Chunk*> counted;
   // The first entry's clean run cannot be avoided. If it counted against these two limits, a long prompt
@@ -128,9 +131,9 @@ Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t fre
     if (wave.end == first) unavoidable = with;
     with += own_usage(entries_[wave.end]);
 
-    int64_t replies = std::min(prefill.replies, free_rows - with.replies);
+    int64_t replies = std::min(prefill.replies, room.rows - with.replies);
     if (prefill.slots_per_reply > 0)
-      replies = std::min(replies, (free_slots - with.slots) / prefill.slots_per_reply);
+      replies = std::min(replies, (room.slots - with.slots) / prefill.slots_per_reply);
     // Replies keep their prompts alive from wave to wave, so for them the rows are the limit. Other waves
     // gain nothing from more memory than a few slots for each token, which late patches would fill with
     // copied keys.
@@ -138,8 +141,8 @@ Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t fre
     const bool is_small_enough = with.tokens - unavoidable.tokens <= limits_.wave_tokens &&
                                  with.slots - unavoidable.slots <= slots_per_token * limits_.wave_tokens;
     const bool has_room = prefill.replies > 0 ? replies > 0 : is_small_enough;
-    const bool fits =
-        has_room && with.slots <= free_slots && with.vectors - unavoidable.vectors <= limits_.vectors;
+    const bool fits = has_room && with.slots <= room.slots && with.tokens <= room.records &&
+                      with.vectors - unavoidable.vectors <= limits_.vectors;
     const bool is_forced = must_start && wave.end == first;
     if (!fits && !is_forced) break;
 
@@ -151,6 +154,25 @@ Schedule::Wave Schedule::take_wave(size_t first, int64_t free_slots, int64_t fre
   return wave;
 }
 
+int64_t Schedule::record_limit() const {
+  const bool has_replies = !entries_.empty() && entries_[0].prefill->replies > 0;
+  return has_replies ? limits_.records : limits_.records_without_replies;
+}
+
+model::RecurrentRoom Schedule::recurrent_room(const Usage& peak) const {
+  if (!limits_.counts_records()) return {};
+  std::set<const Chunk*> counted;
+  Usage all;
+  for (const Entry& entry : entries_) (all += clean_usage(entry, counted)) += own_usage(entry);
+  // Replies keep their prompts' records alive from wave to wave.
+  const int64_t of_prompts =
+      std::max(peak.tokens, peak.replies == 0 ? 0 : std::min(all.tokens, record_limit()));
+  return {.records = round_up_coarsely(of_prompts) + records_per_reply * peak.replies,
+          .snapshots = std::min(limits_.snapshots,
+                                1 + std::ssize(counted) + (peak.replies > 0 ? std::ssize(entries_) : 0)),
+          .replies = peak.replies};
+}
+
 Usage Schedule::peak() const {
   Usage peak;
   int64_t all_replies = 0;
@@ -158,9 +180,11 @@ Usage Schedule::peak() const {
   for (size_t first = 0; first < entries_.size();) {
     // A prompt that takes most of the budget by itself still gets some room for its cells.
     std::set<const Chunk*> counted;
-    const int64_t room =
-        std::max(limits_.slots, clean_usage(entries_[first], counted).slots + limits_.slots / 4);
-    const auto [end, usage] = take_wave(first, room, limits_.rows, true);
+    const Usage clean = clean_usage(entries_[first], counted);
+    const Room room{.slots = std::max(limits_.slots, clean.slots + limits_.slots / 4),
+                    .rows = limits_.rows,
+                    .records = std::max(record_limit(), clean.tokens + record_limit() / 4)};
+    const auto [end, usage] = take_wave(first, room, true);
     peak.slots = std::max(peak.slots, usage.slots);
     peak.vectors = std::max(peak.vectors, usage.vectors);
     peak.tokens = std::max(peak.tokens, usage.tokens);

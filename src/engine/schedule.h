@@ -64,6 +64,13 @@ class Schedule {
     Usage& operator+=(const Usage& other);
   };
 
+  // What is free for a wave.
+  struct Room {
+    int64_t slots = 0;
+    int64_t rows = 0;
+    int64_t records = Limits::no_limit;  // each of its tokens leaves one in a model with recurrent layers
+  };
+
   struct Wave {
     size_t end = 0;  // one past its last entry
     Usage usage;
@@ -77,13 +84,17 @@ class Schedule {
 
   // The entries from `first` on that fit. The last one may have room for only some of its replies. With
   // `must_start`, the first is taken whatever it needs.
-  Wave take_wave(size_t first, int64_t free_slots, int64_t free_rows, bool must_start) const;
+  Wave take_wave(size_t first, const Room& room, bool must_start) const;
 
   // The most that any wave needs of each thing. Call it before anything is computed.
   Usage peak() const;
 
+  // What the recurrent layers need for that peak.
+  model::RecurrentRoom recurrent_room(const Usage& peak) const;
+
  private:
   void ask_for_captures(const Entry& entry);
+  int64_t record_limit() const;
 
   Limits limits_;
   PrefixCache cache_;

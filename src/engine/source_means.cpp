@@ -24,7 +24,7 @@ struct Wanted {
 
 void want_all_places(Wanted& wanted, const arch::Architecture& model) {
   for (int layer = 0; layer < model.layers; ++layer) {
-    for (int head = 0; head < (wanted.site == Site::head ? model.heads : 1); ++head)
+    for (int head = 0; head < (wanted.site == Site::head ? model.heads_of(layer).count : 1); ++head)
       wanted.places.emplace(layer, head);
   }
 }

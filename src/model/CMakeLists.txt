@@ -1,9 +1,9 @@
-# Highway compiles each of the four again for every instruction set, by including it in itself.
-add_part(model EXCEPT /runtime/ APART "simd/(attention|product|rows|unpacking)" USES arch HIDES torch hwy::hwy)
+# Highway compiles each of the five again for every instruction set, by including it in itself.
+add_part(model EXCEPT /runtime/ APART "simd/(attention|delta_steps|product|rows|unpacking)" USES arch HIDES torch hwy::hwy)
 target_compile_definitions(model PRIVATE ${instruction_sets})
 # Attention has two ways that must round alike, so the compiler may not fuse a product with a sum by itself.
-# The rounding of unpacked weights needs the same.
-set_source_files_properties(backends/simd/attention.cpp backends/simd/unpacking.cpp
+# So must the steps of a recurrent layer, and the rounding of unpacked weights needs the same.
+set_source_files_properties(backends/simd/attention.cpp backends/simd/delta_steps.cpp backends/simd/unpacking.cpp
                             PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 set(runtime backends/cuda/runtime)

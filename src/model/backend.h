@@ -6,6 +6,7 @@
 #include "src/base/collective.h"
 #include "src/core/sampling.h"
 #include "src/model/batch.h"
+#include "src/model/recurrence/ledger.h"
 #include "src/model/weights.h"
 
 namespace patchsweep::model {
@@ -16,6 +17,7 @@ namespace patchsweep::model {
 struct Rotation {
   Tensor cos;
   Tensor sin;
+  Tensor query_factors;  // [rows, 1], in a model whose queries grow with their position
 
   int64_t pairs() const { return cos.defined() ? cos.size(1) : 0; }
 };
@@ -34,13 +36,31 @@ class AttentionPlan {
 
 // What attention needs of one layer. The lists and tensors may have more rows than `qkv`.
 struct AttentionInputs {
-  Tensor qkv;           // float32 [rows, (heads + 2 * kv_heads) * head_dim], which may be overwritten
+  Tensor qkv;  // float32, which may be overwritten; it has only the queries if the layer makes no keys
+  const arch::HeadShard& heads;
   Tensor mean_squares;  // [rows, 2], of the queries and the keys, for a norm across heads
   const Weights::Layer& weights;
   const Rotation& rotation;
   InputList<int32_t> slots;
   LayerKv pool;
   const AttentionPlan& plan;
+};
+
+// One recurrent layer's memory.
+struct LayerMemory {
+  Tensor records;  // [records, record_width], in the operand type
+  Tensor states;   // float32 [states, state_size]
+};
+
+// What a recurrent layer needs. The plan's list of the rows' records may be longer than the tensors.
+struct RecurrentInputs {
+  Tensor qkv;  // these two are operands, and make the rows' records
+  Tensor rates;
+  Tensor gates;  // float32 [rows, heads * dim]
+  arch::RecurrentShape shape;
+  const Weights::Recurrence& weights;
+  LayerMemory memory;
+  RecurrentPlan plan;
 };
 
 // Where a router sends each row.
@@ -77,6 +97,7 @@ class Backend {
   const arch::Shard& shard() const { return setting_.shard; }
   at::Device device() const { return setting_.device; }
   at::TensorOptions floats() const { return at::TensorOptions(at::kFloat).device(device()); }
+  at::ScalarType operand_type() const { return setting_.operand_type; }
   at::TensorOptions operands() const { return floats().dtype(setting_.operand_type); }
 
   // The width of what `activate` makes of `wide`.
@@ -114,11 +135,12 @@ class Backend {
   virtual int64_t padded_rows(int64_t rows) const { return rows; }
 
   // For the batch's first sequences. It may add lists to the batch's inputs.
-  virtual std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences,
-                                                        int window) const = 0;
+  virtual std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window,
+                                                        const arch::HeadShard& heads) const = 0;
 
   // Makes the batch's inputs available, and then does the work of `pass`, by calling it or by replaying a
-  // recording of it. `pass` may leave results only in the KV pool and the table of vectors.
+  // recording of it. `pass` may leave results only in the KV pool, the recurrent memory and the table of
+  // vectors.
   virtual void run(Batch&, const std::function<void()>& pass) { pass(); }
 
   // Call before moving the KV pool or the table of vectors, and before a group starts over.
@@ -156,16 +178,25 @@ class Backend {
                            const Tensor& into) const = 0;
 
   // This rank's sums of the squares of each row's queries and of its keys, times a factor each: [rows, 2].
-  virtual Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const = 0;
+  virtual Tensor square_sums(const Tensor& qkv, const arch::HeadShard& heads, float query_factor,
+                             float key_factor) const = 0;
 
   // Normalises, clips and rotates, stores the keys and values, and attends. Returns [rows, heads * head_dim].
   virtual Tensor attend(const AttentionInputs& inputs) const = 0;
+
+  // Stores the rows' records and takes the plan's runs. Returns the heads' outputs, normed and gated, as an
+  // operand.
+  virtual Tensor recur(const RecurrentInputs& inputs) const = 0;
+
+  // Multiplies x, which is float32 or an operand, by the sigmoid of float32 gates: one for each number or for
+  // each row.
+  virtual void gate(const Tensor& x, const Tensor& gates) const = 0;
 
   // `vectors` and `to` may be the first columns of a wider matrix.
   virtual void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const = 0;
   virtual void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const = 0;
 
-  // `pool` is [layers * 2 * kv_heads, slots, head_dim]. The moves are made in their order.
+  // `pool` is [planes, slots, width]. The moves are made in their order.
   virtual void move_keys(const Tensor& pool, std::span<const KvMove> moves) const = 0;
 
   // Turns [rows, vocabulary] logits into weights in proportion to their softmax, with zeros for what top-k

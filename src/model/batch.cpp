@@ -24,7 +24,7 @@ void check_reached(const Hook& hook, const Sequence& sequence, int stage_count, 
 }  // namespace
 
 Batch::Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, int64_t padded_rows,
-             arch::Range own_heads)
+             std::span<const arch::HeadShard> own_heads)
     : phase(given_phase), sequences(std::move(given)), stages(stage_count) {
   for (const Sequence& sequence : sequences) {
     for (const Edit& edit : sequence.edits) check_reached(edit, sequence, stage_count, "patch");
@@ -51,8 +51,9 @@ void Batch::list_rows() {
         streams.push_back({sequence.from->streams[i], row});
         branches.push_back({sequence.from->branches[i], row});
       } else {
-        embedded_tokens.push_back(sequence.tokens[i]);
+        ++embedded_rows;
       }
+      tokens.push_back(sequence.tokens[i]);
     }
     for (int stage = sequence.first_stage(); stage < std::ssize(stages); ++stage) {
       stages[stage].rows += sequence.size();
@@ -94,7 +95,8 @@ std::vector<int32_t> Batch::choose_last_stage_rows() {
   return places;
 }
 
-void Batch::list_hooks(const std::vector<int32_t>& row_in_last_stage, const arch::Range& own_heads) {
+void Batch::list_hooks(const std::vector<int32_t>& row_in_last_stage,
+                       std::span<const arch::HeadShard> own_heads) {
   std::map<std::pair<HookPoint, int>, std::vector<RowEdit>> edits;  // by hook point and round
   std::map<HookPoint, std::vector<RowCopy>> captures;
   std::map<HookPoint, std::vector<RowCopy>> gathered;
@@ -103,9 +105,9 @@ void Batch::list_hooks(const std::vector<int32_t>& row_in_last_stage, const arch
     const int shift = first_row - sequence.first_position();
     const auto row_of = [&](const HookPoint& at, int position) -> int32_t {
       if (at.point == Point::head) {
-        const bool is_own = at.head >= own_heads.begin && at.head < own_heads.end();
-        return is_own ? static_cast<int32_t>((position + shift) * own_heads.size + at.head - own_heads.begin)
-                      : no_row;
+        const arch::Range own = own_heads.empty() ? arch::Range() : own_heads[at.stage / 2].heads;
+        const bool is_own = at.head >= own.begin && at.head < own.end();
+        return is_own ? static_cast<int32_t>((position + shift) * own.size + at.head - own.begin) : no_row;
       }
       return at.stage + 1 == std::ssize(stages) ? row_in_last_stage[position + shift] : position + shift;
     };

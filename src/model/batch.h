@@ -44,7 +44,7 @@ class Batch {
   // A decode step is filled up to `padded_rows`, which makes its shape recur. Throws if a hook could not
   // fire.
   Batch(std::vector<Sequence> given, int stage_count, Phase given_phase, int64_t padded_rows = 0,
-        arch::Range own_heads = {});
+        std::span<const arch::HeadShard> own_heads = {});
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
   ~Batch() = default;
@@ -57,8 +57,9 @@ class Batch {
 
   BatchInputs inputs;
   InputList<int32_t> positions;
-  InputList<int32_t> slots;            // where each row's keys and values go
-  Tokens embedded_tokens;              // of the rows that start from their tokens
+  InputList<int32_t> slots;  // where each row's keys and values go
+  Tokens tokens;
+  int64_t embedded_rows = 0;           // which start from their tokens
   InputList<RowCopy> resumed_streams;  // from a vector to a row
   InputList<RowCopy> resumed_branches;
   std::optional<InputList<RowCopy>> last_stage_rows;  // from a row to its new place; unset if all stay
@@ -67,7 +68,7 @@ class Batch {
  private:
   void list_rows();
   std::vector<int32_t> choose_last_stage_rows();
-  void list_hooks(const std::vector<int32_t>& row_in_last_stage, const arch::Range& own_heads);
+  void list_hooks(const std::vector<int32_t>& row_in_last_stage, std::span<const arch::HeadShard> own_heads);
 };
 
 // For each token of some sequences, the keys that it sees, in the text's order. Its own segment comes last.

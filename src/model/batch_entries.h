@@ -32,4 +32,16 @@ struct KeyRange {
   int32_t end = 0;
 };
 
+// A recurrent layer's way through some tokens of one text. It replays the first, and gives outputs for the
+// rest.
+struct RecurrentRun {
+  int32_t from_state = no_row;  // without one, it starts from zeros
+  int32_t to_state = no_row;    // where it leaves its last state, if anywhere
+  // Where its tokens begin in the plan's list of records. Those that the convolution reads stand before them.
+  int32_t first_record = 0;
+  int32_t replayed = 0;
+  int32_t first_row = 0;
+  int32_t rows = 0;
+};
+
 }  // namespace patchsweep::model

@@ -88,6 +88,9 @@ class DeviceModel final : public Model {
   const arch::Architecture& architecture() const override;
   void reserve_slots(int64_t count) override;
   void reserve_vectors(int64_t count) override;
+  void reserve_recurrence(const RecurrentRoom& room) override;
+  void forget_slots(KvSpan slots) override;
+  int64_t free_records() const override;
   void release_memory() override;
   void move_keys(std::span<const KvMove> moves) override;
   void write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) override;
@@ -138,7 +141,8 @@ struct DeviceModel::State {
   Collective& group;
   std::unique_ptr<Backend> backend;
   Transformer transformer;
-  Tensor pool;     // [layers, 2, kv_heads, slots, head_dim]
+  std::optional<KvMemory> pool;
+  RecurrentMemory recurrent{*backend};
   Tensor vectors;  // [count, hidden]
   int64_t work_done = 0;
 };
@@ -162,15 +166,19 @@ int64_t DeviceModel::work_done() const { return state_->work_done; }
 
 void DeviceModel::reserve_slots(int64_t count) {
   Backend& backend = *state_->backend;
-  if (state_->pool.defined() && state_->pool.size(3) >= count) return;
+  if (state_->pool && state_->pool->slots() >= count) return;
   backend.forget_recordings();
   // Two pools would not fit side by side.
   state_->pool.reset();
   state_->return_freed_memory();
-  state_->pool = backend.allocate(
-      {architecture().layers, 2, backend.shard().kv_heads.size, count, architecture().head_dim},
-      backend.operands().dtype().toScalarType());
+  state_->pool.emplace(backend, count);
 }
+
+void DeviceModel::reserve_recurrence(const RecurrentRoom& room) { state_->recurrent.reset(room); }
+
+void DeviceModel::forget_slots(KvSpan slots) { state_->recurrent.ledger().forget(slots); }
+
+int64_t DeviceModel::free_records() const { return state_->recurrent.ledger().free_records(); }
 
 void DeviceModel::reserve_vectors(int64_t count) {
   const Tensor before = state_->vectors;
@@ -183,11 +191,14 @@ void DeviceModel::reserve_vectors(int64_t count) {
 void DeviceModel::release_memory() {
   state_->backend->forget_recordings();
   state_->pool.reset();
+  state_->recurrent.release();
   state_->vectors.reset();
 }
 
 void DeviceModel::move_keys(std::span<const KvMove> moves) {
-  if (!moves.empty()) state_->backend->move_keys(state_->pool.flatten(0, 2), moves);
+  if (moves.empty()) return;
+  state_->pool.value().move(moves);
+  state_->recurrent.ledger().move(moves);
 }
 
 void DeviceModel::write_vectors(const std::vector<VectorId>& vectors, const std::vector<float>& numbers) {
@@ -207,7 +218,7 @@ void DeviceModel::forward(std::vector<Sequence> sequences, Phase phase) {
   Batch batch(std::move(sequences), 2 * architecture().layers, phase, padded_rows,
               state_->backend->shard().heads);
   for (const Batch::Stage& stage : batch.stages) state_->work_done += stage.computed_rows;
-  state_->transformer.forward(batch, state_->pool, state_->vectors);
+  state_->transformer.forward(batch, {state_->pool.value(), state_->recurrent, state_->vectors});
 }
 
 std::vector<float> DeviceModel::log_probabilities(std::span<const NextToken> wanted, int64_t rows_at_once) {

@@ -8,6 +8,7 @@
 #include "src/core/sampling.h"
 #include "src/model/batch.h"
 #include "src/model/gradients/tasks.h"
+#include "src/model/recurrence/ledger.h"
 
 namespace patchsweep::model {
 
@@ -62,6 +63,12 @@ class Model {
   // Makes room for at least so many. The slots may lose their contents, but the vectors keep theirs.
   virtual void reserve_slots(int64_t count) = 0;
   virtual void reserve_vectors(int64_t count) = 0;
+
+  // These three serve recurrent layers. The first starts a unit, and the second is told of slots that nobody
+  // holds.
+  virtual void reserve_recurrence(const RecurrentRoom& room) = 0;
+  virtual void forget_slots(KvSpan slots) = 0;
+  virtual int64_t free_records() const = 0;
 
   // Frees all but the weights.
   virtual void release_memory() = 0;

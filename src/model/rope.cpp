@@ -46,6 +46,7 @@ Tensor frequencies_of(const arch::Rope& rope, int width) {
     const Tensor kept = ((turns - low) / (high - low)).clamp(0, 1);
     return (1 - kept) * plain / rope.factor + kept * plain;
   }
+  plain.slice(0, static_cast<int64_t>(rope.share_of_pairs * width / 2)).zero_();
   return plain / rope.factor;
 }
 
@@ -53,12 +54,18 @@ Tensor frequencies_of(const arch::Rope& rope, int width) {
 
 RotaryEmbedding::RotaryEmbedding(const arch::Rope& rope, int head_dim, at::Device device)
     : frequencies_(frequencies_of(rope, rope.turning_numbers(head_dim)).to(device)),
-      amplitude_(rope.amplitude) {}
+      amplitude_(rope.amplitude),
+      query_growth_(rope.query_growth) {}
 
 Rotation RotaryEmbedding::rotation_at(const Tensor& positions) const {
-  const Tensor angles = positions.to(at::kFloat).unsqueeze(1) * frequencies_;
-  if (amplitude_ == 1) return {angles.cos(), angles.sin()};
-  return {angles.cos().mul_(amplitude_), angles.sin().mul_(amplitude_)};
+  const Tensor column = positions.to(at::kFloat).unsqueeze(1);
+  const Tensor angles = column * frequencies_;
+  Rotation rotation{angles.cos(), angles.sin()};
+  if (amplitude_ != 1) rotation = {rotation.cos.mul_(amplitude_), rotation.sin.mul_(amplitude_)};
+  if (query_growth_)
+    rotation.query_factors =
+        (column / query_growth_->original_context).floor_().add_(1).log_().mul_(query_growth_->rate).add_(1);
+  return rotation;
 }
 
 Tensor rotated(const Tensor& heads, const Rotation& rotation) {

@@ -15,6 +15,7 @@ class RotaryEmbedding {
  private:
   Tensor frequencies_;  // radians per position, for each pair that turns
   double amplitude_;
+  std::optional<arch::Rope::QueryGrowth> query_growth_;
 };
 
 // heads: [rows, heads, head_dim].

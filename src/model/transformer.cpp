@@ -19,9 +19,11 @@ Transformer::Transformer(Backend& backend, const arch::WeightStore& store, Dtype
       weights_(load_weights(arch::weight_layout(architecture_, backend.shard()), store, dtype, backend)),
       editor_(backend) {
   if (architecture_.tied_head) weights_.head = weights_.embedding;
-  if (architecture_.rope) rope_.emplace(*architecture_.rope, architecture_.head_dim, backend.device());
+  if (architecture_.rope)
+    rope_.emplace(*architecture_.rope, architecture_.heads_of_ropes(false).dim, backend.device());
   if (architecture_.sliding_rope)
-    sliding_rope_.emplace(*architecture_.sliding_rope, architecture_.head_dim, backend.device());
+    sliding_rope_.emplace(*architecture_.sliding_rope, architecture_.heads_of_ropes(true).dim,
+                          backend.device());
   if (architecture_.scaled_embedding) {
     embedding_factor_ = static_cast<float>(std::sqrt(architecture_.hidden));
     // Gemma was trained with this factor rounded to the weights' type.
@@ -29,12 +31,13 @@ Transformer::Transformer(Backend& backend, const arch::WeightStore& store, Dtype
   }
 }
 
-void Transformer::forward(Batch& batch, const Tensor& pool, const Tensor& vectors) const {
+void Transformer::forward(Batch& batch, const PassMemory& memory) const {
+  batch.inputs.add_to_shape(batch.embedded_rows);
   const Pass pass{.batch = batch,
-                  .pool = pool,
-                  .vectors = vectors,
-                  .embedding_rows = batch.inputs.add(embedding_rows(batch.embedded_tokens)),
+                  .memory = memory,
+                  .embedding_rows = batch.inputs.add(embedding_rows(batch.tokens)),
                   .plans = plan_attention(batch),
+                  .recurrence = memory.recurrent.plan(batch),
                   .built_in_edits = editor_.plan(batch)};
   group_.check_interrupt();  // a replayed pass never calls the group
   backend_.run(batch, [&] { run_layers(pass); });
@@ -49,10 +52,11 @@ void Transformer::run_layers(const Pass& pass) const {
   const Batch& batch = pass.batch;
   Tensor stream = at::empty({batch.rows(), architecture_.hidden}, backend_.floats());
   Tensor branch = at::empty({batch.rows(), architecture_.hidden}, backend_.floats());
-  embed(pass, first_rows(stream, pass.embedding_rows.size));
+  embed(pass, first_rows(stream, batch.embedded_rows));
+  const Tensor own_inputs = architecture_.layer_input_width > 0 ? layer_inputs(pass) : Tensor();
   // Rows that join later wait in their places, which no stage touches before then.
-  backend_.copy_rows(pass.vectors, batch.resumed_streams, stream);
-  backend_.copy_rows(pass.vectors, batch.resumed_branches, branch);
+  backend_.copy_rows(pass.memory.vectors, batch.resumed_streams, stream);
+  backend_.copy_rows(pass.memory.vectors, batch.resumed_branches, branch);
   const auto [full_rotation, sliding_rotation] = rotations_at(backend_.tensor_of(batch.positions));
 
   // A branch is added by the kernel that normalises the next stage's input, unless a hook needs the sum
@@ -62,23 +66,19 @@ void Transformer::run_layers(const Pass& pass) const {
     const int layer = stage / 2;
     const bool is_mlp = stage % 2 == 1;
     const Weights::Branch& weights = is_mlp ? weights_.layers[layer].mlp : weights_.layers[layer].attention;
+    Tensor layer_input = is_mlp && own_inputs.defined() ? own_inputs.select(1, layer) : Tensor();
     if (stage + 1 == std::ssize(batch.stages) && batch.last_stage_rows) {
       stream = keep_rows(stream, *batch.last_stage_rows);
       branch = keep_rows(branch, *batch.last_stage_rows);
+      if (layer_input.defined()) layer_input = keep_rows(layer_input.contiguous(), *batch.last_stage_rows);
     }
 
     if (const int64_t computed = batch.stages[stage].computed_rows; computed > 0) {
       const Tensor output = first_rows(branch, computed);
       const Tensor input = backend_.add_and_norm(first_rows(stream, computed), is_added ? Tensor() : output,
                                                  architecture_.norm_before ? &weights.norm_before : nullptr);
-      if (is_mlp) {
-        mlp(pass, layer, input, output);
-      } else {
-        const Rotation& rotation = architecture_.layer_specs[layer].slides ? sliding_rotation : full_rotation;
-        backend_.linear(run_head_hooks(pass, layer, attention(pass, layer, input, rotation)), weights.out,
-                        output);
-      }
-      sum_in_rank_order(output);
+      const Rotation& rotation = architecture_.layer_specs[layer].slides ? sliding_rotation : full_rotation;
+      compute_branch(pass, stage, first_rows(stream, computed), input, rotation, output);
     }
 
     if (batch.stages[stage].rows == 0) continue;
@@ -88,50 +88,25 @@ void Transformer::run_layers(const Pass& pass) const {
     run_hooks(pass, {stage, Point::branch}, active_branch);
     if (architecture_.norm_after) backend_.norm_in_place(active_branch, weights.norm_after);
     run_hooks(pass, {stage, Point::added}, active_branch);
-    is_added = batch.hooks.contains({stage, Point::stream_out}) ||
+    const bool ends_layer = is_mlp && architecture_.scales_stream;
+    is_added = ends_layer || batch.hooks.contains({stage, Point::stream_out}) ||
                pass.built_in_edits.contains({stage, Point::stream_out});
     if (is_added) active_stream.add_(active_branch);
+    if (layer_input.defined()) layer_input = first_rows(layer_input, active_stream.size(0));
+    if (ends_layer) end_layer(layer, active_stream, layer_input);
     run_hooks(pass, {stage, Point::stream_out}, active_stream);
   }
 }
 
-Tensor Transformer::attention(const Pass& pass, int layer, const Tensor& input,
-                              const Rotation& rotation) const {
-  const Weights::Layer& weights = weights_.layers[layer];
-  const Tensor qkv = project(input, weights.attention.in, backend_.floats());
-  Tensor mean_squares;
-  if (architecture_.query_key_norm == arch::QueryKeyNorm::across_heads) {
-    // The other heads are on other ranks, so each rank gives its share of the means.
-    const float query_factor = 1 / static_cast<float>(architecture_.heads * architecture_.head_dim);
-    const float key_factor = 1 / static_cast<float>(architecture_.kv_heads * architecture_.head_dim);
-    mean_squares = backend_.square_sums(qkv, query_factor, backend_.shard().counts_kv_heads ? key_factor : 0);
-    sum_in_rank_order(mean_squares);
-  }
-  return backend_.attend({.qkv = qkv,
-                          .mean_squares = mean_squares,
-                          .weights = weights,
-                          .rotation = rotation,
-                          .slots = pass.batch.slots,
-                          .pool = {pass.pool[layer][0], pass.pool[layer][1]},
-                          .plan = *pass.plans[layer]});
-}
-
-void Transformer::mlp(const Pass& pass, int layer, const Tensor& input, const Tensor& into) const {
-  const Weights::Layer& weights = weights_.layers[layer];
-  const std::optional<arch::Experts>& experts = architecture_.layer_specs[layer].experts;
-  if (!experts) {
-    const Tensor wide = project(input, weights.mlp.in, backend_.operands());
-    return backend_.linear(backend_.activate(wide), weights.mlp.out, into);
-  }
-  const Tensor scores = project(input, weights.router, backend_.floats());
-  // Each rank has a part of every expert, so all must choose alike, even on devices that round differently.
-  if (group_.rank() > 0) scores.zero_();
-  sum_over_group(scores);
-  const Routing routing = backend_.route(scores, *experts);
-  const auto hooks = pass.batch.hooks.find(hook_point_of(Site::router, layer));
-  if (hooks != pass.batch.hooks.end())
-    backend_.copy_rows(routing.weights, hooks->second.captures, pass.vectors.narrow(1, 0, experts->count));
-  backend_.mix_experts(input, routing, weights.mlp, into);
+void Transformer::compute_branch(const Pass& pass, int stage, const Tensor& stream, const Tensor& input,
+                                 const Rotation& rotation, const Tensor& into) const {
+  const int layer = stage / 2;
+  if (stage % 2 == 1) return feed_forward(pass, layer, stream, input, into);
+  const Tensor heads = architecture_.layer_specs[layer].is_recurrent
+                           ? recurrence(pass, layer, input)
+                           : attention(pass, layer, input, rotation);
+  backend_.linear(run_head_hooks(pass, layer, heads), weights_.layers[layer].attention.out, into);
+  sum_in_rank_order(into);
 }
 
 Tensor Transformer::logits(const Tensor& stream) const {
@@ -149,7 +124,9 @@ Tensor Transformer::logits(const Tensor& stream) const {
 
 void Transformer::embed(const Pass& pass, const Tensor& into) const {
   if (into.size(0) == 0) return;
-  backend_.look_up(weights_.embedding, pass.embedding_rows, into);
+  InputList<int32_t> rows = pass.embedding_rows;
+  rows.size = into.size(0);
+  backend_.look_up(weights_.embedding, rows, into);
   sum_over_group(into);
   if (architecture_.scaled_embedding) into.mul_(embedding_factor_);
   if (architecture_.rope) return;
@@ -171,15 +148,16 @@ std::vector<int32_t> Transformer::embedding_rows(const Tokens& tokens) const {
   return rows;
 }
 
-// Layers with the same rows and the same window share a plan.
+// Layers with the same rows, window and heads share a plan.
 std::vector<std::shared_ptr<const AttentionPlan>> Transformer::plan_attention(Batch& batch) const {
-  std::map<std::pair<int64_t, int>, std::shared_ptr<const AttentionPlan>> distinct;
+  std::map<std::tuple<int64_t, int, arch::Heads>, std::shared_ptr<const AttentionPlan>> distinct;
   std::vector<std::shared_ptr<const AttentionPlan>> plans;
   for (int layer = 0; layer < architecture_.layers; ++layer) {
     const int64_t sequences = batch.stages[hook_point_of(Site::attn, layer).stage].computed_sequences;
     const int window = architecture_.window_of(layer);
-    std::shared_ptr<const AttentionPlan>& plan = distinct[{sequences, window}];
-    if (!plan && sequences > 0) plan = backend_.plan_attention(batch, sequences, window);
+    std::shared_ptr<const AttentionPlan>& plan = distinct[{sequences, window, architecture_.heads_of(layer)}];
+    if (!plan && sequences > 0 && !architecture_.layer_specs[layer].is_recurrent)
+      plan = backend_.plan_attention(batch, sequences, window, backend_.shard().heads[layer]);
     plans.push_back(plan);
   }
   return plans;
@@ -189,8 +167,9 @@ void Transformer::run_hooks(const Pass& pass, HookPoint at, const Tensor& activa
   editor_.apply(pass.built_in_edits, at, activation);
   const auto found = pass.batch.hooks.find(at);
   if (found == pass.batch.hooks.end()) return;
-  for (const InputList<RowEdit>& round : found->second.edits) backend_.edit(activation, round, pass.vectors);
-  backend_.copy_rows(activation, found->second.captures, pass.vectors);
+  for (const InputList<RowEdit>& round : found->second.edits)
+    backend_.edit(activation, round, pass.memory.vectors);
+  backend_.copy_rows(activation, found->second.captures, pass.memory.vectors);
 }
 
 // `heads` is [rows, this rank's heads * head_dim]. They are returned as the hooks leave them.
@@ -198,16 +177,16 @@ Tensor Transformer::run_head_hooks(const Pass& pass, int layer, const Tensor& he
   const auto found = pass.batch.hooks.find(hook_point_of(Site::head, layer));
   if (found == pass.batch.hooks.end()) return heads;
   const Batch::Hooks& hooks = found->second;
-  const int64_t width = architecture_.head_dim;
+  const int64_t width = architecture_.heads_of(layer).dim;
   const Tensor outputs = heads.to(at::kFloat).reshape({-1, width});
   for (const InputList<RowEdit>& round : hooks.edits)
-    backend_.edit(outputs, round, pass.vectors.narrow(1, 0, width));
+    backend_.edit(outputs, round, pass.memory.vectors.narrow(1, 0, width));
   if (hooks.captures.size > 0) {
     // One rank has each head, and the others add zeros, so every rank's table gets them all.
     const Tensor captured = at::zeros({hooks.captures.size, architecture_.hidden}, backend_.floats());
     backend_.copy_rows(outputs, hooks.captures, captured.narrow(1, 0, width));
     sum_over_group(captured);
-    backend_.copy_rows(captured, hooks.gathered, pass.vectors);
+    backend_.copy_rows(captured, hooks.gathered, pass.memory.vectors);
   }
   return outputs.view(heads.sizes()).to(heads.scalar_type());
 }

@@ -62,6 +62,11 @@ Weight load(const arch::WeightSource& source, const arch::WeightStore& store, at
       filled += outputs_of(block);
     }
   };
+  if (first.shape.size() == 3) {
+    const Tensor taps = at::empty({1, outputs, inputs}, backend.floats().dtype(type));
+    fill(taps);
+    return {taps[0].t().to(at::kFloat).contiguous(), outputs};
+  }
   if (!is_vector) {
     const Tensor stack = backend.make_matrices(count, outputs, inputs, type, fill);
     return {first.expert ? stack : stack[0], outputs};

@@ -7,6 +7,7 @@
 
 #include "src/base/error.h"
 #include "src/io/edit_record.h"
+#include "src/io/gguf.h"
 #include "src/io/json.h"
 #include "src/io/weight_files.h"
 #include "src/remote/repository.h"
@@ -77,8 +78,7 @@ void require_file(Repository& repository, const char* file) {
   if (repository.fetch(file)) return;
   throw InputError(
       "{} has no {}; save the model and its tokenizer with transformers' save_pretrained and name that "
-      "folder. GGUF "
-      "files can only be served, and used through a chat API",
+      "folder. For a model in the GGUF format, download the file and name that",
       repository.is_on_hub() ? repository.name() : repository.folder().string(), file);
 }
 
@@ -106,6 +106,8 @@ void fetch_weight_files(Repository& repository, std::span<const char* const> can
 }
 
 ModelLocation locate_whole_model(Repository& model, bool needs_tokenizer) {
+  if (const fs::path file = model.origin().name; !model.is_on_hub() && io::is_gguf(file))
+    return {.files = {.folder = file, .tokenizer = file, .text_folder = file}, .named = model.origin()};
   const OptionalFiles optional(
       model, model.holds("config.json") && (model.holds("tokenizer.json") || !needs_tokenizer));
   require_file(model, "config.json");
@@ -216,7 +218,7 @@ Repository model_under(const Repository& edit, const ModelRequest& request) {
   if (request.base) return open(*request.base, request.base_relative_to);
   if (edit.holds("config.json") || (edit.holds(adapter_config) && !record.is_also_adapter)) return edit;
   if (!record.model_commit.empty()) return open(record.model_name, {});
-  if (!record.model_folder.empty() && fs::is_directory(edit.folder() / record.model_folder))
+  if (!record.model_folder.empty() && fs::exists(edit.folder() / record.model_folder))
     return open(fs::canonical(edit.folder() / record.model_folder).string(), {});
   throw InputError(
       "the edit was made for the folder {:?}, which is no longer at the same place beside it; name that "

@@ -22,7 +22,7 @@ bool is_hub_id(std::string_view name) {
 }  // namespace
 
 bool Repository::could_name_one(const std::string& name, const fs::path& relative_to) {
-  return !name.empty() && (fs::is_directory(relative_to / name) || is_hub_id(name));
+  return !name.empty() && (fs::exists(relative_to / name) || is_hub_id(name));
 }
 
 Repository::Repository(std::string name, const fs::path& relative_to, std::string revision,
@@ -30,12 +30,9 @@ Repository::Repository(std::string name, const fs::path& relative_to, std::strin
     : name_(std::move(name)),
       revision_(std::move(revision)),
       local_(fs::absolute(relative_to / name_).lexically_normal()) {
-  if (fs::is_directory(relative_to / name_)) return;
-  if (fs::is_regular_file(local_))
-    throw InputError(
-        "{} is a file; name the folder that holds config.json. A GGUF file can only be served, and used "
-        "through a chat API",
-        local_.string());
+  if (fs::exists(relative_to / name_)) return;
+  if (name_.ends_with(".gguf"))
+    throw InputError("the file {} does not exist on {}; download it first", local_.string(), io::host_name());
   if (!is_hub_id(name_)) {
     throw InputError(
         "the model folder {} does not exist on {}; name a folder or a Hub id such as openai-community/gpt2",

@@ -11,8 +11,8 @@ namespace patchsweep::remote {
 // The files of one model or adapter, in a folder or on the Hub.
 class Repository {
  public:
-  // `name` is a folder, from `relative_to`, or else a Hub id. Its revision means the commit in `kept`, or
-  // else the Hub's newest, or else the cache's.
+  // `name` is a folder or a GGUF file, from `relative_to`, or else a Hub id. Its revision means the commit in
+  // `kept`, or else the Hub's newest, or else the cache's.
   Repository(std::string name, const fs::path& relative_to, std::string revision,
              std::span<const Origin> kept, bool must_reach_hub);
 

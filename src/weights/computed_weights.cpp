@@ -7,14 +7,11 @@
 #include "src/base/error.h"
 
 namespace patchsweep::weights {
-namespace {
 
 at::ScalarType torch_type_of(arch::StoredType type) {
   if (type == arch::StoredType::float32) return at::kFloat;
   return type == arch::StoredType::float16 ? at::kHalf : at::kBFloat16;
 }
-
-}  // namespace
 
 arch::StoredType ComputedWeights::check(const arch::StoredBlock& block) const {
   return computes(block) ? check_computed(block) : source_->check(block);

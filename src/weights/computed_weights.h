@@ -60,6 +60,8 @@ class QuantizedWeights : public ComputedWeights {
   Tensor compute(const arch::StoredBlock& block, arch::Range outputs) const final;
 };
 
+at::ScalarType torch_type_of(arch::StoredType type);
+
 // Some outputs of the block's matrix, as float32 [outputs, all inputs].
 Tensor read_outputs(const arch::WeightStore& store, const arch::StoredBlock& block, arch::Range outputs);
 

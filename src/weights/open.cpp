@@ -4,6 +4,7 @@
 #include "src/weights/adapter.h"
 #include "src/weights/computed_weights.h"
 #include "src/weights/exported_edit.h"
+#include "src/weights/gguf/gguf_weights.h"
 #include "src/weights/scheme.h"
 
 namespace patchsweep::weights {
@@ -68,25 +69,50 @@ void merge_adapter(arch::Architecture& model, const fs::path& folder) {
   };
 }
 
+// Returns whether the weights are known to be quantised.
+bool describe_quantization(ModelDescription& model, const fs::path& folder) {
+  arch::Architecture& architecture = model.architecture;
+  if (io::is_gguf(folder)) {
+    const std::shared_ptr<const io::Gguf> file = io::read_gguf(folder);
+    model.quantization = describe_types(*file);
+    architecture.format_of = formats_in(*weights_in(file, architecture), architecture);
+    return true;
+  }
+  Scheme scheme = read_scheme(folder);
+  const bool is_checked = scheme.kind != Scheme::Kind::none && Checkpoint::is_whole_in(folder);
+  const auto checkpoint = is_checked ? std::make_shared<Checkpoint>(folder) : nullptr;
+  if (is_checked) scheme = true_scheme(scheme, *checkpoint);
+  if (scheme.kind == Scheme::Kind::none) return false;
+  model.quantization = scheme.description;
+  architecture.format_of = is_checked ? formats_in(*store_of(checkpoint, scheme), architecture)
+                                      : in_all_layers(scheme.usual_format);
+  // The rest of such a model is in bfloat16, though its config does not say so.
+  if (scheme.kind == Scheme::Kind::mxfp4) architecture.is_stored_in_bfloat16 = true;
+  return is_checked;
+}
+
+// The model's own weights, before any rounding or adapter.
+OpenedWeights open_stored(const fs::path& folder, const arch::Architecture& model) {
+  if (io::is_gguf(folder)) {
+    const std::shared_ptr<const io::Gguf> file = io::read_gguf(folder);
+    return {.store = weights_in(file, model), .checkpoint_files = file->files};
+  }
+  const auto checkpoint = std::make_shared<Checkpoint>(folder);
+  const bool stores_both = model.tied_head && share_tied_matrices(*checkpoint, model);
+  const SharedStore store = store_of(checkpoint, true_scheme(read_scheme(folder), *checkpoint));
+  return {.store = store,
+          .checkpoint_files = checkpoint->files(),
+          .has_head_despite_tie = stores_both && !have_same_numbers(*store, arch::whole_embedding(model),
+                                                                    arch::whole_head(model))};
+}
+
 }  // namespace
 
 ModelDescription describe_model(const ModelFiles& files, const LoadOptions& options) {
   ModelDescription model{.architecture = arch::read_architecture(files.folder)};
   if (options.uses_long_rope) arch::use_long_rope(model.architecture);
-  Scheme scheme = read_scheme(files.folder);
-  const bool is_checked = scheme.kind != Scheme::Kind::none && Checkpoint::is_whole_in(files.folder);
-  if (is_checked) {
-    const auto checkpoint = std::make_shared<Checkpoint>(files.folder);
-    scheme = true_scheme(scheme, *checkpoint);
-    if (scheme.kind != Scheme::Kind::none)
-      model.architecture.format_of = formats_in(*store_of(checkpoint, scheme), model.architecture);
-  } else if (scheme.kind != Scheme::Kind::none) {
-    model.architecture.format_of = in_all_layers(scheme.usual_format);
-  }
-  model.quantization = scheme.description;
-  // The rest of such a model is in bfloat16, though its config does not say so.
-  if (scheme.kind == Scheme::Kind::mxfp4) model.architecture.is_stored_in_bfloat16 = true;
-  if (options.quantize && is_checked && scheme.kind != Scheme::Kind::none)
+  const bool is_quantized = describe_quantization(model, files.folder);
+  if (options.quantize && is_quantized)
     throw InputError("this checkpoint is quantised already; remove `quantize`, or name the model's original");
   if (options.quantize && model.architecture.expert_count() > 0) {
     throw InputError(
@@ -106,17 +132,11 @@ ModelDescription describe_model(const ModelFiles& files, const LoadOptions& opti
 
 OpenedWeights open_weights(const ModelFiles& files, const LoadOptions& options, Dtype dtype) {
   arch::Architecture base = arch::read_architecture(files.folder);
-  const auto checkpoint = std::make_shared<Checkpoint>(files.folder);
-  const bool stores_both = base.tied_head && share_tied_matrices(*checkpoint, base);
+  OpenedWeights opened = open_stored(files.folder, base);
   const ModelDescription description = describe_model(files, options);
-  OpenedWeights opened{.architecture = description.architecture,
-                       .quantization = description.quantization,
-                       .store = store_of(checkpoint, true_scheme(read_scheme(files.folder), *checkpoint)),
-                       .checkpoint_files = checkpoint->files()};
-  if (stores_both && !have_same_numbers(*opened.store, arch::whole_embedding(base), arch::whole_head(base))) {
-    opened.has_head_despite_tie = true;
-    opened.architecture.tied_head = base.tied_head = false;
-  }
+  opened.architecture = description.architecture;
+  opened.quantization = description.quantization;
+  if (opened.has_head_despite_tie) opened.architecture.tied_head = base.tied_head = false;
   if (options.quantize) opened.store = rounded_to_four_bits(opened.store, *options.quantize, dtype);
 
   const std::vector<arch::StoredBlock> blocks = whole_blocks(opened.architecture);

@@ -7,12 +7,13 @@ from pathlib import Path
 import gguf
 import torch
 from safetensors.torch import load_file
+from transformers import AutoTokenizer
 
 from tests.harness import DEMO_MODEL, download
 
 
-def write_gguf(path: Path, model: str = DEMO_MODEL, dtype: str = "float32") -> None:
-    folder = download(model)
+def write_gguf(path: Path, model: str | Path = DEMO_MODEL, dtype: str = "float32") -> None:
+    folder = model if isinstance(model, Path) else download(model)
     config = json.loads((folder / "config.json").read_text())
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
@@ -24,7 +25,7 @@ def write_gguf(path: Path, model: str = DEMO_MODEL, dtype: str = "float32") -> N
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads["q_proj"])
     writer.add_head_count_kv(heads["k_proj"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     vocabulary = tokenizer["model"]["vocab"]
     special = {token["content"] for token in tokenizer["added_tokens"]}
@@ -42,10 +43,11 @@ def write_gguf(path: Path, model: str = DEMO_MODEL, dtype: str = "float32") -> N
     )
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
+    writer.add_chat_template(AutoTokenizer.from_pretrained(folder).chat_template)
     family = gguf.MODEL_ARCH.LLAMA if is_llama else gguf.MODEL_ARCH.OLMO2
     names = gguf.get_tensor_name_map(family, config["num_hidden_layers"])
-    for name, weight in load_file(folder / "model.safetensors").items():
+    weights = [item for file in sorted(folder.glob("*.safetensors")) for item in load_file(file).items()]
+    for name, weight in weights:
         # llama.cpp turns a Llama's neighbouring numbers together, and transformers the two halves of a head.
         count = heads.get(name.split(".")[-2])
         ordered = (

@@ -8,9 +8,20 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
 SITES = ["attn", "attn_added", "mlp", "mlp_added", "resid"]
+
+
+def auto_class_of(config: Any) -> Any:
+    """It loads the whole checkpoint, with any parts that read images."""
+    return AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
+
+
+def stacked(layers: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Heads that are narrower than another layer's are padded with zeros."""
+    width = max(own.shape[-1] for own in layers)
+    return torch.stack([torch.nn.functional.pad(own, (0, width - own.shape[-1])) for own in layers])
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ class Reference:
         dtype: torch.dtype = torch.float32,
         experts: str = "eager",
     ) -> None:
-        self.model = AutoModelForCausalLM.from_pretrained(
+        self.model = auto_class_of(AutoConfig.from_pretrained(folder)).from_pretrained(
             folder, dtype=dtype, attn_implementation=attention, experts_implementation=experts
         )
         self.model.eval().requires_grad_(False)
@@ -87,7 +98,13 @@ class Reference:
             return block.post_feedforward_layernorm if norms_after and site == "mlp_added" else block.mlp
         if norms_after and site == "attn_added":
             return block.post_attention_layernorm
-        return block.attn if hasattr(block, "attn") else block.self_attn
+        return next(
+            getattr(block, name) for name in ["attn", "self_attn", "linear_attn"] if hasattr(block, name)
+        )
+
+    def heads_in(self, layer: int) -> int:
+        usual = self.model.config.get_text_config().num_attention_heads
+        return int(getattr(self.module("attn", layer), "num_v_heads", usual))
 
     @contextmanager
     def hooked(self, site: str, use: Callable[[int, torch.Tensor], object]) -> Iterator[None]:
@@ -101,18 +118,24 @@ class Reference:
                 def hook(_module: Any, _inputs: Any, output: Any, layer: int = layer) -> None:
                     use(layer, output[0] if isinstance(output, tuple) else output)
 
-                def head_hook(_module: Any, inputs: Any, layer: int = layer) -> None:
+                def input_hook(_module: Any, inputs: Any, layer: int = layer) -> None:
                     use(
                         layer,
-                        inputs[0].unflatten(
-                            -1, (self.model.config.get_text_config().num_attention_heads, -1)
-                        ),
+                        inputs[0].unflatten(-1, (self.heads_in(layer), -1)) if site == "head" else inputs[0],
                     )
 
+                block = self.blocks[layer]
                 if site == "head":
-                    attention = self.module("attn", layer)
-                    projection = attention.c_proj if hasattr(attention, "c_proj") else attention.o_proj
-                    hooks.enter_context(projection.register_forward_pre_hook(head_hook))
+                    parts = dict(self.module("attn", layer).named_children())
+                    projection = next(
+                        parts[name] for name in ["c_proj", "o_proj", "out_proj"] if name in parts
+                    )
+                    hooks.enter_context(projection.register_forward_pre_hook(input_hook))
+                elif site == "mlp" and hasattr(block, "experts"):
+                    # No module of Gemma-4 gives the sum of its experts and its shared MLP.
+                    hooks.enter_context(
+                        block.post_feedforward_layernorm.register_forward_pre_hook(input_hook)
+                    )
                 else:
                     hooks.enter_context(self.module(site, layer).register_forward_hook(hook))
             yield
@@ -122,7 +145,7 @@ class Reference:
         seen: list[torch.Tensor] = []
         with self.hooked(site, lambda _, activation: seen.append(activation[0].clone())):
             self.model(torch.tensor([ids]), logits_to_keep=1)
-        return torch.stack(seen)
+        return stacked(seen)
 
     @contextmanager
     def edited(self, edit: Edit) -> Iterator[None]:

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, PreTrainedTokenizerFast
+
+from tests.reference.hooks import auto_class_of
 
 CORPUS = [
     "Write a short case of a patient with multiple sclerosis, asthma or gout.",
@@ -68,6 +70,52 @@ VISION_TOWER = {
     "num_attention_heads": 1,
     "image_size": 8,
     "patch_size": 2,
+}
+GEMMA4 = {
+    **SHAPE,
+    "head_dim": 8,
+    "global_head_dim": 16,
+    "sliding_window": 7,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "final_logit_softcapping": 6.0,
+    "rope_parameters": {
+        "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 900.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+    },
+}
+ONE_MATRIX_FOR_KEYS_AND_VALUES = {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+GEMMA4_EXPERTS = {"enable_moe_block": True, "num_experts": 7, "top_k_experts": 3, "moe_intermediate_size": 21}
+# Each of several key heads serves three value heads, whose size is no multiple of a kernel's strip.
+QWEN3_5 = {
+    **SHAPE,
+    "head_dim": 16,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention", "linear_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 12,
+    "linear_value_head_dim": 10,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 50.0,
+        "partial_rotary_factor": 0.5,
+        "mrope_section": [2, 1, 1],
+    },
+}
+QWEN3_5_EXPERTS = {
+    "num_experts": 7,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 21,
+    "shared_expert_intermediate_size": 29,
+}
+MINISTRAL3 = {
+    **SHAPE,
+    "head_dim": 16,
+    "rope_parameters": {
+        **YARN,
+        "rope_theta": 500.0,
+        "original_max_position_embeddings": 16,
+        "llama_4_scaling_beta": 0.4,
+    },
 }
 
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -133,8 +181,55 @@ FAMILIES: dict[str, dict[str, Any]] = {
         "num_experts_per_tok": 2,
         "rope_parameters": {**YARN, "truncate": False, "rope_theta": 500.0},
     },
+    # As in E2B and E4B, its last layers share keys, and each layer has an input of its own.
+    "gemma4_text": {
+        **GEMMA4,
+        "num_kv_shared_layers": 2,
+        "use_double_wide_mlp": True,
+        "hidden_size_per_layer_input": 10,
+    },
+    "gemma4": {
+        "text_config": {
+            **GEMMA4,
+            **ONE_MATRIX_FOR_KEYS_AND_VALUES,
+            **GEMMA4_EXPERTS,
+            "hidden_size_per_layer_input": 0,
+        }
+    },
+    "ministral3": MINISTRAL3,
+    "qwen3_5_text": QWEN3_5,
+    "qwen3_5_moe_text": QWEN3_5 | QWEN3_5_EXPERTS,
 }
-MIXTURES = ["qwen3_moe", "olmoe", "mixtral", "gpt_oss"]
+MIXTURES = ["qwen3_moe", "olmoe", "mixtral", "gpt_oss", "gemma4", "qwen3_5_moe_text"]
+
+QWEN_TOWER = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 48}
+MROPE = {
+    "head_dim": 8,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 50.0, "mrope_section": [2, 1, 1]},
+}
+# These differ from a family above only in their configs and tensor names, so fewer tests take them.
+WRAPPERS: dict[str, dict[str, Any]] = {
+    "gemma4_unified": {"text_config": GEMMA4 | ONE_MATRIX_FOR_KEYS_AND_VALUES},
+    "mistral3": {
+        "text_config": {**SHAPE, "model_type": "mistral", "sliding_window": None},
+        "vision_config": VISION_TOWER,
+        "tie_word_embeddings": False,
+    },
+    "qwen2_vl": {
+        "text_config": SHAPE | MROPE,
+        "vision_config": {"depth": 1, "embed_dim": 8, "num_heads": 1, "hidden_size": 48},
+    },
+    "qwen2_5_vl": {"text_config": SHAPE | MROPE, "vision_config": QWEN_TOWER},
+    "qwen3_vl": {"text_config": SHAPE | MROPE, "vision_config": QWEN_TOWER, "tie_word_embeddings": True},
+    "qwen3_vl_moe": {
+        "text_config": SHAPE
+        | MROPE
+        | {"num_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 21},
+        "vision_config": QWEN_TOWER,
+    },
+    "qwen3_5": {"text_config": QWEN3_5, "vision_config": QWEN_TOWER},
+    "qwen3_5_moe": {"text_config": QWEN3_5 | QWEN3_5_EXPERTS, "vision_config": QWEN_TOWER},
+}
 
 
 def train_tokenizer() -> Tokenizer:
@@ -157,14 +252,30 @@ def save_small_model(family: str, folder: Path, **overrides: Any) -> Path:
         tokenizer_object=train_tokenizer(), eos_token="<|end|>", chat_template=CHAT_TEMPLATE
     )
     tokenizer.save_pretrained(folder)
-    tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
-    settings = copy.deepcopy(FAMILIES[family])
+    tokens: dict[str, Any] = {
+        "vocab_size": len(tokenizer),
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        "pad_token_id": None,
+    }
+    if family.startswith("gemma4"):
+        tokens["pad_token_id"] = 0
+    if family == "gemma4_text":
+        tokens["vocab_size_per_layer_input"] = len(tokenizer)
+    settings = copy.deepcopy((FAMILIES | WRAPPERS)[family])
     settings.get("text_config", settings).update(tokens | copy.deepcopy(overrides))
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **settings))
+    config = AutoConfig.for_model(family, **settings)
+    model = auto_class_of(config).from_config(config)
     hidden = model.config.get_text_config().hidden_size
     generator = torch.Generator().manual_seed(0)
+    for name, scalar in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            scalar.uniform_(0.6, 1.2, generator=generator)
     for name, weight in model.named_parameters():
-        is_gain = weight.ndim == 1 and name.endswith("weight") and not family.startswith("gemma")
+        adds_one = family.startswith(("gemma2", "gemma3", "qwen3_5")) and not name.endswith(
+            "linear_attn.norm.weight"
+        )
+        is_gain = weight.ndim == 1 and name.endswith(("weight", "scale")) and not adds_one
         weight.data.normal_(
             1 if is_gain else 0,
             0.2 if weight.ndim == 1 else 1.5 / hidden**0.5,
@@ -172,16 +283,36 @@ def save_small_model(family: str, folder: Path, **overrides: Any) -> Path:
         )
         if family == "gpt_oss" and name.endswith("gate_up_proj_bias"):
             weight.data[:, ::5] *= 30  # so that some numbers pass the clamps
+        if name.endswith("A_log"):
+            weight.data = 6 * weight.data - 3  # so that some heads forget slowly
+        if name.endswith("conv1d.weight"):
+            weight.data *= 3
+        if family.startswith("gemma4") and name.endswith("q_norm.weight"):
+            weight.data /= 3  # since its scores are not scaled
         if name.endswith("sinks"):
             weight.data *= 15
     model.save_pretrained(folder, max_shard_size="200KB" if family == "llama" else "1GB")
     return folder
 
 
+def write_config_as_published(folder: Path) -> None:
+    """For the families that came with transformers 5, which saves other keys than their makers do."""
+    whole = json.loads((folder / "config.json").read_text())
+    config = whole.get("text_config", whole)
+    for own in config.pop("per_layer_config", {}).values():
+        config["global_head_dim"] = own["head_dim"]
+        config["num_global_key_value_heads"] = own.get("num_key_value_heads")
+    if "partial_rotary_factor" in config:
+        del config["partial_rotary_factor"]
+    (folder / "config.json").write_text(json.dumps(whole))
+
+
 def write_config_of_transformers_4(folder: Path) -> None:
     whole = json.loads((folder / "config.json").read_text())
     whole["torch_dtype"] = whole.pop("dtype")
     config = whole.get("text_config", whole)
+    if config["model_type"].startswith(("gemma4", "qwen3_5", "ministral3")):
+        return write_config_as_published(folder)
     config.pop("layer_types", None)
     if rope := config.pop("rope_parameters", None):
         if config["model_type"] == "gemma3_text":

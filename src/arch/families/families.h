@@ -13,10 +13,16 @@ namespace patchsweep::arch::families {
 Architecture gemma2(const io::Json& config);
 Architecture gemma3(const io::Json& config);
 Architecture gemma3_text(const io::Json& config);
+Architecture gemma4(const io::Json& config);
+Architecture gemma4_text(const io::Json& config);
+Architecture gemma4_unified(const io::Json& config);
+Architecture gemma4_unified_text(const io::Json& config);
 Architecture gpt2(const io::Json& config);
 Architecture gpt_oss(const io::Json& config);
 Architecture llama(const io::Json& config);
+Architecture ministral3(const io::Json& config);
 Architecture mistral(const io::Json& config);
+Architecture mistral3(const io::Json& config);
 Architecture mixtral(const io::Json& config);
 Architecture old_olmo(const io::Json& config);
 Architecture olmo(const io::Json& config);
@@ -25,8 +31,15 @@ Architecture olmo3(const io::Json& config);
 Architecture olmoe(const io::Json& config);
 Architecture phi3(const io::Json& config);
 Architecture qwen2(const io::Json& config);
+Architecture qwen2_vl(const io::Json& config);
 Architecture qwen3(const io::Json& config);
+Architecture qwen3_5(const io::Json& config);
+Architecture qwen3_5_moe(const io::Json& config);
+Architecture qwen3_5_moe_text(const io::Json& config);
+Architecture qwen3_5_text(const io::Json& config);
 Architecture qwen3_moe(const io::Json& config);
+Architecture qwen3_vl(const io::Json& config);
+Architecture qwen3_vl_moe(const io::Json& config);
 
 // The rest is what they are written with.
 
@@ -57,6 +70,9 @@ std::optional<double> switchable(const io::Json& config, const char* key, std::o
 void require(const io::Json& config, const char* key, const io::Json& expected);
 
 Activation parse_activation(const std::string& name);
+
+// A count of 0 among the defaults means that the config must give it.
+Experts parse_experts(const io::Json& config, const Experts& defaults);
 
 // The rope of every layer, or of the full layers where the sliding ones have their own.
 Rope parse_rope(const io::Json& config, const Defaults& defaults = {});

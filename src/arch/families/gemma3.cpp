@@ -32,13 +32,4 @@ Architecture gemma3_text(const io::Json& config) {
   return model;
 }
 
-// The text model of a checkpoint that reads images too.
-Architecture gemma3(const io::Json& config) {
-  Architecture model = gemma3_text(io::value_or(config, "text_config", io::Json::object()));
-  model.is_multimodal = true;
-  model.tied_head = io::value_or(config, "tie_word_embeddings", true);
-  model.logit_cap.reset();  // transformers' class for these checkpoints applies none
-  return model;
-}
-
 }  // namespace patchsweep::arch::families

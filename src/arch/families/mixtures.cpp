@@ -7,22 +7,6 @@
 namespace patchsweep::arch::families {
 namespace {
 
-// transformers takes the count under either name in each family, and may save it under the other.
-Experts parse_experts(const io::Json& config, const Experts& defaults) {
-  constexpr int most_experts = 1024;
-  const int count = size_of(config, "num_local_experts", size_of(config, "num_experts", defaults.count));
-  const int active = size_of(config, "num_experts_per_tok", defaults.active);
-  if (count != size_of(config, "num_experts", count))
-    throw InputError("num_experts and num_local_experts differ; get a whole copy of the model");
-  if (count > most_experts)
-    throw InputError("more than {} experts in a layer are not supported", most_experts);
-  if (active > count)
-    throw InputError("a token cannot use {} of {} experts; get a whole copy of the model", active, count);
-  return {.count = count,
-          .active = active,
-          .weights_sum_to_one = defaults.weights_sum_to_one || io::value_or(config, "norm_topk_prob", false)};
-}
-
 // gpt-oss ignores `hidden_act`, and has defaults of its own for the rope and the window.
 io::Json with_defaults_of_gpt_oss(io::Json config) {
   config.erase("hidden_act");
@@ -37,6 +21,23 @@ io::Json with_defaults_of_gpt_oss(io::Json config) {
 }
 
 }  // namespace
+
+// transformers takes the count under either name in each family, and may save it under the other.
+Experts parse_experts(const io::Json& config, const Experts& defaults) {
+  constexpr int most_experts = 1024;
+  const int count = size_of(config, "num_local_experts", size_of(config, "num_experts", defaults.count));
+  if (count == 0) throw InputError("the config does not give num_experts; get a whole copy of the model");
+  const int active = size_of(config, "num_experts_per_tok", defaults.active);
+  if (count != size_of(config, "num_experts", count))
+    throw InputError("num_experts and num_local_experts differ; get a whole copy of the model");
+  if (count > most_experts)
+    throw InputError("more than {} experts in a layer are not supported", most_experts);
+  if (active > count)
+    throw InputError("a token cannot use {} of {} experts; get a whole copy of the model", active, count);
+  return {.count = count,
+          .active = active,
+          .weights_sum_to_one = defaults.weights_sum_to_one || io::value_or(config, "norm_topk_prob", false)};
+}
 
 Architecture gpt_oss(const io::Json& config) {
   require(config, "swiglu_limit", swiglu_limit);

@@ -49,7 +49,9 @@ Rope rope_from(const io::Json& keys, const std::string& type, double theta, int 
     const double amplitude = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context));
     rope.amplitude = positive(keys, "attention_factor", amplitude);
     rope.pair_factors = Rope::PairFactors{keys.at("short_factor"), keys.at("long_factor"), context};
-  } else if (type != "default") {
+  } else if (type == "proportional") {
+    rope.factor = positive(keys, "factor", 1);
+  } else if (type != "default" && type != "mrope") {
     throw InputError("rope scaling of type '{}' is not supported; use the model's config without it", type);
   }
   return rope;
@@ -75,6 +77,8 @@ Rope parse_rope(const io::Json& config, const Defaults& defaults) {
   Rope rope = rope_from(keys, type_of(keys), theta, context, original_context_of(config, context));
   const char* share = "partial_rotary_factor";
   rope.share_of_head = positive(keys, share, positive(config, share, 1));
+  if (type_of(keys) == "proportional" && rope.share_of_head < 1)
+    std::swap(rope.share_of_head, rope.share_of_pairs);
   if (rope.share_of_head > 1 || (rope.share_of_head < 1 && !defaults.may_turn_part_of_head))
     throw InputError("{} = {} is not supported in this family; choose another model", share,
                      rope.share_of_head);

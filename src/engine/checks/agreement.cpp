@@ -17,8 +17,10 @@ std::string Agreement::describe() const {
                      tolerance);
 }
 
-Trial::Trial(const arch::Architecture& model, int length) {
-  const auto token = [&](int seed) { return seed * 37 % model.vocabulary; };
+Trial::Trial(const arch::Architecture& model, int length, arch::Range vocabulary) {
+  const auto token = [&](int64_t seed) {
+    return static_cast<TokenId>(vocabulary.begin + seed * 37 % vocabulary.size);
+  };
   Prompt prompt{.cuts = {16}};
   for (int position = 0; position < length; ++position) prompt.tokens.push_back(token(position));
   scoring_ = {.prompt = prompt,

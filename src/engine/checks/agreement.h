@@ -18,7 +18,8 @@ struct Agreement {
 class Trial {
  public:
   // The prompt has `length` tokens, which must be at least 32.
-  Trial(const arch::Architecture& model, int length);
+  // A rank by itself would embed other tokens than those of its own `vocabulary` as zeros.
+  Trial(const arch::Architecture& model, int length, arch::Range vocabulary);
 
   // Of the answers, with no patch and under each one.
   std::vector<double> log_probabilities(Engine& engine) const;

@@ -27,6 +27,31 @@ std::optional<arch::PackedFormat> format_by_matrix(const arch::StoredBlock& bloc
   return arch::PackedFormat{.coding = is("mlp") ? Coding::int4 : Coding::int8, .group_size = 32};
 }
 
+void make_like_gemma4(arch::Architecture& model) {
+  model.family = "gemma4";
+  model.naming = arch::Naming::gemma4;
+  model.sliding_rope = model.rope;
+  model.rope->share_of_pairs = 0.25;
+  model.attention_scale = 0.05;
+  model.query_key_norm = arch::QueryKeyNorm::per_head;
+  model.norm_after = model.norms_values = model.scales_stream = true;
+  model.layer_input_width = 16;
+  model.window = 70;
+  model.layer_specs[0].slides = true;
+  model.layer_specs[1].own_heads = model.layer_specs[2].own_heads = {model.heads, 1, 512};
+  model.layer_specs[2].keys_from = 1;
+}
+
+void make_like_qwen3_5(arch::Architecture& model) {
+  model.family = "qwen3_5";
+  model.gates_heads = true;
+  model.recurrent_key_dim = 128;
+  for (const int layer : {0, 2}) {
+    model.layer_specs[layer].is_recurrent = true;
+    model.layer_specs[layer].own_heads = {model.heads, model.heads / 2, 24};
+  }
+}
+
 // Their heads have the sizes that real models' have, since each size is a kernel of its own.
 std::vector<arch::Architecture> small_models(int ranks) {
   const arch::Architecture llama{.family = "llama",
@@ -40,7 +65,7 @@ std::vector<arch::Architecture> small_models(int ranks) {
                                  .layer_specs = std::vector(3, arch::LayerSpec{.mlp_width = 131}),
                                  .rope = arch::Rope(),
                                  .attention_scale = 0.09};
-  std::vector<arch::Architecture> models(9, llama);
+  std::vector<arch::Architecture> models(11, llama);
   arch::Architecture& qwen = models[1];
   qwen.family = "qwen3";
   qwen.query_key_norm = arch::QueryKeyNorm::per_head;
@@ -108,6 +133,8 @@ std::vector<arch::Architecture> small_models(int ranks) {
   arch::Architecture& packed = models[8];
   packed.family = "quantised";
   packed.format_of = format_by_matrix;
+  make_like_gemma4(models[9]);
+  make_like_qwen3_5(models[10]);
   return models;
 }
 
@@ -140,7 +167,7 @@ std::vector<Agreement> check_against_cpu(std::optional<int> gpu, Collective& gro
     const auto add = [&](const char* subject, double error, double tolerance) {
       found.push_back({fmt::format("{} {}", model.family, subject), error, tolerance});
     };
-    const Trial trial(model, trial_length);
+    const Trial trial(model, trial_length, {0, model.vocabulary});
     const arch::RandomWeights weights(model);
     Engine exact(model, weights, {.uses_reference = true}, alone);
     Engine ours(model, weights, {.gpu = gpu}, group);

@@ -1,6 +1,7 @@
 #include "src/engine/checks/start_up.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "src/arch/random_weights.h"
 #include "src/base/clock.h"
@@ -14,13 +15,19 @@ namespace patchsweep::engine {
 
 namespace {
 
-// The widths stay. A window is shortened so that the trial reaches past it, in one layer of the two.
+// The widths stay. A window is shortened so that the trial reaches past it, in one layer of the two. A third
+// layer shares its keys, if any does.
 arch::Architecture two_layers_of(arch::Architecture model, int prompt_length) {
   constexpr int largest_vocabulary = 2053;
-  model.layers = 2;
+  const bool shares_keys = model.shares_keys();
   model.layer_specs = {model.layer_specs.front(), model.layer_specs.back()};
   model.layer_specs[0].slides = model.window > 0;
   model.layer_specs[1].slides = false;
+  model.layer_specs[1].keys_from.reset();
+  if (shares_keys) model.layer_specs.emplace_back(model.layer_specs[1]).keys_from = 1;
+  model.layers = static_cast<int>(model.layer_specs.size());
+  // Random queries and keys would otherwise make Gemma-4's softmax so sharp that it magnifies every rounding.
+  model.attention_scale = std::min(model.attention_scale, 2 / std::sqrt(model.head_dim));
   // Two right backends may round a router's close call either way, so here a token uses all the experts.
   for (arch::LayerSpec& layer : model.layer_specs) {
     if (layer.experts) layer.experts->count = layer.experts->active;
@@ -40,7 +47,7 @@ std::optional<std::string> find_mismatch(const arch::Architecture& whole, const 
   // On a GPU the prompt is longer than a tile of flash attention.
   const int length = options.gpu ? 160 : 32;
   const arch::Architecture model = two_layers_of(whole, length);
-  const Trial trial(model, length);
+  const Trial trial(model, length, arch::shard_of(model, group.rank(), group.size()).vocabulary);
   const arch::RandomWeights weights(model);
   SingleRank own_part(group.rank(), group.size());
   model::ModelOptions plain = options;

@@ -24,10 +24,11 @@ struct TimedPart {
 
   TimedPart(const arch::Architecture& model, int threads) : loaded(model) {
     const int64_t wanted = int64_t{24'000'000} * std::min(threads, 6);
-    // One MLP as wide as a token's experts together stands for them.
-    const arch::LayerSpec& top = model.layer_specs.back();
-    const arch::LayerSpec dense{.mlp_width = top.active_mlps() * top.mlp_width};
-    const int64_t in_layer = attention_weights(model) + mlp_weights(model, dense);
+    // One MLP as wide as a token's experts together stands for them, and the usual heads stand for all.
+    const arch::LayerSpec dense{.mlp_width = model.layer_specs.back().active_width()};
+    loaded.layer_specs = {dense};
+    loaded.layer_input_width = 0;
+    const int64_t in_layer = attention_weights(loaded, 0) + mlp_weights(model, dense);
     loaded.layers = static_cast<int>(std::clamp<int64_t>(wanted / in_layer, 1, model.layers));
     loaded.layer_specs.assign(loaded.layers, dense);
     if (model.format_of) {
@@ -41,8 +42,8 @@ struct TimedPart {
 
     const arch::Shard shard = arch::shard_of(loaded, 0, ranks);
     computed = loaded;
-    computed.heads = static_cast<int>(shard.heads.size);
-    computed.kv_heads = static_cast<int>(shard.kv_heads.size);
+    computed.heads = static_cast<int>(shard.heads[0].heads.size);
+    computed.kv_heads = static_cast<int>(shard.heads[0].kv_heads.size);
     computed.layer_specs.assign(loaded.layers, {.mlp_width = static_cast<int>(shard.mlps[0].size)});
   }
 };
@@ -139,6 +140,7 @@ MeasuredSpeed measure_cpu_speed(const arch::Architecture& model, Dtype dtype, in
     each.weights[size] = unexplained(passes[size]) / passes[size].work(part.computed).weights[size];
   each.further_products = each.weights.back() / product_rows.back();
   each.attention = unexplained(shared_keys) / shared_keys.work(part.computed).attention;
+  each.unaided = each.attention;
   each.keys = unexplained(own_keys) / own_keys.work(part.computed).keys;
   return {speed, thread_seconds() - start, seconds_since(wall_start)};
 }
@@ -148,6 +150,7 @@ Speed nominal_cpu_speed() {
   constexpr double seconds_to_read = 2 / 10e9;       // two bytes, at 10 GB/s
   Work each{.further_products = seconds_to_multiply,
             .attention = 2 * seconds_to_multiply,
+            .unaided = 2 * seconds_to_multiply,
             .keys = 2 * seconds_to_read};
   for (size_t size = 0; size < product_rows.size(); ++size)
     each.weights[size] = std::max(seconds_to_read, seconds_to_multiply * product_rows[size]);

@@ -14,12 +14,18 @@ class CountingModel final : public model::Model {
       : real_(model), shown_(model), demand_(demand) {
     shown_.hidden = 1;
     shown_.head_dim = 1;
+    for (arch::LayerSpec& layer : shown_.layer_specs) {
+      if (layer.own_heads) layer.own_heads->dim = 1;
+    }
   }
 
   void guarded(const std::function<void()>& body) override { body(); }
   const arch::Architecture& architecture() const override { return shown_; }
   void reserve_slots(int64_t) override {}
   void reserve_vectors(int64_t) override {}
+  void reserve_recurrence(const model::RecurrentRoom& room) override { records_ = room.records; }
+  void forget_slots(model::KvSpan) override {}
+  int64_t free_records() const override { return records_; }
   void release_memory() override {}
   void move_keys(std::span<const model::KvMove>) override {}
   void write_vectors(const std::vector<model::VectorId>&, const std::vector<float>&) override {}
@@ -130,6 +136,7 @@ class CountingModel final : public model::Model {
   arch::Architecture real_;
   arch::Architecture shown_;  // with vectors of one number, so that the engine spends no time on their values
   Demand& demand_;
+  int64_t records_ = 0;
   int64_t work_done_ = 0;
 };
 

@@ -34,13 +34,13 @@ struct AttentionRates {
   double decode;
 };
 
+// Our own kernels spend most of their instructions on other things than multiplying.
+double unaided_tflops(const GpuFigures& gpu) { return 0.09 * gpu.float32_tflops; }
+
 AttentionRates attention_rates(const GpuFigures& gpu, const arch::Architecture& model, Dtype dtype) {
-  const auto kernel = model::cuda::choose_flash_kernel(model, model::Phase::decode);
-  if (dtype != Dtype::bfloat16 || !kernel) {
-    // Our own kernel spends most of its instructions on other things than multiplying.
-    const double scalar = 0.09 * gpu.float32_tflops;
-    return {scalar, scalar};
-  }
+  const auto kernel = model::cuda::choose_flash_kernel(
+      model, {.dim = model.head_dim, .whole_group = model.heads / model.kv_heads}, model::Phase::decode);
+  if (dtype != Dtype::bfloat16 || !kernel) return {unaided_tflops(gpu), unaided_tflops(gpu)};
   // Flash attention 2 reaches about a third of an H100's peak. In a decode step, each narrow tile reads its
   // keys from the L2 cache, at about twice the memory's bandwidth, and makes one operation a byte for each
   // query.
@@ -57,7 +57,7 @@ double element_wise_bytes(const arch::Architecture& model, Dtype dtype, int tp) 
   const double rope = (model.heads + 2 * model.kv_heads) * model.head_dim * (float_bytes + operand_bytes);
   const double copies_and_merge = 2 * segments * model.heads * model.head_dim * operand_bytes;
   const arch::LayerSpec& top = model.layer_specs.back();
-  const double gate = (model.gated_mlp ? 3 : 2) * top.active_mlps() * top.mlp_width * operand_bytes;
+  const double gate = (model.gated_mlp ? 3 : 2) * top.active_width() * operand_bytes;
   const double mixing = top.experts ? 2 * top.experts->active * model.hidden * float_bytes : 0;
   return norms + mixing + (rope + copies_and_merge + gate) / tp;
 }
@@ -102,6 +102,7 @@ Speed gpu_speed(const GpuFigures& gpu, const arch::Architecture& model, Dtype dt
       .expert_products = seconds_to_multiply(expert_share * peak) - multiplying,
       .attention = seconds_to_multiply(attention.prefill),
       .decode_attention = seconds_to_multiply(attention.decode) - seconds_to_multiply(attention.prefill),
+      .unaided = seconds_to_multiply(unaided_tflops(gpu)),
       .keys = reading,
       .stages = seconds_to_start_a_stage,
       .rows = element_wise_bytes(model, dtype, tp) / 2 / bytes_per_second};

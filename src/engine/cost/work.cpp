@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/model/backends/cuda/attention_kernels.h"
+
 namespace patchsweep::engine {
 
 namespace {
@@ -39,8 +41,13 @@ struct AttentionCount {
 
 }  // namespace
 
-int64_t attention_weights(const arch::Architecture& model) {
-  return int64_t{2} * model.hidden * (model.heads + model.kv_heads) * model.head_dim;
+int64_t attention_weights(const arch::Architecture& model, int layer) {
+  const arch::LayerSpec& spec = model.layer_specs[layer];
+  const arch::Heads heads = model.heads_of(layer);
+  const int64_t width = int64_t{heads.count} * heads.dim;
+  const int64_t key_dim = spec.is_recurrent ? model.recurrent_key_dim : spec.keys_from ? 0 : heads.dim;
+  // The queries or the values, the output projection and any gates are all as wide as the heads together.
+  return model.hidden * ((model.gates_heads ? 3 : 2) * width + 2 * key_dim * heads.kv_count);
 }
 
 int64_t mlp_weights(const arch::Architecture& model, const arch::LayerSpec& layer) {
@@ -58,6 +65,7 @@ void Work::add(const Work& other, double times) {
   expert_products += times * other.expert_products;
   attention += times * other.attention;
   decode_attention += times * other.decode_attention;
+  unaided += times * other.unaided;
   rows += times * other.rows;
   keys += times * other.keys;
   stages += times * other.stages;
@@ -82,6 +90,7 @@ void Work::add_product(int64_t matrix_weights, int64_t batch_rows) {
 // Only the touched experts are read, and they share the rows' choices out between them.
 void Work::add_mlp(const arch::Architecture& model, const arch::LayerSpec& layer, int64_t batch_rows) {
   const int64_t each = mlp_weights(model, layer);
+  add_product(int64_t{3} * model.hidden * (layer.shared_width + model.layer_input_width), batch_rows);
   if (!layer.experts) return add_product(each, batch_rows);
   add_product(int64_t{layer.experts->count} * model.hidden, batch_rows);
   const int64_t choices = batch_rows * layer.experts->active;
@@ -103,12 +112,21 @@ void Work::add_pass(const model::Batch& batch, const arch::Architecture& model) 
     if (is_mlp) {
       add_mlp(model, model.layer_specs[stage / 2], own.computed_rows);
     } else {
-      add_product(attention_weights(model), own.computed_rows);
+      add_product(attention_weights(model, stage / 2), own.computed_rows);
     }
     stages += 1;
     rows += static_cast<double>(own.computed_rows);
     summed += static_cast<double>(own.computed_rows * model.hidden);
     if (is_mlp) continue;
+    const arch::Heads heads = model.heads_of(stage / 2);
+    if (model.layer_specs[stage / 2].is_recurrent) {
+      // A step multiplies each number of a state four times. In a decode step it also reads and writes it, as
+      // float32.
+      const double state = static_cast<double>(heads.count) * heads.dim * model.recurrent_key_dim;
+      unaided += 4 * state * static_cast<double>(own.computed_rows);
+      if (batch.phase == model::Phase::decode) keys += 4 * state * static_cast<double>(own.computed_rows);
+      continue;
+    }
 
     for (; joined < own.computed_sequences; ++joined) {
       const model::Sequence& sequence = batch.sequences[joined];
@@ -117,10 +135,11 @@ void Work::add_pass(const model::Batch& batch, const arch::Architecture& model) 
       sliding.add(sequence, new_keys, model.window);
     }
     const AttentionCount& count = model.window_of(stage / 2) == 0 ? whole : sliding;
-    const double multiplications = 2 * static_cast<double>(count.pairs) * model.heads * model.head_dim;
-    attention += multiplications;
-    if (batch.phase == model::Phase::decode) decode_attention += multiplications;
-    keys += 2 * static_cast<double>(count.keys) * model.kv_heads * model.head_dim;
+    const double multiplications = 2 * static_cast<double>(count.pairs) * heads.count * heads.dim;
+    const bool is_aided = heads.dim <= model::cuda::largest_usual_head;
+    (is_aided ? attention : unaided) += multiplications;
+    if (is_aided && batch.phase == model::Phase::decode) decode_attention += multiplications;
+    keys += 2 * static_cast<double>(count.keys) * heads.kv_count * heads.dim;
   }
 }
 
@@ -128,8 +147,9 @@ double Speed::seconds_for(const Work& work) const {
   const Work& each = seconds_for_one;
   double seconds = work.further_products * each.further_products +
                    work.expert_products * each.expert_products + work.attention * each.attention +
-                   work.decode_attention * each.decode_attention + work.rows * each.rows +
-                   work.keys * each.keys + work.stages * each.stages + work.summed * each.summed;
+                   work.decode_attention * each.decode_attention + work.unaided * each.unaided +
+                   work.rows * each.rows + work.keys * each.keys + work.stages * each.stages +
+                   work.summed * each.summed;
   for (size_t size = 0; size < work.weights.size(); ++size)
     seconds += work.weights[size] * each.weights[size];
   return seconds;

@@ -18,6 +18,8 @@ struct Work {
   double expert_products = 0;   // those multiplications that are with experts, for any number of rows
   double attention = 0;         // multiplications of queries, keys and values
   double decode_attention = 0;  // those of them that are in decode steps
+  double unaided =
+      0;  // multiplications in recurrent layers and in the widest heads, where a GPU uses no tensor cores
   double keys = 0;    // numbers that attention reads from the KV pool; rows that share a key read it once
   double stages = 0;  // each starts a few kernels, and ends in a sum over the group
   double rows = 0;    // that go through a stage, and so through its element-wise kernels
@@ -37,7 +39,7 @@ struct Speed {
 };
 
 // The weights in one layer's attention, and in its MLP or in one of its experts.
-int64_t attention_weights(const arch::Architecture& model);
+int64_t attention_weights(const arch::Architecture& model, int layer);
 int64_t mlp_weights(const arch::Architecture& model, const arch::LayerSpec& layer);
 
 // How many experts so many rows are expected to touch, if each chooses at random.

@@ -20,14 +20,14 @@ std::vector<float> capture_activations(Workspace& workspace, std::span<const Cap
   std::vector<size_t> starts{0};
   for (const CaptureTask& task : tasks) {
     starts.push_back(starts.back());
-    for (const CapturePoint& point : task.points) starts.back() += model.width_of(point.site);
+    for (const CapturePoint& point : task.points) starts.back() += model.width_of(point.site, point.layer);
   }
   std::vector<float> activations(starts.back());
   const std::vector<Prefill> prefills = prefills_of(tasks);
   Runner(workspace, prefills, limits).read_all([&](size_t task, std::span<const float> numbers) {
     float* into = activations.data() + starts[task];
     for (const CapturePoint& point : tasks[task].points) {
-      into = std::copy_n(numbers.begin(), model.width_of(point.site), into);
+      into = std::copy_n(numbers.begin(), model.width_of(point.site, point.layer), into);
       numbers = numbers.subspan(model.hidden);
     }
   });

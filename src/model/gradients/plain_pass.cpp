@@ -3,15 +3,20 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/silu.h>
 #include <ATen/ops/stack.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "src/model/activation.h"
 #include "src/model/experts.h"
+#include "src/model/recurrence/delta_rule.h"
 
 namespace patchsweep::model {
 namespace {
@@ -42,6 +47,9 @@ Tensor clipped(const Tensor& x, std::optional<double> clip) { return clip ? x.cl
 
 Tensor capped(const Tensor& x, std::optional<double> cap) { return cap ? *cap * (x / *cap).tanh() : x; }
 
+// Autograd cannot keep a tensor that inference mode has made, but it can keep a copy.
+Tensor factor_of(const Weight& vector) { return vector.values.clone(); }
+
 }  // namespace
 
 PlainPass::PlainPass(const Transformer& transformer, BackwardRules rules)
@@ -54,6 +62,8 @@ PlainPass::PlainPass(const Transformer& transformer, BackwardRules rules)
 Tensor PlainPass::final_states(const PackedTexts& texts, const Hook& hook) const {
   const auto [full_rotation, sliding_rotation] = transformer_.rotations_at(backend_.upload(texts.positions));
   Tensor stream = embed(texts);
+  const Tensor own_inputs = model_.layer_input_width > 0 ? layer_inputs(texts, stream) : Tensor();
+  std::vector<Keys> keys(model_.layers);
   for (int stage = 0; stage < 2 * model_.layers; ++stage) {
     const int layer = stage / 2;
     const bool is_mlp = stage % 2 == 1;
@@ -64,12 +74,17 @@ Tensor PlainPass::final_states(const PackedTexts& texts, const Hook& hook) const
     };
 
     const Tensor input = model_.norm_before ? norm(stream, weights.norm_before) : stream;
+    const auto heads = [&] {
+      return model_.layer_specs[layer].is_recurrent ? recurrence(input, layer, texts)
+                                                    : attention(input, layer, texts, rotation, keys);
+    };
     const Tensor output =
-        is_mlp ? feed_forward(input, layer)
-               : linear(hooked(Point::head, attention(input, layer, texts, rotation)), weights.out);
+        is_mlp ? feed_forward(stream, input, layer) : linear(hooked(Point::head, heads()), weights.out);
     const Tensor branch = hooked(Point::branch, output);
     const Tensor added = hooked(Point::added, model_.norm_after ? norm(branch, weights.norm_after) : branch);
-    stream = hooked(Point::stream_out, stream + added);
+    stream = stream + added;
+    stream = hooked(Point::stream_out,
+                    is_mlp && model_.scales_stream ? end_layer(stream, layer, own_inputs) : stream);
   }
   return stream;
 }
@@ -84,21 +99,60 @@ Tensor PlainPass::embed(const PackedTexts& texts) const {
   return model_.rope ? words : words + backend_.rows_of(weights_.positions, texts.positions);
 }
 
-Tensor PlainPass::attention(const Tensor& x, int layer, const PackedTexts& texts,
-                            const Rotation& rotation) const {
+// [rows, layers, width]
+Tensor PlainPass::layer_inputs(const PackedTexts& texts, const Tensor& words) const {
+  const Weights::LayerInputs& weights = weights_.layer_inputs;
+  const auto by_layer = [&](const Tensor& x) { return x.unflatten(1, {model_.layers, -1}); };
+  const Tensor projected =
+      norm(by_layer(linear(words, weights.projection) / std::sqrt(model_.hidden)), weights.norm);
+  const Tensor own =
+      by_layer(backend_.rows_of(weights.embedding, texts.tokens)) * std::sqrt(model_.layer_input_width);
+  return (projected + own) / std::numbers::sqrt2;
+}
+
+Tensor PlainPass::end_layer(const Tensor& stream, int layer, const Tensor& own_inputs) const {
   const Weights::Layer& weights = weights_.layers[layer];
-  const Tensor qkv = linear(x, weights.attention.in);
+  if (!own_inputs.defined()) return stream * factor_of(weights.stream_scale);
+  const Weights::Branch& branch = weights.input_branch;
+  const Tensor active = activated(linear(stream, branch.in), model_.activation) * own_inputs.select(1, layer);
+  return (stream + norm(linear(active, branch.out), branch.norm_after)) * factor_of(weights.stream_scale);
+}
+
+Tensor PlainPass::recurrence(const Tensor& x, int layer, const PackedTexts& texts) const {
+  const Weights::Layer& weights = weights_.layers[layer];
+  const arch::RecurrentShape shape(model_, backend_.shard().heads[layer]);
+  const Tensor records = at::cat({linear(x, weights.attention.in), linear(x, weights.recurrence.rates)}, 1);
+  std::vector<Tensor> outputs;
+  outputs.reserve(texts.texts.size());
+  for (const PackedTexts::Text& text : texts.texts) {
+    const Tensor own = at::constant_pad_nd(records.index_select(0, backend_.upload(text.rows)),
+                                           {0, 0, arch::convolution_taps - 1, 0});
+    outputs.push_back(all_at_once(delta_inputs(own, weights.recurrence, shape)).slice(0, text.shared));
+  }
+  const Tensor normed = norm(at::cat(outputs), {}) * factor_of(weights.recurrence.norm);
+  return normed.flatten(1) * at::silu(linear(x, weights.head_gate));
+}
+
+Tensor PlainPass::attention(const Tensor& x, int layer, const PackedTexts& texts, const Rotation& rotation,
+                            std::vector<Keys>& of_layers) const {
+  const Weights::Layer& weights = weights_.layers[layer];
+  const arch::HeadShard& shape = backend_.shard().heads[layer];
   const std::vector<Tensor> parts =
-      qkv.unflatten(1, {-1, model_.head_dim})
-          .split_with_sizes({model_.heads, model_.kv_heads, model_.kv_heads}, 1);
+      linear(x, weights.attention.in)
+          .unflatten(1, {-1, shape.dim})
+          .split_with_sizes({shape.heads.size, shape.made_kv_heads(), shape.made_kv_heads()}, 1);
   const auto normed = [&](const Tensor& heads, const Weights::Affine& own) {
     if (model_.query_key_norm == arch::QueryKeyNorm::none) return heads;
     if (model_.query_key_norm == arch::QueryKeyNorm::per_head) return norm(heads, own);
     return norm(heads.flatten(1), own).view(heads.sizes());
   };
-  const Tensor queries = rotated(clipped(normed(parts[0], weights.query_norm), model_.qkv_clip), rotation);
-  const Tensor keys = rotated(clipped(normed(parts[1], weights.key_norm), model_.qkv_clip), rotation);
-  const Tensor values = clipped(parts[2], model_.qkv_clip);
+  Tensor queries = rotated(clipped(normed(parts[0], weights.query_norm), model_.qkv_clip), rotation);
+  if (rotation.query_factors.defined()) queries = queries * rotation.query_factors.unsqueeze(2);
+  if (shape.makes_keys) {
+    of_layers[layer] = {rotated(clipped(normed(parts[1], weights.key_norm), model_.qkv_clip), rotation),
+                        clipped(model_.norms_values ? norm(parts[2], {}) : parts[2], model_.qkv_clip)};
+  }
+  const auto& [keys, values] = of_layers[model_.layer_specs[layer].keys_from.value_or(layer)];
 
   // Each text gives the outputs of the rows that it has brought, and those follow one another.
   std::vector<Tensor> outputs;
@@ -108,7 +162,7 @@ Tensor PlainPass::attention(const Tensor& x, int layer, const PackedTexts& texts
     outputs.push_back(attend(queries.slice(0, text.rows[text.shared], text.rows.back() + 1),
                              keys.index_select(0, rows), values.index_select(0, rows), layer));
   }
-  return at::cat(outputs);
+  return model_.gates_heads ? at::cat(outputs) * linear(x, weights.head_gate).sigmoid() : at::cat(outputs);
 }
 
 // All three are [tokens, heads, head_dim]. The queries are those of a text's last tokens.
@@ -120,26 +174,37 @@ Tensor PlainPass::attend(const Tensor& queries, const Tensor& keys, const Tensor
 
   // Each becomes [kv_heads, the heads that share one or else 1, tokens, head_dim].
   const auto grouped = [&](const Tensor& heads) {
-    return heads.transpose(0, 1).unflatten(0, {model_.kv_heads, -1});
+    return heads.transpose(0, 1).unflatten(0, {keys.size(1), -1});
   };
   const Tensor scores = grouped(queries).matmul(grouped(keys).transpose(2, 3)) * model_.attention_scale;
   const Tensor seen =
       capped(scores, model_.score_cap).masked_fill(is_hidden, -std::numeric_limits<float>::infinity());
   const Tensor& sinks = weights_.layers[layer].sinks.values;
-  const Tensor weights =
-      softmax_beside(seen, sinks.defined() ? sinks.view({model_.kv_heads, -1, 1, 1}) : sinks);
+  const Tensor weights = softmax_beside(seen, sinks.defined() ? sinks.view({keys.size(1), -1, 1, 1}) : sinks);
   return weights.matmul(grouped(values)).flatten(0, 1).transpose(0, 1).flatten(1);
 }
 
-Tensor PlainPass::feed_forward(const Tensor& x, int layer) const {
+Tensor PlainPass::dense_mlp(const Tensor& x, const Weights::Branch& weights) const {
+  return linear(gated(linear(x, weights.in)), weights.out);
+}
+
+Tensor PlainPass::feed_forward(const Tensor& stream, const Tensor& x, int layer) const {
   const Weights::Layer& weights = weights_.layers[layer];
-  const std::optional<arch::Experts>& experts = model_.layer_specs[layer].experts;
-  if (!experts) return linear(gated(linear(x, weights.mlp.in)), weights.mlp.out);
-  const Routing routing = route_plainly(linear(x, weights.router), *experts);
-  return mix_plainly(backend_, x, routing, [&](const Tensor& rows, int64_t expert) {
-    const Tensor wide = linear(rows, of_expert(weights.mlp.in, expert));
-    return linear(gated(wide), of_expert(weights.mlp.out, expert));
+  const arch::LayerSpec& spec = model_.layer_specs[layer];
+  if (!spec.experts) return dense_mlp(x, weights.mlp);
+  const bool is_apart = model_.norms_experts_apart;
+  const Tensor read = is_apart ? norm(stream, weights.router_norm) / std::sqrt(model_.hidden) : x;
+  Routing routing = route_plainly(linear(read, weights.router), *spec.experts);
+  if (is_apart) routing.weights = routing.weights * factor_of(weights.expert_scales);
+  Tensor mixed = mix_plainly(backend_, x, routing, [&](const Tensor& rows, int64_t expert) {
+    return dense_mlp(rows,
+                     {.in = of_expert(weights.mlp.in, expert), .out = of_expert(weights.mlp.out, expert)});
   });
+  if (spec.shared_width == 0) return mixed;
+  const Weights::Branch& shared = weights.shared_mlp;
+  if (!is_apart) return mixed + dense_mlp(x, shared) * linear(x, weights.shared_gate).sigmoid();
+  return norm(mixed, weights.experts_norm) +
+         norm(dense_mlp(norm(stream, shared.norm_before), shared), shared.norm_after);
 }
 
 Tensor PlainPass::gated(const Tensor& wide) const {

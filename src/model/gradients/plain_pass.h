@@ -26,9 +26,17 @@ class PlainPass {
 
  private:
   Tensor embed(const PackedTexts& texts) const;
-  Tensor attention(const Tensor& x, int layer, const PackedTexts& texts, const Rotation& rotation) const;
+  // A layer's keys and values, each [rows, kv_heads, head_dim].
+  using Keys = std::pair<Tensor, Tensor>;
+
+  Tensor layer_inputs(const PackedTexts& texts, const Tensor& words) const;
+  Tensor end_layer(const Tensor& stream, int layer, const Tensor& own_inputs) const;
+  Tensor attention(const Tensor& x, int layer, const PackedTexts& texts, const Rotation& rotation,
+                   std::vector<Keys>& of_layers) const;
+  Tensor recurrence(const Tensor& x, int layer, const PackedTexts& texts) const;
   Tensor attend(const Tensor& queries, const Tensor& keys, const Tensor& values, int layer) const;
-  Tensor feed_forward(const Tensor& x, int layer) const;
+  Tensor feed_forward(const Tensor& stream, const Tensor& x, int layer) const;
+  Tensor dense_mlp(const Tensor& x, const Weights::Branch& weights) const;
   Tensor gated(const Tensor& wide) const;
   Tensor norm(const Tensor& x, const Weights::Affine& weights) const;
   Tensor linear(const Tensor& x, const Weights::Affine& projection) const;

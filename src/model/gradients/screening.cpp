@@ -44,13 +44,15 @@ class Screen {
   // All heads of a layer are in one tensor.
   static HookPoint tensor_of(HookPoint at) { return {at.stage, at.point}; }
 
-  int64_t width_at(HookPoint at) const { return at.point == Point::head ? model_.head_dim : model_.hidden; }
+  int64_t width_at(HookPoint at) const {
+    return at.point == Point::head ? model_.heads_of(at.stage / 2).dim : model_.hidden;
+  }
 
   // A position after the prompt has a row for each answer that goes on there.
   std::vector<int64_t> rows_of(const Edit& edit) const {
     std::vector<int64_t> rows = rows_at_.at(edit.position);
     if (edit.at.point != Point::head) return rows;
-    for (int64_t& row : rows) row = row * model_.heads + edit.at.head;
+    for (int64_t& row : rows) row = row * model_.heads_of(edit.at.stage / 2).count + edit.at.head;
     return rows;
   }
 

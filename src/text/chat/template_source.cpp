@@ -1,6 +1,7 @@
 #include "src/text/chat/template_source.h"
 
 #include "src/io/encoding.h"
+#include "src/io/gguf.h"
 #include "src/text/tokenizer/settings.h"
 
 namespace patchsweep::text {
@@ -17,6 +18,10 @@ std::string default_template(const io::Json& templates) {
 }
 
 std::optional<TemplateSource> template_in(const fs::path& folder) {
+  if (io::is_gguf(folder)) {
+    const io::Json text = read_tokenizer_config(folder)["chat_template"];
+    return text.is_string() ? std::optional(TemplateSource{folder, text}) : std::nullopt;
+  }
   if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file))
     return TemplateSource{file, io::read_text(file)};
   // The second is where transformers 4 saved the template of a model that also reads images.

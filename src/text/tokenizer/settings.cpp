@@ -4,6 +4,7 @@
 
 #include "src/base/strings.h"
 #include "src/text/tokenizer/bpe.h"
+#include "src/text/tokenizer/gguf_tokenizer.h"
 
 namespace patchsweep::text {
 namespace {
@@ -85,10 +86,15 @@ io::Json read_json_if_present(const fs::path& file) {
   return fs::exists(file) ? io::read_json(file) : io::Json::object();
 }
 
+io::Json read_tokenizer_config(const fs::path& folder) {
+  return io::is_gguf(folder) ? tokenizer_config_of(*io::read_gguf(folder))
+                             : read_json_if_present(folder / "tokenizer_config.json");
+}
+
 TokenizerSettings::TokenizerSettings(const ModelFiles& files)
     : folder_(files.text_folder),
       is_llama_(read_json_if_present(files.folder / "config.json")["model_type"] == "llama"),
-      config_(read_json_if_present(folder_ / "tokenizer_config.json")) {
+      config_(read_tokenizer_config(folder_)) {
   const io::Json map = read_json_if_present(folder_ / "special_tokens_map.json");
   io::reading_json((folder_ / "tokenizer_config.json").string(), [&] {
     // The map is from a time before the config listed the added tokens. It counts only for such a config.

@@ -36,4 +36,7 @@ class TokenizerSettings {
 // An empty object if there is no such file.
 io::Json read_json_if_present(const fs::path& file);
 
+// The folder may also be a GGUF file.
+io::Json read_tokenizer_config(const fs::path& folder);
+
 }  // namespace patchsweep::text

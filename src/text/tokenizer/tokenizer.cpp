@@ -3,6 +3,7 @@
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
 #include "src/io/json.h"
+#include "src/text/tokenizer/gguf_tokenizer.h"
 #include "src/text/tokenizer/settings.h"
 
 namespace patchsweep::text {
@@ -35,7 +36,8 @@ Tokens ids_of(std::span<const Token> tokens) {
 }
 
 Tokenizer Tokenizer::load(const ModelFiles& files) {
-  io::Json description = io::read_json(files.tokenizer);
+  io::Json description = files.tokenizer == files.folder ? tokenizer_of(*io::read_gguf(files.folder))
+                                                         : io::read_json(files.tokenizer);
   const TokenizerSettings settings(files);
   return io::reading_json(files.tokenizer.string(), [&] {
     // The settings can be laid only over a BPE vocabulary. Any other is refused below.

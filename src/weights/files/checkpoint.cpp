@@ -22,7 +22,8 @@ std::vector<fs::path> list_files(const fs::path& folder, std::span<const char* c
     return files;
   }
   throw InputError(
-      "{} has none of {}. Weights in another format, such as GGUF or ONNX, are not read: name the model's "
+      "{} has none of {}. For a model in the GGUF format, name the file itself. Weights in another format, "
+      "such as ONNX, are not read: name the model's "
       "original, or serve them and use a chat API",
       folder.string(), fmt::join(candidates, ", "));
 }
@@ -130,7 +131,8 @@ void Checkpoint::read(const arch::StoredBlock& block, char* into) const {
   std::string stored(block.rows.size * block.columns.size * element, '\0');
   const arch::Range stored_rows = block.columns;
   const arch::Range stored_columns = block.rows;
-  read_rectangle(tensor, block.shape.front(), element, stored_rows, stored_columns, stored.data());
+  read_rectangle(tensor, std::max(block.shape.front(), tensor.column_stride), element, stored_rows,
+                 stored_columns, stored.data());
   std::ranges::copy(transposed(stored, stored_rows.size, stored_columns.size), into);
 }
 

@@ -46,6 +46,31 @@ void add_parts(const std::string& owner, const StoredTensor& fused, const Row& n
   }
 }
 
+// Qwen3-VL-MoE has them as [experts, hidden, 2 * width] and [experts, width, hidden]. No two tensors fit both
+// ways.
+bool are_transposed(const StoredTensor& in, const StoredTensor& out) {
+  return in.shape.size() == 3 && out.shape.size() == 3 && in.shape[0] == out.shape[0] &&
+         in.shape[1] == out.shape[2] && in.shape[2] == 2 * out.shape[1];
+}
+
+void add_transposed_parts(const std::string& owner, const StoredTensor& fused, const Row& names,
+                          std::map<std::string, StoredTensor>& parts) {
+  std::map<std::string, StoredTensor> wholes;
+  add_parts(owner, fused, {""}, wholes);
+  const int64_t each = std::ssize(names);
+  for (auto [prefix, part] : wholes) {
+    const int64_t inputs = part.shape[0];
+    part.is_column_major = true;
+    part.column_stride = part.shape[1];
+    part.shape = {part.shape[1] / each, inputs};
+    part.bytes /= each;
+    for (const std::string& name : names) {
+      parts[prefix + name] = part;
+      part.offset += part.bytes / std::max<int64_t>(1, inputs);
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> mixtral_name_of(const std::string& name) {
@@ -63,8 +88,15 @@ std::map<std::string, StoredTensor> parts_of_fused_experts(
   for (const auto& [name, fused] : tensors) {
     const std::string owner = name.substr(0, name.rfind('.'));
     if (!owner.ends_with(".experts")) continue;
+    const auto in = tensors.find(owner + ".gate_up_proj");
+    const auto out = tensors.find(owner + ".down_proj");
+    // gpt-oss, which alone has biases, has a layout that reads its matrices transposed.
+    const bool is_transposed = in != tensors.end() && out != tensors.end() &&
+                               !tensors.contains(owner + ".down_proj_bias") &&
+                               are_transposed(in->second, out->second);
     for (const Cut& cut : cuts()) {
-      if (name == fmt::format("{}.{}", owner, cut.fused)) add_parts(owner, fused, cut.parts, parts);
+      if (name == fmt::format("{}.{}", owner, cut.fused))
+        (is_transposed ? add_transposed_parts : add_parts)(owner, fused, cut.parts, parts);
     }
   }
   return parts;

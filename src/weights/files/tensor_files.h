@@ -20,6 +20,7 @@ struct StoredTensor {
   std::string type;  // floats are named as in safetensors: F64, F32, F16 and BF16
   std::vector<int64_t> shape;
   bool is_column_major = false;
+  int64_t column_stride = 0;  // in numbers, if other numbers lie between the columns of such a matrix
 
   // These two are set if the file is an archive.
   std::shared_ptr<const io::StoredZip> archive;

@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from tests.harness import call, errors_in, export, run
 from tests.reference.checkpoints import load, without_weights
-from tests.reference.published_models import QWEN3_MOE
+from tests.reference.published_models import GEMMA4_31B, QWEN3_5_27B, QWEN3_MOE
 from tests.reference.small_models import YARN, save_small_model
 from tests.scoring import SCORES, our_scores, their_scores, write_study_of
 
@@ -110,6 +110,20 @@ PUBLISHED = {
     "Qwen3-30B-A3B": (QWEN3_MOE, 40960),
     "OLMoE-1B-7B": ({"model_type": "olmoe", **shape(16, 2048, 1024, 16, 16, vocab_size=50304)}, 4096),
     "Mixtral-8x7B": ({"model_type": "mixtral", **shape(32, 4096, 14336, 32, 8, vocab_size=32000)}, 131072),
+    "Gemma-4 31B": (GEMMA4_31B, 131072),
+    "Gemma-4 E2B": (
+        {"model_type": "gemma4_text", "num_kv_shared_layers": 20, "use_double_wide_mlp": True}
+        | shape(35, 1536, 6144, 8, 1, layer_types=(["sliding_attention"] * 4 + ["full_attention"]) * 7),
+        131072,
+    ),
+    "Gemma-4 26B-A4B": (
+        GEMMA4_31B
+        | shape(30, 2816, 2112, 16, 8, num_global_key_value_heads=2)
+        | {"enable_moe_block": True, "num_experts": 128, "top_k_experts": 8, "moe_intermediate_size": 704},
+        131072,
+    ),
+    "Qwen3.5-27B": (QWEN3_5_27B, 32768),
+    "Qwen3.5-35B-A3B": ({"model_type": "qwen3_5_moe_text"}, 32768),
 }
 
 
@@ -125,8 +139,12 @@ def test_plan_counts_the_weights_that_transformers_would_make(config, context, l
         f"{model.config.num_hidden_layers} layers of width {model.config.hidden_size}, context {context:,}"
         in text
     )
-    assert re.search(r"--tp 1 .*weights ([\d.]+) GiB", text)[1] == f"{2 * model.num_parameters() / 2**30:.1f}"
+    # A matrix that makes both keys and values is held twice.
+    twice = sum(own.k_proj.weight.numel() for own in model.modules() if getattr(own, "v_proj", 1) is None)
+    held = model.num_parameters() + twice
+    assert re.search(r"--tp 1 .*weights ([\d.]+) GiB", text)[1] == f"{2 * held / 2**30:.1f}"
     if experts := sum(own.numel() for name, own in model.named_parameters() if ".experts." in name):
-        unused = experts - experts * model.config.num_experts_per_tok // model.config.num_experts
+        active = config.get("top_k_experts") or model.config.num_experts_per_tok
+        unused = experts - experts * active // model.config.num_experts
         whole = model.num_parameters()
         assert f"{whole:,} weights, of which {whole - unused:,} are active" in text

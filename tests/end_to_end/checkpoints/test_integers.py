@@ -134,7 +134,7 @@ def test_a_plan_counts_them_as_packed(base, tmp_path):
     plan = call(
         "patchsweep", "plan", write_study_of(tmp_path / "study.toml", {"name": model}), "--gpu", "h100"
     )
-    weights = float(re.search(r"([\d.]+) GiB (of|for) (the )?weights", plan.stdout)[1])
+    weights = float(re.search(r"of which weights ([\d.]+) GiB", plan.stdout)[1])
     assert weights == pytest.approx((6_945_767_424 * (0.5 + 8 / 128) + 1_244_967_936 * 2) / 2**30, abs=0.06)
 
 

@@ -22,7 +22,7 @@ def test_the_doctor(ranks, tp):
     ]
     assert "Open MPI" in printed
     assert ("a sum of 4.0 MiB takes" in printed) == (tp > 1)
-    assert len(re.findall(r"^  ok ", printed, re.MULTILINE)) == 35
+    assert len(re.findall(r"^  ok ", printed, re.MULTILINE)) == 43
     assert printed.endswith("all ranks agree with the CPU\n")
 
 

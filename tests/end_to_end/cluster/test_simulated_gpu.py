@@ -23,7 +23,7 @@ from tests.harness import (
     run,
     write_study,
 )
-from tests.reference.published_models import GEMMA, GPT_OSS, LLAMA, MIXTURE, OLMO, OLMO2
+from tests.reference.published_models import GEMMA, GEMMA4, GPT_OSS, LLAMA, MIXTURE, OLMO, OLMO2, QWEN3_5
 
 pytestmark = pytest.mark.usefixtures("simulated")
 
@@ -105,10 +105,13 @@ def test_a_decode_step_at_8b(notes, samples, tp, published, tmp_path):
     assert room <= 4 * done
 
 
-@pytest.mark.parametrize(("model", "layers", "tp"), [(MIXTURE, 48, 1), (MIXTURE, 48, 2), (GPT_OSS, 36, 1)])
-def test_a_decode_step_of_a_mixture_has_no_loop_over_experts_or_rows(model, layers, tp, published, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "layers", "tp"),
+    [(MIXTURE, 48, 1), (MIXTURE, 48, 2), (GPT_OSS, 36, 1), (GEMMA4, 60, 2), (QWEN3_5, 64, 2)],
+)
+def test_a_decode_step_has_no_loop_over_experts_or_rows(model, layers, tp, published, tmp_path):
     job = {"kind": "generate", "prompt": long_note(0)}
-    jobs = {"few": {**job, "samples": 1}, "many": {**job, "samples": 500}}
+    jobs = {"few": {**job, "samples": 1}, "many": {**job, "samples": 100 if model == QWEN3_5 else 500}}
     study = write_study(tmp_path / "study.toml", published / model, jobs, "auto")
     shorter, longer = (
         costs(study, published / model, *(f"jobs.{name}.max_tokens={count}" for name in jobs), tp=tp)["jobs"]
@@ -223,7 +226,7 @@ def long_notes(tmp_path_factory):
     return f"shared.notes.path={file}"
 
 
-@pytest.mark.parametrize("model", [OLMO, LLAMA, GEMMA, OLMO2, MIXTURE, GPT_OSS])
+@pytest.mark.parametrize("model", [OLMO, LLAMA, GEMMA, OLMO2, MIXTURE, GPT_OSS, GEMMA4, QWEN3_5])
 def test_so_does_the_depression_study_on_long_notes(model, published, long_notes):
     check_peak(STUDY_FOLDER / "depression-risk.toml", published / model, long_notes)
 

@@ -41,7 +41,13 @@ def test_a_patch_on_any_turn_agrees_with_transformers(family, tmp_path):
     wide = {"sliding_window": 200} if "sliding_window" in FAMILIES[family] else {}
     model = save_small_model(family, tmp_path / "model", **wide)
     words = ["brief", "gout", "asthma", "Describe"]
-    patch = {"source": {"messages": SOURCE, "token": "Male"}, "site": "mlp", "layers": [1], "tokens": words}
+    layers = [0] if family == "gemma4_text" else [1]  # whose later layers read only the first two's keys
+    patch = {
+        "source": {"messages": SOURCE, "token": "Male"},
+        "site": "mlp",
+        "layers": layers,
+        "tokens": words,
+    }
     jobs = {
         "written": {**SCORE, "messages": CHAT, "patch": patch},
         "listed": {**SCORE, "messages": "{chat}", "tables": chats_in(tmp_path, chat=CHAT), "patch": patch},

@@ -68,7 +68,7 @@ class Case:
 
         def change(at, x):
             if at == layer:
-                x[0, self.position, head] = scale * vector
+                x[0, self.position, head] = scale * vector[: x.shape[-1]]
 
         return self.reference.hooked("head", change)
 
@@ -119,13 +119,35 @@ def test_each_head_of_each_layer(case):
 
 
 @pytest.mark.parametrize("tp", [1, 2, 3])
-@pytest.mark.parametrize("family", ["gemma3", "olmo3", "phi3"])
+@pytest.mark.parametrize("family", ["gemma3", "olmo3", "phi3", "gemma4", "qwen3_5_text"])
 def test_the_heads_of_families_with_windows_and_scaled_ropes(family, tp, small_model, tmp_path):
     study = write_study(
         tmp_path / "study.toml", small_model(family), {name: JOBS[name] for name in ["grid", "best"]}
     )
     run(study, tmp_path / "out", "--tp", tp, ranks=tp)
     check_each_head_of_each_layer(Case(small_model(family), tmp_path / "out"))
+
+
+def test_layers_whose_heads_differ_are_taken_a_kind_at_a_time(tmp_path):
+    model = save_small_model("qwen3_5_text", tmp_path / "model", linear_num_value_heads=8)
+    for name, words in [
+        ("grid", "number of heads, which is 6 in layers [1] and 8 in layers [0, 2, 3]"),
+        ("read", "differ in their"),
+    ]:
+        study = write_study(tmp_path / "study.toml", model, {name: JOBS[name]})
+        assert words in errors_in(run(study, tmp_path / "out", status=2))[0]
+    jobs = {
+        "grid": {**SCORE, "patch": {**PATCH, "layers": [0, 2], "heads": "all", "scales": [2]}},
+        "read": {**ITEM, "kind": "capture", "sites": ["head"], "layers": [2], "heads": [7], "tokens": [-1]},
+    }
+    run(write_study(tmp_path / "study.toml", model, jobs), tmp_path / "out", "--tp", 2, ranks=2)
+    case = Case(model, tmp_path / "out")
+    seen = {}
+    with case.reference.hooked("head", lambda layer, x: seen.update({layer: x[0].clone()})):
+        case.reference.log_probabilities(case.ids)
+    with h5py.File(case.out / "results.h5") as file:
+        assert file["read/activation"][0] == pytest.approx(seen[2][case.last, 7].numpy(), abs=1e-3)
+    assert {int(row["head"]) for row in case.rows("grid")} == set(range(8))
 
 
 def test_several_heads_through_the_reply(case):

@@ -14,6 +14,7 @@ from tests.reference.hooks import SITES, Patch, Reference
 from tests.reference.small_models import (
     FAMILIES,
     LAYERS,
+    WRAPPERS,
     write_config_of_transformers_4,
     write_old_olmo_layout,
 )
@@ -209,6 +210,11 @@ def test_on_the_simulated_device(family, tp, simulated, small_model, expected_fo
 def test_the_reference_backend(family, small_model, expected_for, tmp_path):
     env = {"PATCHSWEEP_BACKEND": "reference"}
     check_all(small_model(family), expected_for(small_model(family), False), tmp_path, env=env)
+
+
+@pytest.mark.parametrize("family", WRAPPERS)
+def test_the_text_models_of_those_that_read_images(family, small_model, expected_for, tmp_path):
+    check_all(small_model(family), expected_for(small_model(family), False), tmp_path, 2)
 
 
 def test_wrong_kernels_stop_the_run_until_the_reference_is_asked_for(

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.harness import call, errors_in, export, export_text, numbers, report, run, write_study
-from tests.reference.hooks import SITES, Reference
+from tests.reference.hooks import SITES, Reference, stacked
 from tests.reference.small_models import FAMILIES
 
 PROMPT = "Write a short case of a patient with {condition} today."
@@ -59,8 +59,8 @@ def activations_and_gradients(reference, text, site):
         with reference.hooked(site, probe):
             table = reference.log_probabilities([*ids, *tokens[:-1]], last=len(tokens))
         own = torch.autograd.grad(table[range(len(tokens)), tokens].sum(), probes)
-        gradients = gradients + sign * torch.cat(own)[:, : len(ids)]
-    return torch.stack(seen), gradients
+        gradients = gradients + sign * stacked(own)[:, 0, : len(ids)]
+    return stacked(seen), gradients
 
 
 def check_estimates(reference, rows, sources=None):

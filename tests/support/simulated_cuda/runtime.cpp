@@ -41,11 +41,11 @@ struct SmallHead {
 // tests' small models. Fewer zeros give the same numbers.
 template <>
 template <>
-struct Attend<float>::Share<LoneThreadForSmallHeads> : SmallHead {};
+struct Attend<float, largest_usual_head>::Share<LoneThreadForSmallHeads> : SmallHead {};
 
 template <>
 template <>
-struct Attend<Bfloat16>::Share<LoneThreadForSmallHeads> : SmallHead {};
+struct Attend<Bfloat16, largest_usual_head>::Share<LoneThreadForSmallHeads> : SmallHead {};
 
 namespace {
 
@@ -55,7 +55,7 @@ void run_alone(const auto& kernel, int64_t task) {
 }
 
 template <int PackSize, class Operand>
-void run_alone(const Attend<Operand>& kernel, int64_t task) {
+void run_alone(const Attend<Operand, largest_usual_head>& kernel, int64_t task) {
   if (kernel.shape.head_dim <= SmallHead::size) {
     kernel(task, LoneThreadForSmallHeads());
   } else {
@@ -112,8 +112,8 @@ void run_tasks(const auto& kernel, int64_t tasks) {
 
 void count_pairs(const auto&, int64_t) {}
 
-template <class Operand>
-void count_pairs(const Attend<Operand>& kernel, int64_t tasks) {
+template <class Operand, int LargestHead>
+void count_pairs(const Attend<Operand, LargestHead>& kernel, int64_t tasks) {
   for (const KeyRange& range : std::span(kernel.ranges, kernel.range_offsets[tasks / kernel.shape.heads])) {
     const int64_t pairs = int64_t{range.end - range.begin} * kernel.shape.heads;
     device().counts.attention_pairs += pairs;

@@ -3,6 +3,7 @@
 
 #include <iostream>
 
+#include "src/io/gguf.h"
 #include "src/io/json.h"
 #include "src/io/messages.h"
 #include "src/text/chat/prompt_encoder.h"
@@ -38,7 +39,9 @@ int main(int count, char** arguments) {
   if (count != 3) return 2;
   const std::filesystem::path folder = arguments[1];
   const patchsweep::ModelFiles files{
-      .folder = folder, .tokenizer = folder / "tokenizer.json", .text_folder = folder};
+      .folder = folder,
+      .tokenizer = patchsweep::io::is_gguf(folder) ? folder : folder / "tokenizer.json",
+      .text_folder = folder};
   return static_cast<int>(
       patchsweep::report_errors([&] { return patchsweep::answer_requests({files, arguments[2]}); }));
 }

@@ -284,11 +284,13 @@ class Attention : public Backends {
   Tensor attend(Backend& backend, std::vector<Sequence> sequences, Phase phase, const Tensor& qkv,
                 int window) const {
     Batch batch(std::move(sequences), 2, phase);
-    const auto plan = backend.plan_attention(batch, std::ssize(batch.sequences), window);
+    const auto plan =
+        backend.plan_attention(batch, std::ssize(batch.sequences), window, backend.shard().heads[0]);
     Tensor output;
     backend.run(batch, [&] {
       const Tensor angles = angles_at(backend.tensor_of(batch.positions).cpu());
       output = backend.attend({.qkv = floats(qkv),
+                               .heads = backend.shard().heads[0],
                                .weights = {},
                                .rotation = {floats(angles.cos()), floats(angles.sin())},
                                .slots = batch.slots,
@@ -352,6 +354,14 @@ TEST_P(Attention, InAWindowAndWithACap) {
   check(5);
   model.score_cap = 3;
   check(5);
+}
+
+TEST_P(Attention, WithGemma4sWidestHeads) {
+  if (GetParam().device.is_cuda() && GetParam().operand_type == at::kFloat)
+    GTEST_SKIP() << "its threads are slow to simulate";
+  model.head_dim = 512;
+  model.attention_scale = 0.04;
+  check(3);
 }
 
 // A GPU gives heads of this size to FlashInfer, and the others to libtorch or to our own kernel.

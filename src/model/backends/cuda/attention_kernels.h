@@ -12,10 +12,11 @@ struct HeadShape {
   int heads;
   int kv_heads;
   int head_dim;
-  int group;   // the heads that share a key head
-  float clip;  // infinity is none
+  int group;               // the heads that share a key head
+  float clip;              // infinity is none
+  bool makes_keys = true;  // otherwise a row holds only the queries
 
-  PATCHSWEEP_ON_DEVICE int all_heads() const { return heads + 2 * kv_heads; }
+  PATCHSWEEP_ON_DEVICE int all_heads() const { return heads + (makes_keys ? 2 * kv_heads : 0); }
   PATCHSWEEP_ON_DEVICE float clipped(float x) const { return fabsf(x) > clip ? copysignf(clip, x) : x; }
 };
 
@@ -62,6 +63,7 @@ struct RopeAndStore {
   const float* query_weight;  // both are null without a norm
   const float* key_weight;
   const float* mean_squares;  // [rows, 2] for a norm across heads, and null for one within each
+  bool norms_values;
   float weight_offset;
   float epsilon;
   int pairs;  // of a head's numbers that turn; 0 without rotary embeddings
@@ -77,7 +79,7 @@ struct RopeAndStore {
 
   bool has_whole_packs() const { return shape.head_dim % pack_size == 0 && pairs % pack_size == 0; }
 
-  // One head's numbers, and how they are normalised. Without a norm, the weight is null.
+  // One head's numbers, and how they are normalised. The weight is null where there is none.
   struct Head {
     const float* numbers;
     const float* weight;
@@ -92,13 +94,18 @@ struct RopeAndStore {
     if (mean_squares != nullptr)
       return {x, weight + head * shape.head_dim,
               1 / sqrtf(mean_squares[2 * row + (is_query ? 0 : 1)] + epsilon)};
+    return {x, weight, norm_factor(x, team)};
+  }
+
+  template <class Team>
+  PATCHSWEEP_ON_DEVICE float norm_factor(const float* x, const Team& team) const {
     float squares = 0;
     PATCHSWEEP_KEEP_LOOP
     for (int i = team.lane * Team::pack; i < shape.head_dim; i += Team::size * Team::pack) {
       const auto pack = load<Team::pack>(x + i);
       for (const float number : pack.numbers) squares += number * number;
     }
-    return {x, weight, 1 / sqrtf(team.sum(squares) / static_cast<float>(shape.head_dim) + epsilon)};
+    return 1 / sqrtf(team.sum(squares) / static_cast<float>(shape.head_dim) + epsilon);
   }
 
   template <int Size>
@@ -107,6 +114,8 @@ struct RopeAndStore {
     if (head.weight != nullptr) {
       const auto weights = load<Size>(head.weight + i);
       for (int j = 0; j < Size; ++j) pack[j] = pack[j] * head.factor * (weights[j] + weight_offset);
+    } else if (head.factor != 1) {
+      for (float& number : pack.numbers) number *= head.factor;
     }
     if (shape.clip < INFINITY) {
       for (float& number : pack.numbers) number = shape.clipped(number);
@@ -148,7 +157,8 @@ struct RopeAndStore {
     const bool is_value = column >= shape.heads + shape.kv_heads;
     const int head = column - (is_query ? 0 : shape.heads) - (is_value ? shape.kv_heads : 0);
     const float* const x = qkv + task * shape.head_dim;
-    const Head own = is_value ? Head{x, nullptr, 1} : with_norm(x, row, head, is_query, team);
+    const Head own = is_value ? Head{x, nullptr, norms_values ? norm_factor(x, team) : 1}
+                              : with_norm(x, row, head, is_query, team);
     PATCHSWEEP_KEEP_LOOP
     for (int i = team.lane * Team::pack; i < shape.head_dim; i += Team::size * Team::pack) {
       const auto pack = is_value ? normalized<Team::pack>(own, i) : rotated<Team::pack>(own, row, i);
@@ -229,11 +239,13 @@ struct MergeAttention {
   }
 };
 
-inline constexpr int largest_head = 256;
+inline constexpr int largest_usual_head = 256;
+inline constexpr int largest_head = 512;
 
-// Attention for what neither library serves, which among published models is only float32. A task is one head
-// of one row, which walks its keys with an online softmax. It uses no tensor cores.
-template <class Operand>
+// Attention for what neither library serves, which among published models is float32, and the widest heads of
+// Gemma-4. A task is one head of one row, which walks its keys with an online softmax. It uses no tensor
+// cores.
+template <class Operand, int LargestHead>
 struct Attend {
   static constexpr int team_size = warp_size;
   static constexpr int keys_at_once = 4;  // whose loads overlap
@@ -253,7 +265,7 @@ struct Attend {
   // A thread holds every `Team::size`th number of a head, in registers.
   template <class Team>
   struct Share {
-    static constexpr int size = largest_head / Team::size;
+    static constexpr int size = LargestHead / Team::size;
     float numbers[size];
   };
 

@@ -2,6 +2,7 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/mm.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "src/base/rounding.h"
@@ -12,6 +13,7 @@
 #include "src/model/backends/cuda/numbers.h"
 #include "src/model/backends/cuda/packed_call.h"
 #include "src/model/backends/cuda/pinned_product.h"
+#include "src/model/backends/cuda/recurrent_call.h"
 #include "src/model/backends/reference/reference_backend.h"
 
 namespace patchsweep::model::cuda {
@@ -42,7 +44,7 @@ template <class Operand>
 class CudaBackend final : public ReferenceBackend {
  public:
   explicit CudaBackend(BackendSetting setting) : ReferenceBackend(std::move(setting)) {
-    if (architecture().head_dim > largest_head)
+    if (std::ranges::max(shard().heads, {}, &arch::HeadShard::dim).dim > largest_head)
       throw Error("the CUDA kernels take heads of at most {} numbers", largest_head);
   }
 
@@ -149,20 +151,23 @@ class CudaBackend final : public ReferenceBackend {
     cuda::mix_experts<Operand>(*this, x, routing, experts, into);
   }
 
-  Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const override {
+  Tensor square_sums(const Tensor& qkv, const arch::HeadShard& heads, float query_factor,
+                     float key_factor) const override {
     Tensor sums = at::empty({qkv.size(0), 2}, floats());
-    queue(SquareSums{numbers_of(qkv), head_shape(), query_factor, key_factor, numbers_of(sums)},
+    queue(SquareSums{numbers_of(qkv), head_shape(heads), query_factor, key_factor, numbers_of(sums)},
           sums.numel());
     return sums;
   }
 
-  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window) const override {
+  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window,
+                                                const arch::HeadShard& heads) const override {
     VisibleKeys visible(std::span(batch.sequences).first(sequences), window);
     auto plan = std::make_unique<CudaPlan>();
     plan->window = window;
     plan->offsets = batch.inputs.add(visible.offsets);
-    if (const auto kernel = choose_flash_kernel(architecture(), batch.phase); kernel && is_bfloat16) {
-      const FlashPlan::Groups groups{group(), architecture().heads / architecture().kv_heads};
+    if (const auto kernel = choose_flash_kernel(architecture(), heads, batch.phase); kernel && is_bfloat16) {
+      const FlashPlan::Groups groups{static_cast<int32_t>(heads.group()),
+                                     static_cast<int32_t>(heads.whole_group)};
       plan->flash.emplace(batch, sequences, visible, groups, *kernel);
       return plan;
     }
@@ -175,20 +180,11 @@ class CudaBackend final : public ReferenceBackend {
     const auto& plan = static_cast<const CudaPlan&>(inputs.plan);
     const int64_t rows = inputs.qkv.size(0);
     const Tensor queries = rope_and_store(inputs, plan);
-    Tensor output = at::empty({rows, shard().heads.size * architecture().head_dim}, operands());
+    Tensor output = at::empty({rows, inputs.heads.width()}, operands());
     if (!plan.flash) {
-      queue(Attend<Operand>{.queries = numbers_of<Operand>(queries),
-                            .keys = numbers_of<Operand>(inputs.pool.keys),
-                            .values = numbers_of<Operand>(inputs.pool.values),
-                            .pool_slots = inputs.pool.keys.size(1),
-                            .range_offsets = plan.offsets.on_device(),
-                            .ranges = plan.ranges.on_device(),
-                            .shape = head_shape(),
-                            .scale = static_cast<float>(architecture().attention_scale),
-                            .cap = static_cast<float>(architecture().score_cap.value_or(0)),
-                            .sinks = numbers_of(inputs.weights.sinks.values),
-                            .output = numbers_of<Operand>(output)},
-            rows * shard().heads.size);
+      const bool is_usual = inputs.heads.dim <= largest_usual_head;
+      is_usual ? attend_unaided<largest_usual_head>(inputs, queries, output)
+               : attend_unaided<largest_head>(inputs, queries, output);
       return output;
     }
     const FlashAttention flash{*this, *plan.flash, queries, inputs.pool};
@@ -198,11 +194,21 @@ class CudaBackend final : public ReferenceBackend {
                          .causal = causal.for_merging,
                          .place_offsets = plan.offsets.on_device(),
                          .places = plan.flash->places.on_device(),
-                         .shape = head_shape(),
+                         .shape = head_shape(inputs.heads),
                          .sinks = numbers_of(inputs.weights.sinks.values),
                          .output = numbers_of<Bfloat16>(output)},
           rows);
     return output;
+  }
+
+  Tensor recur(const RecurrentInputs& inputs) const override { return cuda::recur<Operand>(*this, inputs); }
+
+  void gate(const Tensor& x, const Tensor& gates) const override {
+    const auto multiply_in = [&]<class Number>(Number* numbers) {
+      queue(SigmoidGate<Number>{numbers, numbers_of(gates), static_cast<int>(x.size(1)), gates.size(1) == 1},
+            x.size(0));
+    };
+    x.scalar_type() == at::kFloat ? multiply_in(numbers_of(x)) : multiply_in(numbers_of<Operand>(x));
   }
 
   void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const override {
@@ -246,15 +252,31 @@ class CudaBackend final : public ReferenceBackend {
     if (tasks > 0) launch(kernel, tasks, stream());
   }
 
-  int32_t group() const { return static_cast<int32_t>(shard().heads.size / shard().kv_heads.size); }
+  template <int LargestHead>
+  void attend_unaided(const AttentionInputs& inputs, const Tensor& queries, const Tensor& output) const {
+    const auto& plan = static_cast<const CudaPlan&>(inputs.plan);
+    queue(Attend<Operand, LargestHead>{.queries = numbers_of<Operand>(queries),
+                                       .keys = numbers_of<Operand>(inputs.pool.keys),
+                                       .values = numbers_of<Operand>(inputs.pool.values),
+                                       .pool_slots = inputs.pool.keys.size(1),
+                                       .range_offsets = plan.offsets.on_device(),
+                                       .ranges = plan.ranges.on_device(),
+                                       .shape = head_shape(inputs.heads),
+                                       .scale = static_cast<float>(architecture().attention_scale),
+                                       .cap = static_cast<float>(architecture().score_cap.value_or(0)),
+                                       .sinks = numbers_of(inputs.weights.sinks.values),
+                                       .output = numbers_of<Operand>(output)},
+          output.size(0) * inputs.heads.heads.size);
+  }
 
-  HeadShape head_shape() const {
-    return {.heads = static_cast<int>(shard().heads.size),
-            .kv_heads = static_cast<int>(shard().kv_heads.size),
-            .head_dim = architecture().head_dim,
-            .group = group(),
-            .clip = static_cast<float>(
-                architecture().qkv_clip.value_or(std::numeric_limits<double>::infinity()))};
+  HeadShape head_shape(const arch::HeadShard& heads) const {
+    return {
+        .heads = static_cast<int>(heads.heads.size),
+        .kv_heads = static_cast<int>(heads.kv_heads.size),
+        .head_dim = heads.dim,
+        .group = static_cast<int>(heads.group()),
+        .clip = static_cast<float>(architecture().qkv_clip.value_or(std::numeric_limits<double>::infinity())),
+        .makes_keys = heads.makes_keys};
   }
 
   NormOptions options_of(const Weights::Affine& norm) const {
@@ -269,13 +291,15 @@ class CudaBackend final : public ReferenceBackend {
   // Returns the queries, as the plan's attention wants them.
   Tensor rope_and_store(const AttentionInputs& inputs, const CudaPlan& plan) const {
     const int64_t rows = inputs.qkv.size(0);
-    const int64_t places = plan.flash ? plan.flash->whole.places + plan.flash->causal.places : rows * group();
-    Tensor queries = at::empty({places, shard().kv_heads.size, architecture().head_dim}, operands());
+    const int64_t places =
+        plan.flash ? plan.flash->whole.places + plan.flash->causal.places : rows * inputs.heads.group();
+    Tensor queries = at::empty({places, inputs.heads.kv_heads.size, inputs.heads.dim}, operands());
     queue(RopeAndStore<Operand>{.qkv = numbers_of(inputs.qkv),
-                                .shape = head_shape(),
+                                .shape = head_shape(inputs.heads),
                                 .query_weight = numbers_of(inputs.weights.query_norm.weight.values),
                                 .key_weight = numbers_of(inputs.weights.key_norm.weight.values),
                                 .mean_squares = numbers_of(inputs.mean_squares),
+                                .norms_values = architecture().norms_values,
                                 .weight_offset = norm_weight_offset(),
                                 .epsilon = static_cast<float>(architecture().norm_epsilon),
                                 .pairs = static_cast<int>(inputs.rotation.pairs()),
@@ -288,7 +312,7 @@ class CudaBackend final : public ReferenceBackend {
                                 .place_offsets = plan.offsets.on_device(),
                                 .places = plan.flash ? plan.flash->places.on_device() : nullptr,
                                 .queries = numbers_of<Operand>(queries)},
-          rows * (shard().heads.size + 2 * shard().kv_heads.size));
+          rows * inputs.heads.qkv_width() / inputs.heads.dim);
     return queries;
   }
 

@@ -37,7 +37,7 @@ FlashResult with_flashinfer(const FlashAttention& layer, const FlashPlan::Call& 
                     .values = numbers_of<Bfloat16>(layer.pool.values),
                     .pool_slots = layer.pool.keys.size(1),
                     .kv_heads = kv_heads,
-                    .head_dim = model.head_dim,
+                    .head_dim = static_cast<int>(queries.size(2)),
                     .rule = {.scale = static_cast<float>(model.attention_scale),
                              .cap_reciprocal = cap == 0 ? 0 : 1 / cap,
                              .cap = cap,

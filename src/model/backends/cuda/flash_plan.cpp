@@ -95,16 +95,17 @@ int64_t padded_size(const Batch& batch, int64_t size) {
   return batch.phase == Phase::prefill ? size : round_up(size, parts_of(batch.rows(), 2));
 }
 
-std::optional<FlashKernel> choose_flash_kernel(const arch::Architecture& model, Phase phase) {
+std::optional<FlashKernel> choose_flash_kernel(const arch::Architecture& model, const arch::HeadShard& heads,
+                                               Phase phase) {
   using enum FlashKernel::Library;
-  const int group = model.heads / model.kv_heads;
-  if (flashinfer_takes(model.head_dim) && group <= wide_tile) {
+  const auto group = static_cast<int>(heads.whole_group);
+  if (flashinfer_takes(heads.dim) && group <= wide_tile) {
     // Most tiles of a decode step hold the heads of a single row.
     const bool is_narrow = phase == Phase::decode && group <= narrow_tile;
     return FlashKernel{flashinfer, is_narrow ? narrow_tile : wide_tile};
   }
   // libtorch is built without its kernel's soft cap.
-  if (model.head_dim % 8 != 0 || model.score_cap) return std::nullopt;
+  if (heads.dim % 8 != 0 || heads.dim > largest_usual_head || model.score_cap) return std::nullopt;
   return FlashKernel{libtorch, std::max(128, group)};
 }
 

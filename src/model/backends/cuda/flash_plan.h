@@ -16,7 +16,8 @@ struct FlashKernel {
 
 // The choice follows from the model and the phase alone, since each kernel rounds in its own way. It is unset
 // if no library has a kernel for the model.
-std::optional<FlashKernel> choose_flash_kernel(const arch::Architecture& model, Phase phase);
+std::optional<FlashKernel> choose_flash_kernel(const arch::Architecture& model, const arch::HeadShard& heads,
+                                               Phase phase);
 
 // How a ragged batch becomes two calls of flash attention, however many prompts it holds.
 //

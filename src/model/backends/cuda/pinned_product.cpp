@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "src/arch/weight_layout.h"
 #include "src/base/log.h"
 
 namespace patchsweep::model::cuda {
@@ -132,21 +133,28 @@ void PinnedProduct::multiply(const Tensor& x, const Tensor& matrix, const Tensor
 }
 
 std::vector<ProductShape> product_shapes(const arch::Architecture& model, const arch::Shard& shard) {
-  std::vector<ProductShape> shapes{
-      {(shard.heads.size + 2 * shard.kv_heads.size) * model.head_dim, model.hidden, true},
-      {model.hidden, shard.heads.size * model.head_dim, true}};
+  std::vector<ProductShape> shapes;
   const auto add = [&](const ProductShape& shape) {
-    if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
+    if (shape.outputs > 0 && std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
   };
-  for (int layer = 0; layer < model.layers; ++layer) {
-    // The experts have a kernel of our own, so only their router is cuBLAS's.
-    if (const auto& experts = model.layer_specs[layer].experts) {
-      add({experts->count, model.hidden, true});
-    } else {
-      add({(model.gated_mlp ? 2 : 1) * shard.mlps[layer].size, model.hidden, false});
-      add({model.hidden, shard.mlps[layer].size, true});
-    }
+  // The experts have a kernel of our own.
+  const auto add_matrix = [&](const auto& projection, bool gives_float32) {
+    if (projection.weight.empty() || projection.weight[0].expert) return;
+    ProductShape shape{0, projection.weight[0].inputs().size, gives_float32};
+    for (const arch::StoredBlock& block : projection.weight) shape.outputs += block.outputs().size;
+    add(shape);
+  };
+  const auto layout = arch::weight_layout(model, shard);
+  for (const auto& layer : layout.layers) {
+    add_matrix(layer.attention.in, layer.recurrence.taps.empty());
+    for (const auto* to_operands :
+         {&layer.recurrence.rates, &layer.mlp.in, &layer.shared_mlp.in, &layer.input_branch.in})
+      add_matrix(*to_operands, false);
+    for (const auto* to_floats : {&layer.head_gate, &layer.attention.out, &layer.router, &layer.mlp.out,
+                                  &layer.shared_mlp.out, &layer.shared_gate, &layer.input_branch.out})
+      add_matrix(*to_floats, true);
   }
+  add_matrix(layout.layer_inputs.projection, true);
   add({shard.vocabulary.size, model.hidden, true});
   return shapes;
 }

@@ -199,6 +199,23 @@ struct Gate {
   }
 };
 
+// Multiplies a row by the sigmoid of its gates.
+template <class Number>
+struct SigmoidGate {
+  static constexpr int team_size = block_size;
+
+  Number* x;
+  const float* gates;
+  int width;
+  bool has_one_gate;
+
+  template <class Team>
+  PATCHSWEEP_ON_DEVICE void operator()(int64_t row, const Team& team) const {
+    for (int64_t i = row * width + team.lane; i < (row + 1) * width; i += Team::size)
+      store(widen(x[i]) * sigmoid(gates[has_one_gate ? row : i]), x[i]);
+  }
+};
+
 // gpt-oss's activation, as architecture.h gives it.
 template <class Operand>
 struct ClampedSwiglu {

@@ -5,11 +5,14 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/layer_norm.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/zeros.h>
 
 #include <limits>
 
 #include "src/model/activation.h"
 #include "src/model/experts.h"
+#include "src/model/recurrence/delta_rule.h"
 #include "src/model/rope.h"
 
 namespace patchsweep::model {
@@ -44,8 +47,8 @@ std::unique_ptr<Backend> make_reference_backend(BackendSetting setting) {
   return std::make_unique<ReferenceBackend>(std::move(setting));
 }
 
-std::unique_ptr<AttentionPlan> ReferenceBackend::plan_attention(Batch& batch, int64_t sequences,
-                                                                int window) const {
+std::unique_ptr<AttentionPlan> ReferenceBackend::plan_attention(Batch& batch, int64_t sequences, int window,
+                                                                const arch::HeadShard&) const {
   auto plan = std::make_unique<SequencePlan>();
   plan->sequences = std::span(batch.sequences).first(sequences);
   plan->window = window;
@@ -84,8 +87,13 @@ bool ReferenceBackend::has_rms_norm() const {
 Tensor ReferenceBackend::normalized(const Tensor& x, const Weights::Affine& norm) const {
   const double epsilon = architecture().norm_epsilon;
   if (!has_rms_norm()) return at::layer_norm(x, {x.size(-1)}, norm.weight.values, norm.bias.values, epsilon);
+  return of_unit_size(x) * (norm.weight.values + norm_weight_offset());
+}
+
+// An RMS norm with no weight.
+Tensor ReferenceBackend::of_unit_size(const Tensor& x) const {
   const Tensor mean_squares = (x * x).sum(-1, /*keepdim=*/true) / x.size(-1);
-  return x * (mean_squares + epsilon).rsqrt() * (norm.weight.values + norm_weight_offset());
+  return x * (mean_squares + architecture().norm_epsilon).rsqrt();
 }
 
 Tensor ReferenceBackend::add_and_norm(const Tensor& stream, const Tensor& branch,
@@ -123,10 +131,11 @@ void ReferenceBackend::mix_experts(const Tensor& x, const Routing& routing, cons
   into.copy_(mix_plainly(*this, x, routing, run));
 }
 
-Tensor ReferenceBackend::square_sums(const Tensor& qkv, float query_factor, float key_factor) const {
+Tensor ReferenceBackend::square_sums(const Tensor& qkv, const arch::HeadShard& heads, float query_factor,
+                                     float key_factor) const {
   const Tensor squares = qkv * qkv;
-  const int64_t query_width = shard().heads.size * architecture().head_dim;
-  const int64_t key_width = shard().kv_heads.size * architecture().head_dim;
+  const int64_t query_width = heads.width();
+  const int64_t key_width = heads.kv_heads.size * heads.dim;
   const Tensor of_queries = squares.narrow(1, 0, query_width).sum(1, /*keepdim=*/true);
   const Tensor of_keys = squares.narrow(1, query_width, key_width).sum(1, /*keepdim=*/true);
   return at::cat({of_queries * query_factor, of_keys * key_factor}, 1);
@@ -148,17 +157,22 @@ Tensor ReferenceBackend::attend(const AttentionInputs& inputs) const {
   const auto clipped = [clip = architecture().qkv_clip](const Tensor& x) {
     return clip ? x.clamp(-*clip, *clip) : x;
   };
+  const arch::HeadShard& heads = inputs.heads;
   const std::vector<Tensor> parts =
-      inputs.qkv.view({rows, -1, architecture().head_dim})
-          .split_with_sizes({shard().heads.size, shard().kv_heads.size, shard().kv_heads.size}, 1);
+      inputs.qkv.view({rows, -1, heads.dim})
+          .split_with_sizes({heads.heads.size, heads.made_kv_heads(), heads.made_kv_heads()}, 1);
   const Tensor queries =
       rotated(clipped(normalized_heads(parts[0], inputs.weights.query_norm, inputs.mean_squares, 0)),
               inputs.rotation);
-  const Tensor keys = rotated(
-      clipped(normalized_heads(parts[1], inputs.weights.key_norm, inputs.mean_squares, 1)), inputs.rotation);
-  const Tensor slots = first_rows(tensor_of(inputs.slots), rows).to(at::kLong);
-  inputs.pool.keys.index_copy_(1, slots, keys.transpose(0, 1).to(operands()));
-  inputs.pool.values.index_copy_(1, slots, clipped(parts[2]).transpose(0, 1).to(operands()));
+  if (heads.makes_keys) {
+    const Tensor keys =
+        rotated(clipped(normalized_heads(parts[1], inputs.weights.key_norm, inputs.mean_squares, 1)),
+                inputs.rotation);
+    const Tensor values = clipped(architecture().norms_values ? of_unit_size(parts[2]) : parts[2]);
+    const Tensor slots = first_rows(tensor_of(inputs.slots), rows).to(at::kLong);
+    inputs.pool.keys.index_copy_(1, slots, keys.transpose(0, 1).to(operands()));
+    inputs.pool.values.index_copy_(1, slots, values.transpose(0, 1).to(operands()));
+  }
 
   const auto& plan = static_cast<const SequencePlan&>(inputs.plan);
   const Tensor rounded_queries = queries.to(operands()).to(at::kFloat);
@@ -209,6 +223,43 @@ Tensor ReferenceBackend::attend_one(const Tensor& queries, const Sequence& seque
         weights.flatten(1, 2).bmm(values).unflatten(1, {count, -1}).transpose(0, 1).flatten(1, 2));
   }
   return at::cat(outputs);
+}
+
+// Gives the outputs of the run's rows, as [rows, heads, dim], if it has any tokens.
+Tensor ReferenceBackend::take_run(const RecurrentRun& run, const RecurrentInputs& inputs) const {
+  const arch::RecurrentShape& shape = inputs.shape;
+  const Tensor state = at::zeros({shape.heads, shape.key_dim, shape.dim}, floats());
+  const auto kept = [&](int32_t index) {
+    return inputs.memory.states[index].narrow(0, 0, state.numel()).view(state.sizes());
+  };
+  if (run.from_state != no_row) state.copy_(kept(run.from_state));
+  Tensor outputs;
+  if (const int64_t tokens = run.replayed + run.rows; tokens > 0) {
+    constexpr int64_t reach = arch::convolution_taps - 1;
+    const auto listed = inputs.plan.records.on_host().subspan(run.first_record - reach, reach + tokens);
+    const Tensor places = upload(std::vector(listed.begin(), listed.end()));
+    const Tensor records = inputs.memory.records.index_select(0, places.clamp_min(0)).to(at::kFloat);
+    records.masked_fill_((places == no_row).unsqueeze(1), 0);
+    outputs = step_by_step(delta_inputs(records, inputs.weights, shape), state).slice(0, run.replayed);
+  }
+  if (run.to_state != no_row) kept(run.to_state).copy_(state);
+  return outputs;
+}
+
+Tensor ReferenceBackend::recur(const RecurrentInputs& inputs) const {
+  const Tensor own_records = first_rows(tensor_of(inputs.plan.row_records), inputs.qkv.size(0)).to(at::kLong);
+  inputs.memory.records.index_copy_(0, own_records, at::cat({inputs.qkv, inputs.rates}, 1));
+  for (const RecurrentRun& run : inputs.plan.preparations.on_host()) {
+    if (run.to_state != no_row) take_run(run, inputs);
+  }
+  std::vector<Tensor> outputs;
+  for (const RecurrentRun& run : inputs.plan.runs.on_host()) outputs.push_back(take_run(run, inputs));
+  const Tensor normed = of_unit_size(at::cat(outputs)) * inputs.weights.norm.values;
+  return (normed.flatten(1) * at::silu(inputs.gates)).to(operands());
+}
+
+void ReferenceBackend::gate(const Tensor& x, const Tensor& gates) const {
+  x.copy_(x.to(at::kFloat) * gates.sigmoid());
 }
 
 void ReferenceBackend::edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const {

@@ -9,7 +9,8 @@ class ReferenceBackend : public Backend {
  public:
   using Backend::Backend;
 
-  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window) const override;
+  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window,
+                                                const arch::HeadShard& heads) const override;
   Tensor tensor_of(const InputList<int32_t>& list) const override;
   void look_up(const Weight& matrix, const InputList<int32_t>& rows, const Tensor& into) const override;
   void linear(const Tensor& x, const Weights::Affine& projection, const Tensor& into) const override;
@@ -19,8 +20,11 @@ class ReferenceBackend : public Backend {
   Routing route(const Tensor& scores, const arch::Experts& experts) const override;
   void mix_experts(const Tensor& x, const Routing& routing, const Weights::Branch& experts,
                    const Tensor& into) const override;
-  Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const override;
+  Tensor square_sums(const Tensor& qkv, const arch::HeadShard& heads, float query_factor,
+                     float key_factor) const override;
   Tensor attend(const AttentionInputs& inputs) const override;
+  Tensor recur(const RecurrentInputs& inputs) const override;
+  void gate(const Tensor& x, const Tensor& gates) const override;
   void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const override;
   void copy_rows(const Tensor& from, const InputList<RowCopy>& copies, const Tensor& to) const override;
   void move_keys(const Tensor& pool, std::span<const KvMove> moves) const override;
@@ -44,6 +48,8 @@ class ReferenceBackend : public Backend {
   Tensor normalized(const Tensor& x, const Weights::Affine& norm) const;
   Tensor normalized_heads(const Tensor& heads, const Weights::Affine& norm, const Tensor& mean_squares,
                           int64_t column) const;
+  Tensor of_unit_size(const Tensor& x) const;
+  Tensor take_run(const RecurrentRun& run, const RecurrentInputs& inputs) const;
   Tensor attend_one(const Tensor& queries, const Sequence& sequence, int window,
                     const AttentionInputs& inputs) const;
 };

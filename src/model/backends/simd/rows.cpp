@@ -34,20 +34,19 @@ void scale(const float* x, float factor, const float* weight, float weight_offse
   });
 }
 
-// value * sigmoid(u), where u = slope * value and the slope is positive.
-HWY_INLINE Vector times_sigmoid(Vector value, Vector slope) {
-  // With e = exp(-|u|), sigmoid(u) is 1 / (1 + e) for a positive u, and e / (1 + e) for a negative one.
-  const Vector odds = exp_of_negative(hn::Neg(hn::Abs(hn::Mul(value, slope))));
-  const Vector numerator = hn::IfNegativeThenElse(value, hn::Mul(value, odds), value);
-  return hn::Div(numerator, hn::Add(odds, hn::Set(floats, 1)));
-}
-
 void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t count) {
   for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
     const Vector value = load(x + i, n);
     const Vector slope = hn::MulAdd(hn::Mul(value, value), hn::Set(floats, cubic), hn::Set(floats, linear));
-    const Vector active = times_sigmoid(value, slope);
+    const Vector active = times_sigmoid(value, hn::Mul(value, slope));
     store(up == nullptr ? active : hn::Mul(active, load(up + i, n)), x + i, n);
+  });
+}
+
+void gate(float* x, const float* gates, bool has_one_gate, int64_t count) {
+  for_vectors(count, [&](int64_t i, auto n) HWY_ATTR {
+    store(times_sigmoid(load(x + i, n), has_one_gate ? hn::Set(floats, *gates) : load(gates + i, n)), x + i,
+          n);
   });
 }
 
@@ -61,7 +60,7 @@ void clamped_swiglu(float* x, int64_t count) {
                              HWY_ATTR { return hn::IfThenElse(hn::Gt(value, limit), limit, value); };
     const Vector gate = at_most(hn::ConcatEven(floats, second, first));
     const Vector up = hn::Neg(at_most(hn::Neg(at_most(hn::ConcatOdd(floats, second, first)))));
-    const Vector active = times_sigmoid(gate, hn::Set(floats, arch::swiglu_slope));
+    const Vector active = times_sigmoid(gate, hn::Mul(gate, hn::Set(floats, arch::swiglu_slope)));
     store(hn::Mul(active, hn::Add(up, hn::Set(floats, 1))), x + i, n);
   });
 }
@@ -115,6 +114,11 @@ void scale(const float* x, float factor, const float* weight, float weight_offse
 HWY_EXPORT(sigmoid_gate);
 void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t count) {
   HWY_DYNAMIC_DISPATCH(sigmoid_gate)(x, up, linear, cubic, count);
+}
+
+HWY_EXPORT(gate);
+void gate(float* x, const float* gates, bool has_one_gate, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(gate)(x, gates, has_one_gate, count);
 }
 
 HWY_EXPORT(clamped_swiglu);

@@ -152,6 +152,9 @@ void scale(const float* x, float factor, const float* weight, float weight_offse
 // x = x * sigmoid(linear * x + cubic * x³) * up, which is SiLU or the tanh form of GELU. `up` may be null.
 void sigmoid_gate(float* x, const float* up, float linear, float cubic, int64_t count);
 
+// x = x * sigmoid(gates)
+void gate(float* x, const float* gates, bool has_one_gate, int64_t count);
+
 // The activation `clamped_swiglu`, from 2 * count numbers. The results replace the first of them.
 void clamped_swiglu(float* x, int64_t count);
 
@@ -160,6 +163,27 @@ void rotate(float* heads, int64_t count, int64_t head_dim, int64_t pairs, const 
 
 // x = exp((x - max(x)) * factor). Its first number becomes NaN if any was not finite.
 void exponentiate(float* x, float factor, int64_t count);
+
+// The SiLU of the sum of each input times its row of the taps. A null input counts as zeros.
+void convolve(std::span<const float* const> inputs, const float* taps, int64_t tap_stride, int64_t count,
+              float* into);
+
+// Some tokens' steps in one head of a recurrent layer. A state has the same bits however its tokens were
+// divided among calls, and whether or not they were only replayed.
+struct DeltaSteps {
+  int64_t tokens;
+  int64_t replayed;  // the first so many have no query, and get no output
+  int64_t key_dim;
+  int64_t columns;       // of a value, padded with zeros to whole panels
+  const float* queries;  // these two are [tokens, key_dim]
+  const float* keys;
+  const float* values;  // [tokens, columns], as the outputs are
+  const float* decays;
+  const float* strengths;
+  float* state;  // [columns / panel_width, key_dim, panel_width]
+  float* outputs;
+};
+void take_steps(const DeltaSteps& steps);
 
 // One head of one token.
 struct Query {

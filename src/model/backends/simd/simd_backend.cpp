@@ -13,6 +13,7 @@
 #include "src/model/backends/simd/matrices.h"
 #include "src/model/backends/simd/mixture.h"
 #include "src/model/backends/simd/parallel.h"
+#include "src/model/backends/simd/recurrence.h"
 #include "src/model/backends/simd/simd.h"
 
 namespace patchsweep::model {
@@ -159,9 +160,10 @@ class SimdBackend final : public ReferenceBackend {
     simd::mix_experts(x, routing, run, into);
   }
 
-  Tensor square_sums(const Tensor& qkv, float query_factor, float key_factor) const override {
-    const int64_t query_width = shard().heads.size * architecture().head_dim;
-    const int64_t key_width = shard().kv_heads.size * architecture().head_dim;
+  Tensor square_sums(const Tensor& qkv, const arch::HeadShard& heads, float query_factor,
+                     float key_factor) const override {
+    const int64_t query_width = heads.width();
+    const int64_t key_width = heads.kv_heads.size * heads.dim;
     Tensor sums = at::empty({qkv.size(0), 2}, at::kFloat);
     const Rows from(qkv);
     const Rows to(sums);
@@ -172,22 +174,36 @@ class SimdBackend final : public ReferenceBackend {
     return sums;
   }
 
-  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window) const override {
+  std::unique_ptr<AttentionPlan> plan_attention(Batch& batch, int64_t sequences, int window,
+                                                const arch::HeadShard&) const override {
     return std::make_unique<SimdPlan>(batch, sequences, window);
   }
 
   Tensor attend(const AttentionInputs& inputs) const override {
     rope_and_store(inputs);
     const int64_t rows = inputs.qkv.size(0);
-    Tensor outputs = at::empty({rows, shard().heads.size * architecture().head_dim}, at::kFloat);
+    Tensor outputs = at::empty({rows, inputs.heads.width()}, at::kFloat);
     // A task is a panel of neighbouring queries that share a key head.
-    const int64_t queries = rows * shard().heads.size / shard().kv_heads.size;
+    const int64_t queries = rows * inputs.heads.group();
     const int64_t panels = parts_of(queries, width_);
-    in_parallel(shard().kv_heads.size * panels, 1, [&](int64_t task) {
+    in_parallel(inputs.heads.kv_heads.size * panels, 1, [&](int64_t task) {
       const int64_t first = task % panels * width_;
       attend_panel(inputs, task / panels, first, std::min(width_, queries - first), Rows(outputs));
     });
     return outputs;
+  }
+
+  Tensor recur(const RecurrentInputs& inputs) const override {
+    return simd::recur(inputs, static_cast<float>(architecture().norm_epsilon));
+  }
+
+  void gate(const Tensor& x, const Tensor& gates) const override {
+    const int64_t length = x.size(1);
+    const bool has_one_gate = gates.size(1) == 1;
+    const Rows rows(x);
+    const Rows own_gates(gates);
+    in_parallel(x.size(0), rows_at_once(length),
+                [&](int64_t row) { simd::gate(rows[row], own_gates[row], has_one_gate, length); });
   }
 
   void edit(const Tensor& x, const InputList<RowEdit>& edits, const Tensor& vectors) const override {
@@ -266,16 +282,15 @@ class SimdBackend final : public ReferenceBackend {
     });
   }
 
-  void clip(float* qkv) const {
+  void clip(float* qkv, int64_t length) const {
     if (!architecture().qkv_clip) return;
     const auto limit = static_cast<float>(*architecture().qkv_clip);
-    const int64_t length = (shard().heads.size + 2 * shard().kv_heads.size) * architecture().head_dim;
     for (int64_t i = 0; i < length; ++i) qkv[i] = std::clamp(qkv[i], -limit, limit);
   }
 
   // `mean_square` is read only by a norm across heads.
-  void norm_heads(float* heads, int64_t count, const float* weight, const float* mean_square) const {
-    const int64_t head_dim = architecture().head_dim;
+  void norm_heads(float* heads, int64_t count, int64_t head_dim, const float* weight,
+                  const float* mean_square) const {
     if (architecture().query_key_norm == arch::QueryKeyNorm::across_heads) {
       simd::scale(heads, inverse_root(*mean_square), weight, 0, count * head_dim, heads);
       return;
@@ -286,9 +301,9 @@ class SimdBackend final : public ReferenceBackend {
 
   // The queries are left in `qkv`.
   void rope_and_store(const AttentionInputs& inputs) const {
-    const int64_t head_dim = architecture().head_dim;
-    const int64_t heads = shard().heads.size;
-    const int64_t kv_heads = shard().kv_heads.size;
+    const int64_t head_dim = inputs.heads.dim;
+    const int64_t heads = inputs.heads.heads.size;
+    const int64_t kv_heads = inputs.heads.made_kv_heads();
     const Rows qkv(inputs.qkv);
     const Rows mean_squares(inputs.mean_squares);
     const int64_t pairs = inputs.rotation.pairs();
@@ -298,16 +313,18 @@ class SimdBackend final : public ReferenceBackend {
     const Rows stored_values(inputs.pool.values);
     const float* const query_weight = numbers_of(inputs.weights.query_norm.weight.values);
     const float* const key_weight = numbers_of(inputs.weights.key_norm.weight.values);
+    const std::vector<float> ones(head_dim, 1 - norm_weight_offset());
     in_parallel(inputs.qkv.size(0), rows_at_once(inputs.qkv.size(1)), [&](int64_t row) {
       float* const queries = qkv[row];
       float* const keys = queries + heads * head_dim;
-      const float* const values = keys + kv_heads * head_dim;
+      float* const values = keys + kv_heads * head_dim;
       if (architecture().query_key_norm != arch::QueryKeyNorm::none) {
         const float* const squares = mean_squares[row];
-        norm_heads(queries, heads, query_weight, squares);
-        norm_heads(keys, kv_heads, key_weight, squares == nullptr ? nullptr : squares + 1);
+        norm_heads(queries, heads, head_dim, query_weight, squares);
+        norm_heads(keys, kv_heads, head_dim, key_weight, squares == nullptr ? nullptr : squares + 1);
       }
-      clip(queries);
+      if (architecture().norms_values) norm_heads(values, kv_heads, head_dim, ones.data(), nullptr);
+      clip(queries, inputs.heads.qkv_width());
       if (pairs > 0) simd::rotate(queries, heads + kv_heads, head_dim, pairs, cos[row], sin[row]);
       const int64_t place = inputs.slots.on_host()[row] * head_dim;
       for (int64_t head = 0; head < kv_heads; ++head) {
@@ -322,8 +339,8 @@ class SimdBackend final : public ReferenceBackend {
   void attend_panel(const AttentionInputs& inputs, int64_t kv_head, int64_t first, int64_t count,
                     const Rows& outputs) const {
     const auto& plan = static_cast<const SimdPlan&>(inputs.plan);
-    const int64_t head_dim = architecture().head_dim;
-    const int64_t group = shard().heads.size / shard().kv_heads.size;
+    const int64_t head_dim = inputs.heads.dim;
+    const int64_t group = inputs.heads.group();
     const Rows qkv(inputs.qkv);
     const float* const sinks = numbers_of(inputs.weights.sinks.values);
     struct Use {

@@ -172,6 +172,14 @@ HWY_INLINE Vector exp_of_negative(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(floats, -87)), result);
 }
 
+// value * sigmoid(u)
+HWY_INLINE Vector times_sigmoid(Vector value, Vector u) {
+  // With e = exp(-|u|), sigmoid(u) is 1 / (1 + e) for a positive u, and e / (1 + e) for a negative one.
+  const Vector odds = exp_of_negative(hn::Neg(hn::Abs(u)));
+  const Vector numerator = hn::IfNegativeThenElse(u, hn::Mul(value, odds), value);
+  return hn::Div(numerator, hn::Add(odds, hn::Set(floats, 1)));
+}
+
 // Calls `use(index, count)` for each vector's worth of numbers. The count is a constant in all calls but the
 // last, so that loads and stores of so many are plain ones.
 template <class Use>
