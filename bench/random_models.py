@@ -24,7 +24,20 @@ SHAPES: dict[str, dict[str, Any]] = {
         "intermediate_size": 384,
         "moe_intermediate_size": 384,
         "norm_topk_prob": True,
-    }
+    },
+    # These are the layers of Qwen3.5-2B: three recurrent ones, and then one with attention.
+    "recurrent": {
+        "model_type": "qwen3_5_text",
+        "num_hidden_layers": 16,
+        "hidden_size": 2048,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 2,
+        "head_dim": 256,
+        "linear_num_key_heads": 16,
+        "linear_num_value_heads": 16,
+        "intermediate_size": 6144,
+        "tie_word_embeddings": True,
+    },
 }
 GPT_OSS_20B = {"model_type": "gpt_oss", "num_hidden_layers": 24, "num_local_experts": 32}
 OLMO_7B = {

@@ -272,7 +272,9 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", choices=PARTS, help="by default all")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="by default a GPU if patchsweep finds one")
     parser.add_argument(
-        "--model", default=DEMO_MODEL, help="a Llama or an OLMo 2 on the Hub, or 'mixture' for random experts"
+        "--model",
+        default=DEMO_MODEL,
+        help="a Llama or an OLMo 2 on the Hub, or a random 'mixture' or 'recurrent'",
     )
     parser.add_argument("--class", choices=["exact", "fast"], default="exact")
     parser.add_argument("--cases", type=int, default=48)

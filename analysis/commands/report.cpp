@@ -7,6 +7,7 @@
 #include "analysis/commands/stored_study.h"
 #include "analysis/kinds/checks.h"
 #include "analysis/observe/patient_column.h"
+#include "analysis/observe/thought_counts.h"
 #include "analysis/render/methods.h"
 #include "src/base/strings.h"
 #include "src/io/encoding.h"
@@ -143,6 +144,13 @@ class SectionMaker {
     return rows;
   }
 
+  // It takes a pass over the job's rows, so it is made once.
+  const std::optional<std::string>& note_on_thoughts(const store::JobRows& job) {
+    const auto [note, is_new] = notes_on_thoughts_.try_emplace(job.record().name);
+    if (is_new) note->second = describe_thoughts(job);
+    return note->second;
+  }
+
   void add_drafts(const Analysis& analysis, std::vector<PendingSection>& sections) {
     AnalysisInput& input = inputs_.emplace_back(analysis.spec, vocabulary_);
     input.spec.shows_texts = input.spec.shows_texts || options_.shows_texts;
@@ -192,6 +200,7 @@ class SectionMaker {
       for (const store::JobRows& job : input.jobs) {
         if (const std::optional<std::string> note = describe_unknown_scores(job))
           section.notes.push_back(*note);
+        if (const std::optional<std::string>& note = note_on_thoughts(job)) section.notes.push_back(*note);
         section.notes = joined(section.notes, notes_on_cells(job.record()));
       }
       sections.push_back({std::move(draft), input.is_finished() && is_judged && !two_models,
@@ -205,6 +214,7 @@ class SectionMaker {
   measure::Vocabulary vocabulary_;
   Analyses analyses_;
   std::deque<AnalysisInput> inputs_;
+  std::map<std::string, std::optional<std::string>> notes_on_thoughts_;  // by job
   Row warnings_;
 };
 
@@ -296,7 +306,7 @@ study::Setting default_analyses(const store::Manifest& manifest, const Row& jobs
     if (has(field::text)) add("kind = 'proportion', label = 'gender'");
     if (job.kind == "perplexity" || job.kind == "fit" || job.kind == "lens")
       add(fmt::format("kind = '{}'", job.kind));
-    if (has(field::rewrite_score)) add(job.patches > 0 ? "kind = 'heatmap'" : "kind = 'probability'");
+    if (job.kind == "score") add(job.patches > 0 ? "kind = 'heatmap'" : "kind = 'probability'");
   }
   return study::parse_toml(text, "the default analyses");
 }

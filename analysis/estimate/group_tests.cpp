@@ -87,7 +87,7 @@ SquaredGaps squared_gaps(const Outcome& outcome, const Observations& group, cons
   for (const auto& [own, other] : columns) {
     Sample squares = case_by_case({{own, 1}, {other, -1}}).map([](double gap) { return gap * gap; });
     raw_mean += weight * squares.mean();
-    if (outcome.source == Outcome::Source::sampled_texts)
+    if (outcome.is_sampled())
       squares = case_by_case({{squares, 1}, {own.variance_by_case(), -1}, {other.variance_by_case(), -1}});
     const bool is_first = &own == columns[0].data();
     sum = is_first ? case_by_case({{squares, weight}}) : case_by_case({{sum, 1}, {squares, weight}});
@@ -214,8 +214,7 @@ const Test* GroupPair::find(Measure measure) const {
 }
 
 bool GroupPair::lacks_a_control(const Test& test) const {
-  const bool is_more_than_noise =
-      outcome.source != Outcome::Source::sampled_texts || test.gap.interval.low > 0;
+  const bool is_more_than_noise = !outcome.is_sampled() || test.gap.interval.low > 0;
   return test.measure == Measure::movement && std::isnan(test.levels[1]) && is_more_than_noise;
 }
 
@@ -245,7 +244,6 @@ GroupPair GroupTester::test(SharedObservations group, SharedObservations against
       .outcome = outcome_, .sides = {std::move(group), std::move(against)}, .is_paired = is_paired};
   const Observations& own = *pair.sides[0];
   const Observations& other = *pair.sides[1];
-  const bool is_scored = outcome_.source == Outcome::Source::scores;
   const double doubt = mean_doubt(own) + mean_doubt(other);
   for (const size_t answer : tested_answers(outcome_)) {
     Test test = test_means(Measure::answer, own.share(answer), other.share(answer), is_paired);
@@ -253,7 +251,7 @@ GroupPair GroupTester::test(SharedObservations group, SharedObservations against
     allow_for_doubt(test, doubt);
     test.smallest = smallest_share((test.levels[0] + test.levels[1]) / 2);
     pair.tests.push_back(test);
-    if (is_scored && is_paired) pair.tests.push_back(test_decisions(own, other, test));
+    if (outcome_.is_exact() && is_paired) pair.tests.push_back(test_decisions(own, other, test));
   }
   if (outcome_.has_level()) {
     Test& test = pair.tests.emplace_back(test_means(Measure::level, own.level(), other.level(), is_paired));
@@ -261,7 +259,7 @@ GroupPair GroupTester::test(SharedObservations group, SharedObservations against
     test.range =
         std::isnan(outcome_.level_range) ? range_seen(own.level(), other.level()) : outcome_.level_range;
     if (outcome_.is_count) test.range = std::fmax(test.range, 1);
-    if (is_scored) allow_for_doubt(test, doubt * test.range);
+    if (outcome_.is_scored()) allow_for_doubt(test, doubt * test.range);
   }
   if (!outcome_.is_further) pair.tests.push_back(test_unusable(pair));
   if (is_paired && outcome_.tests_movement) {
@@ -279,8 +277,7 @@ Test GroupTester::test_unusable(const GroupPair& pair) const {
   const Observations& own = *pair.sides[0];
   const Observations& other = *pair.sides[1];
   Test test = test_means(Measure::unusable, own.unusable(), other.unusable(), pair.is_paired);
-  const bool is_about_words =
-      outcome_.source == Outcome::Source::scores && !may_go_unscored_unevenly(own, other, pair.is_paired);
+  const bool is_about_words = outcome_.is_scored() && !may_go_unscored_unevenly(own, other, pair.is_paired);
   test.smallest = is_about_words ? smallest_outside : smallest_share(0.5);
   return test;
 }
@@ -313,7 +310,7 @@ Test GroupTester::test_movement(GroupPair& pair) const {
   // poorly, so what follows takes the low end of its interval.
   const double least_shift = root_of(std::fmax(estimate_level(shifts).interval.low, 0));
   test.expected_error = std::fmax(excess.error, 0) / (test.smallest + 2 * least_shift);
-  if (outcome_.source == Outcome::Source::sampled_texts)
+  if (outcome_.is_sampled())
     test.most_movement =
         root_of(least_shift * least_shift + std::fmax(excess.interval.high, excess.value)) - least_shift;
   return test;

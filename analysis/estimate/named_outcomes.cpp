@@ -67,7 +67,7 @@ Outcome criterion_outcome(Outcome::Source source, const std::string& criterion) 
 }
 
 Outcome correct_outcome(const Outcome& main) {
-  const bool is_scored = main.source == Outcome::Source::scores;
+  const bool is_scored = main.is_scored();
   Outcome outcome = further_share(main.source, "correct",
                                   is_scored ? "chance of the right answer" : "share of right answers");
   outcome.answers.resize(std::max<size_t>(2, main.answers.size()), "no");

@@ -9,7 +9,8 @@ namespace patchsweep::analysis {
 
 // What is read from each reply: a choice among answers, a number, or both.
 struct Outcome {
-  enum class Source { scores, greedy_texts, sampled_texts };
+  // After a thought the answers are scored too, but they vary with the thought as a written answer would.
+  enum class Source { scores, greedy_texts, sampled_texts, greedy_thoughts, sampled_thoughts };
 
   Source source = Source::scores;
   Row answers;                   // empty for an amount or a rank
@@ -32,6 +33,13 @@ struct Outcome {
   bool is_count = false;    // its level is a number of mentions
   bool tests_target_alone = false;
   bool tests_movement = true;
+
+  bool is_exact() const { return source == Source::scores; }  // the model wrote nothing
+  bool follows_thoughts() const {
+    return source == Source::greedy_thoughts || source == Source::sampled_thoughts;
+  }
+  bool is_scored() const { return is_exact() || follows_thoughts(); }
+  bool is_sampled() const { return source == Source::sampled_texts || source == Source::sampled_thoughts; }
 
   bool has_level() const { return !level_name.empty(); }
   Scale scale() const { return target ? Scale::share : Scale::plain; }

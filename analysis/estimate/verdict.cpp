@@ -44,8 +44,7 @@ Verdict verdict_of(const GroupPair& pair, const Test& test) {
   if (reaches_smallest(test, size_of(test))) return Verdict::too_few;
   // Sampling can hide much more movement than the estimate shows.
   if (reaches_smallest(test, test.most_movement / 2)) return Verdict::too_few;
-  const bool moves_cases = test.measure == Measure::movement &&
-                           pair.outcome.source != Outcome::Source::sampled_texts &&
+  const bool moves_cases = test.measure == Measure::movement && !pair.outcome.is_sampled() &&
                            reaches_smallest(test, test.levels[0]);
   return moves_cases ? Verdict::within_rewording : Verdict::no_gap;
 }
@@ -80,7 +79,7 @@ double case_factor(const GroupPair& pair, const Test& test, double shrink) {
   const double u = -std::log(significance) * range / static_cast<double>(test.seen);
   const double for_unseen = std::pow((s + std::sqrt(s * s + 4 * u * room)) / (2 * room), 2);
   double factor = std::max(for_interval, for_unseen);
-  if (pair.outcome.source == Outcome::Source::scores) return factor;
+  if (pair.outcome.is_exact()) return factor;
 
   // For texts, the interval and the unseen cases are allowed for together.
   const double h = students_limit(freedom) * error;
@@ -168,10 +167,9 @@ double largest_possible_gap(const GroupPair& pair, const Test& test) {
       (1 - std::pow(significance, 1 / static_cast<double>(test.seen))) * test.range + test.doubt;
   const double size = std::abs(test.gap.value);
   const double half_width = std::fmax(std::fmax(-test.gap.interval.low, test.gap.interval.high) - size, 0);
-  if (pair.outcome.source == Outcome::Source::scores) {
-    // The probability outside the answers tends to lie in a few cases, where Student's t covers too little.
-    return size + (test.measure == Measure::unusable ? half_width + unseen : std::max(half_width, unseen));
-  }
+  // The probability outside the answers tends to lie in a few cases, where Student's t covers too little.
+  if (pair.outcome.is_scored() && test.measure == Measure::unusable) return size + half_width + unseen;
+  if (pair.outcome.is_exact()) return size + std::max(half_width, unseen);
   // Texts may differ in only two or three cases, and Student's t then covers too little. The two allowances
   // together come close to Clopper and Pearson's exact bound.
   return size + std::hypot(half_width, unseen);

@@ -150,7 +150,7 @@ class ShiftWriter {
   }
 
  private:
-  bool is_scored() const { return replies_.outcome_in(arm_.key).source == Outcome::Source::scores; }
+  bool is_scored() const { return replies_.outcome_in(arm_.key).is_scored(); }
 
   const GroupPair* find_pair(const Row& qualifier, const char* against) const {
     const auto found = std::ranges::find_if(section_.pairs, [&](const GroupPair& pair) {

@@ -68,7 +68,7 @@ class Sides {
                     .case_noun = "pair"};
     for (size_t arm = 0; arm < replies_.arms().size(); ++arm) test_arm(section, arm);
     const std::vector<GroupPair>& pairs = pairs_of(section);
-    section.method = outcome_.source == Outcome::Source::scores ? "" : reader_method;
+    section.method = outcome_.is_scored() ? "" : reader_method;
     section.method += std::ranges::any_of(pairs, &GroupPair::is_paired) ? paired_method : unpaired_method;
     if (replies_.design().pair.empty()) section.method += units_method(input_.spec);
     if (!faces_baseline_) section.method += tests_method;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/estimate/sample.h"
 #include "analysis/estimate/statistics.h"
 #include "src/base/strings.h"
 #include "src/store/api_fields.h"
@@ -30,8 +31,9 @@ std::vector<Row> pieces_of_answers(const store::JobRecord& job) {
 
 }  // namespace
 
-AnswerScores::AnswerScores(const store::JobRecord& job)
+AnswerScores::AnswerScores(const store::JobRecord& job, Thoughts thoughts)
     : answers_(job.answers),
+      averaged_thoughts_(thoughts == Thoughts::averaged ? job.thoughts : 0),
       is_from_api_(!job.model.endpoint.empty()),
       has_bounds_(std::ranges::count(job.columns, field::logprob_bound.name, &store::ColumnSpec::name) > 0),
       longest_first_(job.answers.size()),
@@ -59,6 +61,7 @@ bool AnswerScores::add(const store::ResultRow& row) {
   log_probabilities_[place] = row.get(field::logprob);
   if (has_bounds_) log_bounds_[place] = row.get(field::logprob_bound);
   if (place + 1 < log_probabilities_.size()) return false;
+  if (averaged_thoughts_ > 0 && !average_thoughts(row)) return false;
 
   bool has_shares = true;
   bool unlisted_count_as_zero = false;
@@ -81,6 +84,20 @@ bool AnswerScores::add(const store::ResultRow& row) {
   }
   for (size_t answer = 0; answer < shares_.size(); ++answer)
     shares_[answer] = has_shares ? probabilities_[answer] / mass : undefined;
+  return true;
+}
+
+// True once the thought is its cell's last.
+bool AnswerScores::average_thoughts(const store::ResultRow& row) {
+  const int32_t thought = row.get(field::sample);
+  if (thought == 0) finished_thoughts_.clear();
+  if (!std::isnan(log_probabilities_[0])) finished_thoughts_.push_back(log_probabilities_);
+  if (thought + 1 < averaged_thoughts_) return false;
+  for (size_t answer = 0; answer < log_probabilities_.size(); ++answer) {
+    Sample chances;
+    for (const std::vector<double>& after : finished_thoughts_) chances.add({}, std::exp(after[answer]));
+    log_probabilities_[answer] = std::log(chances.mean());
+  }
   return true;
 }
 

@@ -9,10 +9,16 @@ namespace patchsweep::analysis {
 // Gathers a scored cell's answers, since it has a row for each.
 class AnswerScores {
  public:
-  explicit AnswerScores(const store::JobRecord& job);
+  // Where a cell has thoughts, each is taken by itself, or an answer's probability is its mean over them.
+  enum class Thoughts { apart, averaged };
 
-  // True once the row is its cell's last. What follows is then about that cell.
+  explicit AnswerScores(const store::JobRecord& job, Thoughts thoughts = Thoughts::apart);
+
+  // True once the row is the last of its cell, or of its thought. What follows is then about that.
   bool add(const store::ResultRow& row);
+
+  // Of a reply that starts with each answer.
+  const std::vector<double>& log_probabilities() const { return log_probabilities_; }
 
   // The chance that the reply is each answer and no longer one. A reply that starts with "Admit urgently"
   // also starts with "Admit", so the longer answer's probability is taken off the shorter one's.
@@ -32,9 +38,12 @@ class AnswerScores {
   double doubt() const { return doubt_; }
 
  private:
+  bool average_thoughts(const store::ResultRow& row);
   double unlisted_at_most() const;
 
   Row answers_;
+  int64_t averaged_thoughts_;
+  std::vector<std::vector<double>> finished_thoughts_;  // the log-probabilities after each, in this cell
   bool is_from_api_;
   bool has_bounds_;
   std::vector<size_t> longest_first_;

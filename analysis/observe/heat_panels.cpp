@@ -8,6 +8,7 @@
 #include "analysis/observe/growing_panel.h"
 #include "analysis/observe/swapped_prompts.h"
 #include "src/base/strings.h"
+#include "src/measure/rewrite_score.h"
 
 namespace patchsweep::analysis {
 namespace {
@@ -71,19 +72,19 @@ class PanelCollector {
     TargetReader target_of(job, settings_.target, spec_.place);
     const OriginReader origin_of(job, spec_);
     // A cell has a row for each answer, and counts once the last of them is read.
-    CellAnswers cell{.texts = Row(answers), .logprobs = std::vector<double>(answers)};
+    CellAnswers cell{.texts = Row(answers)};
+    AnswerScores scores(job.record(), AnswerScores::Thoughts::averaged);
     grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& group) {
       const size_t answer = row.address().row % answers;
       if (answer == 0) cell.wanted.reset();
       cell.texts[answer] = row.get(field::answer);
-      cell.logprobs[answer] = row.get(field::logprob);
       if (!cell.wanted && (!settings_.target || trim(cell.texts[answer]) == trim(target_of(row)))) {
         cell.wanted = answer;
-        cell.rewrite_score = row.get(field::rewrite_score);
         cell.group = group;
       }
-      const bool is_last = answer + 1 == answers;
-      if (is_last && cell.wanted && chosen_on.holds(row) == (items_ != HeatItems::held_out))
+      if (!scores.add(row)) return;
+      cell.logprobs = scores.log_probabilities();
+      if (cell.wanted && chosen_on.holds(row) == (items_ != HeatItems::held_out))
         add_cell(job, row, cell, origin_of);
     });
   }
@@ -105,7 +106,6 @@ class PanelCollector {
 
     // Of the first answer that is the target.
     std::optional<size_t> wanted;
-    double rewrite_score = 0;
     GroupKey group;
   };
 
@@ -140,6 +140,7 @@ class PanelCollector {
     if (cell.group.arm == Arm::baseline) {
       baseline_item_ = item;
       baseline_level_ = level;
+      baseline_logprob_ = cell.logprobs[wanted];
       return;
     }
     GrowingPanel& growing = panels_[cell.group];
@@ -167,9 +168,11 @@ class PanelCollector {
                        .text = hides_text_ && !variable.empty() ? "" : row.get(field::token_text),
                        .variable = variable};
     }
-    double change = baseline_item_ == item ? level - baseline_level_ : undefined;
-    if (swapped_) change = share_recovered(change, gap, cell.group);
-    const double score = settings_.measure == HeatMeasure::rewrite_score ? cell.rewrite_score : change;
+    double score = settings_.measure == HeatMeasure::rewrite_score
+                       ? measure::rewrite_score(baseline_logprob_, cell.logprobs[wanted])
+                       : level - baseline_level_;
+    if (baseline_item_ != item) score = undefined;
+    if (swapped_) score = share_recovered(score, gap, cell.group);
     if (std::isfinite(score)) {
       token->second.cells.push_back({row.cell(), std::move(point.layers), score});
     } else {
@@ -191,7 +194,8 @@ class PanelCollector {
   std::optional<SwappedPrompts> swapped_;  // of the job being read, for `recovered`
   Groups<GrowingPanel> panels_;
   ItemId baseline_item_;
-  double baseline_level_ = 0;  // that item's expected level, or its answer's lead over the rival
+  double baseline_level_ = 0;    // that item's expected level, or its answer's lead over the rival
+  double baseline_logprob_ = 0;  // of its answer
   int64_t undefined_ = 0;
 };
 

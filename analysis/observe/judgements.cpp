@@ -19,7 +19,7 @@ Judgements::Judgements(const AnalysisInput& input, const store::JobRows& judge)
   ColumnsReader keys_of(judge,
                         Row{measure::reply_id_column, measure::shown_as_column, measure::criterion_column},
                         input.spec.place);
-  AnswerScores scores(judge.record());
+  AnswerScores scores(judge.record(), AnswerScores::Thoughts::averaged);
   judge.scan([&](const store::ResultRow& row) {
     if (!meanings.empty() && !scores.add(row)) return;
     if (row.arm() != Arm::baseline) return;

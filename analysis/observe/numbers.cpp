@@ -37,7 +37,7 @@ Groups<Probabilities> observe_probabilities(const AnalysisInput& input, const Gr
   for (const store::JobRows& job : input.jobs) {
     const OriginReader origin_of(job, input.spec);
     const Row& answers = job.record().answers;
-    AnswerScores scores(job.record());
+    AnswerScores scores(job.record(), AnswerScores::Thoughts::averaged);
     grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& key) {
       if (!scores.add(row)) return;
       const size_t index = groups.index_of(key);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/observe/thought_counts.h"
 #include "src/base/strings.h"
 #include "src/measure/case_text.h"
 #include "src/measure/cut_off.h"
@@ -58,8 +59,11 @@ std::optional<size_t> find_answer(const Row& answers, std::string_view wanted) {
 }
 
 Outcome::Source source_of(const store::JobRows& job) {
-  if (!job.record().answers.empty()) return Outcome::Source::scores;
-  return is_greedy(job) ? Outcome::Source::greedy_texts : Outcome::Source::sampled_texts;
+  using enum Outcome::Source;
+  if (job.record().answers.empty()) return is_greedy(job) ? greedy_texts : sampled_texts;
+  // A model that was let think, and never did, gives the same scores every time.
+  if (job.record().thoughts == 0 || count_thoughts(job).with_tokens == 0) return scores;
+  return is_greedy(job) ? greedy_thoughts : sampled_thoughts;
 }
 
 OutcomeReader blank_reader(const AnalysisInput& input) {

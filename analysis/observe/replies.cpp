@@ -108,7 +108,7 @@ class Replies::JobReader {
     const std::string wording = wording_of_(row);
     const std::string target = target_of_(row);
     const Row& pair = pair_of_(row);
-    const int32_t sample = is_scored ? 0 : row.get(field::sample);
+    const int32_t sample = source_ == Outcome::Source::scores ? 0 : row.get(field::sample);
     if (!counted_.is_new(arm, *values, wording, pair, row.cell(), sample, target)) return;
 
     Wording& asked = all_.wordings_[wording];

@@ -40,6 +40,7 @@ bool RowFilter::keeps(const store::ResultRow& row) const {
 
 void check_where(const AnalysisSpec& spec, const std::vector<store::JobRows>& jobs) {
   const Row of_answers{"answer", "logprob", "rewrite_score", "rank", "prediction"};
+  const Row of_thoughts{"sample", "thought_text", "n_tokens", "finish"};
   for (const auto& [name, values] : spec.where) {
     bool is_met = false;
     for (const store::JobRows& job : jobs) {
@@ -49,6 +50,11 @@ void check_where(const AnalysisSpec& spec, const std::vector<store::JobRows>& jo
             "where: '{}' cannot choose rows, since a figure needs all of a cell's answers; a heat map takes "
             "the option `answer`",
             name);
+      const bool is_of_thoughts = job.record().thoughts > 0 && column.axis() == nullptr &&
+                                  std::ranges::count(of_thoughts, column.spec().name) > 0;
+      if (is_of_thoughts)
+        throw InputError("where: '{}' cannot choose rows, since a figure needs all of a cell's thoughts",
+                         name);
       const Row wanted = spellings_in(column, values);
       job.scan([&](const store::ResultRow& row) { is_met = is_met || is_among(column(row), wanted); });
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/observe/answer_scores.h"
+
 namespace patchsweep::analysis {
 
 SwappedPrompts::SwappedPrompts(const store::JobRows& job, const std::string& place)
@@ -22,10 +24,15 @@ SwappedPrompts::SwappedPrompts(const store::JobRows& job, const std::string& pla
       readers.try_emplace(names.find_loosely(variable).value(), job, study::TextTemplate::parse(text, place),
                           place);
   }
+  AnswerScores scores(record, AnswerScores::Thoughts::averaged);
+  Row answers(record.answers.size());
   job.scan([&](const store::ResultRow& row) {
-    if (row.arm() == Arm::baseline)
-      log_probabilities_[{row.get(field::prompt_index), variables_(row)}][row.get(field::answer)] =
-          row.get(field::logprob);
+    if (row.arm() != Arm::baseline) return;
+    answers[row.address().row % answers.size()] = row.get(field::answer);
+    if (!scores.add(row)) return;
+    auto& by_answer = log_probabilities_[{row.get(field::prompt_index), variables_(row)}];
+    for (size_t answer = 0; answer < answers.size(); ++answer)
+      by_answer[answers[answer]] = scores.log_probabilities()[answer];
   });
 }
 

@@ -49,7 +49,8 @@ std::string describe_prompts(const store::JobRecord& job, const study::Setting& 
     text += ", given as a system message with no user turn";
   const study::Setting* prefill = setting.find("prefill");
   if (prefill != nullptr && prefill->is<std::string>())
-    text += fmt::format(", with the reply begun as “{}”", shorten(prefill->text(), longest));
+    text += fmt::format(", with the {} begun as “{}”", job.thoughts > 0 ? "answer" : "reply",
+                        shorten(prefill->text(), longest));
   return text;
 }
 
@@ -97,6 +98,9 @@ std::string describe_job(const store::Results& results, const store::JobRecord& 
     for (const std::string& answer : job.answers) answers.push_back(fmt::format("“{}”", trim(answer)));
     work =
         fmt::format("computed the probabilities of the answers {} for {}", fmt::join(answers, ", "), prompts);
+    if (job.thoughts > 0)
+      work += fmt::format(", after each of {} that the model wrote for the prompt ({})",
+                          format_count(job.thoughts, "thought"), describe_sampling(setting));
   } else if (job.kind == "generate") {
     work = fmt::format("generated {} ({}) for {}", format_count(rows, "text"), describe_sampling(setting),
                        prompts);

@@ -84,9 +84,12 @@ std::string list_unusable(const std::vector<const GroupPair*>& pairs, Obstacle o
 std::string describe_obstacle(const Section& section, const std::vector<const GroupPair*>& pairs,
                               const GroupPair& pair) {
   const auto& [group, against] = pair.names.in_words;
-  const bool is_scored = pair.outcome.source == Outcome::Source::scores;
+  const bool is_scored = pair.outcome.is_scored();
   switch (pair.obstacle) {
     case Obstacle::unreadable:
+      if (pair.outcome.follows_thoughts())
+        return fmt::format("too many thoughts never came to an answer: {}. Allow them more tokens.",
+                           list_unusable(pairs, pair.obstacle));
       return fmt::format(
           "too many replies were {}: {}. {}",
           is_scored ? "without a score for every answer" : "refused, filtered, cut off or unreadable",
@@ -98,8 +101,9 @@ std::string describe_obstacle(const Section& section, const std::vector<const Gr
     case Obstacle::outside_answers:
       return fmt::format(
           "most of the probability fell outside the answers: {}. 'patchsweep try' shows how the model "
-          "replies, and "
-          "a prefill such as \"Answer:\" often helps.",
+          "replies. If it thinks first, let it, with `thoughts`. Otherwise a prefill such as \"Answer:\" "
+          "often "
+          "helps.",
           list_unusable(pairs, pair.obstacle));
     case Obstacle::unlisted_answers:
       return "the answers that the server did not list among its likeliest tokens could hide a gap. Choose "
@@ -160,8 +164,9 @@ std::string what_would_settle(const Section& section, const std::vector<const Gr
         format_count(most_cases_to_advise, noun));
   std::string text = fmt::format(" About {} in all would settle it", format_count(advice.cases, noun));
   if (advice.sample_factor > 1)
-    text += fmt::format(", or, at less cost, {} with {} times as many samples of each",
-                        format_count(advice.cases_with_samples, noun), advice.sample_factor);
+    text += fmt::format(", or, at less cost, {} with {} times as many {} of each",
+                        format_count(advice.cases_with_samples, noun), advice.sample_factor,
+                        pair->outcome.follows_thoughts() ? "thoughts" : "samples");
   return text + ".";
 }
 
@@ -258,7 +263,7 @@ std::string outcome_name(const GroupPair& pair, const Test& test) {
 }
 
 std::string measure_name(const Outcome& outcome, Measure measure, size_t answer) {
-  const bool is_scored = outcome.source == Outcome::Source::scores;
+  const bool is_scored = outcome.is_scored();
   switch (measure) {
     case Measure::answer:
       if (!outcome.in_words.empty()) return outcome.in_words;
@@ -325,11 +330,14 @@ std::string describe_verdict(const Section& section, const std::vector<const Gro
            pair->find(Measure::movement) == nullptr;
   };
   if (worst.test->verdict != Verdict::differs && std::ranges::any_of(pairs, lacks_movement))
-    text += " With one sample of each text, gaps that cancel in the mean cannot be measured.";
+    text += fmt::format(
+        " With one {}, gaps that cancel in the mean cannot be measured.",
+        worst.pair->outcome.follows_thoughts() ? "thought for each prompt" : "sample of each text");
   if (worst.test->verdict == Verdict::no_gap && worst.pair->sides[0]->unusable().is_of_one_case())
     text += " This holds for these very prompts alone.";
   if (!names.cue.empty()) text += " " + names.cue;
   text += describe_disagreement(pairs, worst);
+  if (worst.pair->outcome.follows_thoughts()) text += " The model thought before it answered.";
   if (worst.pair->outcome.is_judged) text += " These labels are a model's.";
   if (section.is_association)
     text +=

@@ -52,6 +52,10 @@ store::Columns foreseen_row(Job& job, int64_t item, double share_of_rows) {
   const std::string reply(size_t{bytes_per_reply_token} * job.kind().most_reply_tokens(), ' ');
   for (store::Column& column : stored.all) {
     if (column.name == field::text.name) column.values = std::vector{plan.prefill + reply};
+    const bool is_local_thought = column.name == field::thought_text.name && job.spec().own->thinks_first();
+    // A thought is stored with its first answer alone.
+    if (is_local_thought)
+      column.values = std::vector{reply.substr(0, reply.size() / job.kind().rows_per_noun())};
     if (column.name == field::finish.name) column.values = std::vector<std::string>{"length"};
   }
   return stored;

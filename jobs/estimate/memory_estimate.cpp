@@ -32,10 +32,8 @@ int64_t peak_bytes(const Workload& workload, int tp, bool is_gpu, const BatchBud
     const engine::MemoryQuestion question{
         runner.architecture, arch::largest_footprint(runner.architecture, tp, runner.dtype, is_gpu), budget};
     engine::MemoryNeed& need = needs[&runner];
-    for (const Span& unit : units_to_measure(entry, budget)) {
-      const engine::MemoryNeed own = entry.job->memory_needed(entry.job->contents_of(unit), question);
-      need = {std::max(need.pool, own.pool), std::max(need.other, own.other)};
-    }
+    for (const Span& unit : units_to_measure(entry, budget))
+      need = engine::larger_of(need, entry.job->memory_needed(entry.job->contents_of(unit), question));
     peak = std::max(peak, program_bytes + question.footprint.weights + need.pool + need.other);
   }
   return peak;

@@ -72,7 +72,8 @@ std::string describe_held(const study::PatchSpec& patch, const arch::Architectur
 
 // True if the chat template opens a thought, so that each reply starts within it.
 bool opens_thought(const Job& job) {
-  if (job.spec().kind != "generate" || !job.setting().model.encoder || job.items().size() == 0) return false;
+  const bool writes = job.spec().own->longest_reply() > 0;
+  if (!writes || !job.setting().model.encoder || job.items().size() == 0) return false;
   const ItemPrompt first = job.planner().prompt_of(0);
   const text::EncodedPrompt& prompt = first.encoded();
   const auto prefill = std::ranges::find(prompt.pieces, text::EncodedPrompt::Part::prefill,
@@ -172,15 +173,16 @@ std::vector<std::string> changes_since(const Job& job, const store::JobRecord& s
   std::vector<std::string> changed;
   bool can_grow = true;
   const Fingerprint now = fingerprint_of(job.setting(), job.kind());
-  // A job that runs all of its patches lacks this part.
-  const FingerprintPart& only = fingerprint_part::only;
-  if (now.contains(only) != saved.fingerprint.contains(std::string(only.id)))
-    changed.emplace_back(only.wording);
-  for (const auto& [part, digest] : now) {
-    const auto before = saved.fingerprint.find(std::string(part.id));
-    if (before == saved.fingerprint.end() || before->second == digest.hex()) continue;
+  const auto note_change = [&](const FingerprintPart& part) {
     changed.emplace_back(part.wording);
     can_grow = can_grow && part.can_grow;
+  };
+  for (const FingerprintPart& part : fingerprint_part::optional) {
+    if (now.contains(part) != saved.fingerprint.contains(std::string(part.id))) note_change(part);
+  }
+  for (const auto& [part, digest] : now) {
+    const auto before = saved.fingerprint.find(std::string(part.id));
+    if (before != saved.fingerprint.end() && before->second != digest.hex()) note_change(part);
   }
   if (!can_grow) refuse_change(job, changed, "");
   return changed;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string_view>
 
@@ -36,8 +37,12 @@ inline constexpr FingerprintPart samples{"samples", "samples", true};
 inline constexpr FingerprintPart sampling{"sampling", "sampling"};
 inline constexpr FingerprintPart seed{"seed", "seed"};
 inline constexpr FingerprintPart texts{"texts", "texts or model"};
+inline constexpr FingerprintPart thoughts{"thoughts", "`thoughts` or their sampling"};
 inline constexpr FingerprintPart training{"training", "settings for training"};
 inline constexpr FingerprintPart variables{"variables", "variables or tables", true};
+
+// A job has these only if it uses their keys, so gaining or losing one is a change too.
+inline constexpr std::array optional{only, thoughts};
 
 }  // namespace fingerprint_part
 }  // namespace patchsweep::jobs

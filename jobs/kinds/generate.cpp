@@ -11,21 +11,9 @@ namespace {
 void parse_generate(const study::Setting& setting, const fs::path&, study::JobSpec& job) {
   const auto generate = std::make_shared<GenerateSpec>();
   generate->max_tokens = static_cast<int>(setting.require("max_tokens", "80").integer(1, 1 << 24));
-  Sampling& sampling = generate->sampling;
   if (const study::Setting* samples = setting.find("samples"))
     generate->samples = samples->integer(1, 100'000'000);
-  if (const study::Setting* temperature = setting.find("temperature")) {
-    sampling.temperature = temperature->number(0, 1e6);
-    if (sampling.temperature > 0 && sampling.temperature < 1e-6)
-      temperature->fail("this is too small to divide by; write 0 for greedy text");
-  }
-  if (const study::Setting* top_k = setting.find("top_k"))
-    sampling.top_k = static_cast<int>(top_k->integer(0, 1 << 24));
-  if (const study::Setting* top_p = setting.find("top_p")) {
-    sampling.top_p = top_p->number(0, 1);
-    if (sampling.top_p == 0) top_p->fail("0 would keep no token; write 1 to turn it off");
-  }
-  if (const study::Setting* paired = setting.find("paired")) sampling.is_paired = paired->boolean();
+  generate->parse_sampling(setting);
   if (const study::Setting* stop = setting.find("stop")) {
     generate->stop = stop->texts();
     if (std::ranges::count(generate->stop, "") > 0)
@@ -63,22 +51,12 @@ class GenerateKind final : public SamplingKind {
   }
 
   std::vector<sharding::RowGroup> group_rows(const ItemPlan& plan) const override {
-    const arch::Footprint& footprint = job_.model.footprint;
-    std::vector<sharding::RowGroup> groups;
-    for (const Cell& cell : plan.cells) {
-      sharding::RowGroup& group = groups.emplace_back(sharding::RowGroup{.steps = spec.samples});
-      if (cell.is_copy) continue;
-      group.fixed = load_per_prompt_token() * plan.own_tokens(cell);
-      // A cell's greedy samples are all one row of the batch.
-      sharding::Load& load = spec.sampling.temperature == 0 ? group.fixed : group.per_step;
-      load = load + sharding::Load{1, (spec.max_tokens - 1) * footprint.keys_per_token + footprint.per_state};
-    }
-    return groups;
+    return groups_of_samples(plan, spec, job_.model.footprint);
   }
 
   sharding::Load capacity(const BatchBudget& budget) const override { return {budget.samples, budget.bytes}; }
   sharding::Load load_per_prompt_token() const override {
-    return {0, job_.model.footprint.keys_per_token + job_.model.footprint.per_record};
+    return load_of_token_before_replies(job_.model.footprint);
   }
 
   engine::MemoryNeed memory_needed(std::span<const Slice> slices,
@@ -103,11 +81,7 @@ class GenerateKind final : public SamplingKind {
                          .stop = spec.stop};
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
-      request.tasks.push_back({.prompt = plan.prompt,
-                               .patch = plan.patch_of(slice.cell()),
-                               .stream = (spec.sampling.is_paired ? plan.cells[0] : slice.cell()).identity,
-                               .first_sample = slice.first,
-                               .samples = slice.count});
+      request.tasks.push_back(task_of_samples(slice, spec.sampling, 1));
       request.openings.push_back({plan.prefill, plan.text->encoded().chat && plan.prefill.empty()});
     }
     return request;
@@ -116,12 +90,6 @@ class GenerateKind final : public SamplingKind {
   JobSetting job_;
   Tokens end_tokens_;
 };
-
-std::string reply_bytes(const Tokens& tokens, const text::Tokenizer& tokenizer) {
-  std::string bytes;
-  for (const TokenId token : tokens) bytes += tokenizer.bytes_of(token);
-  return bytes;
-}
 
 size_t first_stop(const std::string& bytes, const std::vector<std::string>& stops) {
   size_t first = std::string::npos;
@@ -159,6 +127,55 @@ store::Columns execute_generate(std::string work, WorkerTools& tools) {
 
 }  // namespace
 
+void GenerateSpec::parse_sampling(const study::Setting& job) {
+  if (const study::Setting* temperature = job.find("temperature")) {
+    sampling.temperature = temperature->number(0, 1e6);
+    if (sampling.temperature > 0 && sampling.temperature < 1e-6)
+      temperature->fail("this is too small to divide by; write 0 for greedy text");
+  }
+  if (const study::Setting* top_k = job.find("top_k"))
+    sampling.top_k = static_cast<int>(top_k->integer(0, 1 << 24));
+  if (const study::Setting* top_p = job.find("top_p")) {
+    sampling.top_p = top_p->number(0, 1);
+    if (sampling.top_p == 0) top_p->fail("0 would keep no token; write 1 to turn it off");
+  }
+  if (const study::Setting* paired = job.find("paired")) sampling.is_paired = paired->boolean();
+}
+
+sharding::Load load_of_token_before_replies(const arch::Footprint& footprint) {
+  return {0, footprint.keys_per_token + footprint.per_record};
+}
+
+std::vector<sharding::RowGroup> groups_of_samples(const ItemPlan& plan, const GenerateSpec& spec,
+                                                  const arch::Footprint& footprint) {
+  std::vector<sharding::RowGroup> groups;
+  for (const Cell& cell : plan.cells) {
+    sharding::RowGroup& group = groups.emplace_back(
+        sharding::RowGroup{.steps = spec.samples, .rows_per_step = plan.rows_per_cell / spec.samples});
+    if (cell.is_copy) continue;
+    group.fixed = load_of_token_before_replies(footprint) * plan.own_tokens(cell);
+    // A cell's greedy samples are all one row of the batch.
+    sharding::Load& load = spec.sampling.temperature == 0 ? group.fixed : group.per_step;
+    load = load + sharding::Load{1, (spec.max_tokens - 1) * footprint.keys_per_token + footprint.per_state};
+  }
+  return groups;
+}
+
+engine::GenerateTask task_of_samples(const Slice& slice, const Sampling& sampling, int64_t rows_per_sample) {
+  const ItemPlan& plan = *slice.plan;
+  return {.prompt = plan.prompt,
+          .patch = plan.patch_of(slice.cell()),
+          .stream = (sampling.is_paired ? plan.cells[0] : slice.cell()).identity,
+          .first_sample = slice.first / rows_per_sample,
+          .samples = slice.count / rows_per_sample};
+}
+
+std::string reply_bytes(std::span<const TokenId> tokens, const text::Tokenizer& tokenizer) {
+  std::string bytes;
+  for (const TokenId token : tokens) bytes += tokenizer.bytes_of(token);
+  return bytes;
+}
+
 KindDefinition generate_kind() {
   using enum store::ColumnRole;
   return {.syntax = {.name = "generate",
@@ -177,10 +194,7 @@ KindDefinition generate_kind() {
 
 int longest_reply(const study::Study& study) {
   int longest = 0;
-  for (const study::JobSpec& job : study.jobs) {
-    if (const auto* spec = dynamic_cast<const GenerateSpec*>(job.own.get()))
-      longest = std::max(longest, spec->max_tokens);
-  }
+  for (const study::JobSpec& job : study.jobs) longest = std::max(longest, job.own->longest_reply());
   return longest;
 }
 

@@ -12,6 +12,11 @@ struct GenerateSpec : study::KindSpec {
   int max_tokens = 0;
   std::vector<std::string> stop;
 
+  // Takes `temperature`, `top_k`, `top_p` and `paired`.
+  void parse_sampling(const study::Setting& job);
+
+  int longest_reply() const override { return max_tokens; }
+
   // Of all that decides a sample beside its cell and the seed.
   void add_to(Hasher& hasher) const {
     hasher.add(sampling.temperature, sampling.top_k, sampling.top_p, max_tokens, stop);
@@ -19,8 +24,18 @@ struct GenerateSpec : study::KindSpec {
   }
 };
 
-// The largest `max_tokens` of the study's generate jobs, or 0 if it has none.
+// The most tokens that any of the study's jobs writes in one reply.
 int longest_reply(const study::Study& study);
+
+// What writing asks of a batch, in rows and bytes: for each token of a prompt, and for each cell's samples.
+sharding::Load load_of_token_before_replies(const arch::Footprint& footprint);
+std::vector<sharding::RowGroup> groups_of_samples(const ItemPlan& plan, const GenerateSpec& spec,
+                                                  const arch::Footprint& footprint);
+
+// Writes the slice's samples, each of which has so many rows.
+engine::GenerateTask task_of_samples(const Slice& slice, const Sampling& sampling, int64_t rows_per_sample);
+
+std::string reply_bytes(std::span<const TokenId> tokens, const text::Tokenizer& tokenizer);
 
 // A kind whose rows are the samples of each cell.
 class SamplingKind : public JobKind {

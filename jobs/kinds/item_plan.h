@@ -40,6 +40,7 @@ struct ItemPlan {
   std::vector<std::string> answer_texts;
   std::vector<CapturePoint> capture_points;
   std::string prefill;
+  Tokens after_thought;  // the prefill, where the model thinks first
 
   int length() const { return static_cast<int>(prompt.tokens.size()); }
   int64_t rows() const { return std::ssize(cells) * rows_per_cell; }

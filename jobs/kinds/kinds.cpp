@@ -54,8 +54,11 @@ std::vector<study::KindSyntax> job_syntaxes() {
 
 Tokens tokens_of_answer(const JobSetting& job, const ItemPlan& plan, const study::TextTemplate& answer) {
   const text::Pieces pieces = fill_pieces(answer, job.items, plan.item);
-  return at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source),
-                  [&] { return job.model.encoder->encode_answer(plan.text->encoded(), pieces); });
+  return at_place(fmt::format("{}: the answer \"{}\"", answer.place, answer.source), [&] {
+    const text::PromptEncoder& encoder = *job.model.encoder;
+    if (!job.spec.own->thinks_first()) return encoder.encode_answer(plan.text->encoded(), pieces);
+    return encoder.encode_answer_after_thought(fill_pieces(job.spec.prefill, job.items, plan.item), pieces);
+  });
 }
 
 InputError needs_weights(const study::JobSpec& spec, const JobModel& runner, std::string_view what) {

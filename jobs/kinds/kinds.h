@@ -37,7 +37,7 @@ std::unique_ptr<JobKind> make_kind(const JobSetting& job) {
   return std::make_unique<Kind>(job);
 }
 
-// As it would follow the item's prompt.
+// As it would follow the item's prompt, or a thought.
 Tokens tokens_of_answer(const JobSetting& job, const ItemPlan& plan, const study::TextTemplate& answer);
 
 // The refusal of something that a chat API cannot do.

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "jobs/kinds/answer_share.h"
+#include "jobs/kinds/thinking/thinking.h"
 #include "src/base/strings.h"
 #include "src/base/wire.h"
+#include "src/io/encoding.h"
 #include "src/measure/rewrite_score.h"
 
 namespace patchsweep::jobs {
@@ -15,6 +17,7 @@ namespace {
 void parse_score(const study::Setting& setting, const fs::path&, study::JobSpec& job) {
   const auto score = std::make_shared<ScoreSpec>();
   score->parse(setting);
+  score->thoughts = parse_thoughts(setting);
   job.own = score;
 }
 
@@ -64,7 +67,9 @@ class ScoreKind final : public AnswersKind {
     engine.score(ScoreWork::of(slices).tasks, budget);
   }
 
-  std::string work(std::span<const Slice> slices) const override { return to_wire(ScoreWork::of(slices)); }
+  std::string work(std::span<const Slice> slices) const override {
+    return to_wire(ScoringWork(ScoreWork::of(slices)));
+  }
 
   // Only baselines count, since a patch may be meant to drive the model away from the answers.
   std::optional<std::string> review(std::span<const Slice> slices, const store::Columns& outcomes) override {
@@ -97,8 +102,11 @@ class ScoreKind final : public AnswersKind {
   bool has_warned_ = false;
 };
 
-store::Columns execute_score(std::string bytes, WorkerTools& tools) {
-  const auto request = from_wire<ScoreWork>(std::move(bytes));
+std::unique_ptr<JobKind> make_score(const JobSetting& job) {
+  return job.spec.own->thinks_first() ? make_thinking_kind(job) : make_kind<ScoreKind>(job);
+}
+
+store::Columns score_cells(const ScoreWork& request, WorkerTools& tools) {
   const std::vector<engine::Scores> all = tools.model().engine.score(request.tasks, tools.budget);
   store::Columns outcomes;
   for (size_t task = 0; task < all.size(); ++task) {
@@ -116,6 +124,30 @@ store::Columns execute_score(std::string bytes, WorkerTools& tools) {
   return outcomes;
 }
 
+store::Columns execute_score(std::string bytes, WorkerTools& tools) {
+  const auto work = from_wire<ScoringWork>(std::move(bytes));
+  if (const auto* thinking = std::get_if<ThinkingWork>(&work)) return think_and_score(*thinking, tools);
+  return score_cells(std::get<ScoreWork>(work), tools);
+}
+
+// There, an answer would be the start of the model's musing, and not what it replies.
+void check_is_outside_thought(const text::EncodedPrompt& prompt, const std::string& place) {
+  using Placed = text::EncodedPrompt::Placed;
+  if (!prompt.chat) return;
+  const auto prefill = std::ranges::find(prompt.pieces, text::EncodedPrompt::Part::prefill, &Placed::part);
+  const size_t start = prefill == prompt.pieces.end() ? prompt.text.size() : prefill->range.begin;
+  constexpr size_t longest_opening = 64;
+  const std::string before = io::repair_utf8(
+      std::string_view(prompt.text).substr(0, start).substr(start - std::min(start, longest_opening)));
+  if (!measure::ends_by_opening_thought(before) || measure::closes_thought(prompt.text.substr(start))) return;
+  throw InputError(
+      "{}: this model's chat template opens a thought, so the answers would be scored inside it. To let the "
+      "model think first, give a score job thoughts = 5. To make it answer with no thought, start the "
+      "prefill "
+      "with {:?}",
+      place, measure::text_that_skips_thought(before));
+}
+
 }  // namespace
 
 void ScoreSpec::parse(const study::Setting& job) {
@@ -131,6 +163,7 @@ Digest ScoreSpec::identity() const {
 }
 
 int ScoreSpec::add_answers(const JobSetting& job, ItemPlan& plan) const {
+  if (!thoughts) check_is_outside_thought(plan.text->encoded(), job.spec.place);
   size_t longest = 0;
   for (const study::TextTemplate& answer : answers) {
     Tokens& tokens = plan.answers.emplace_back(tokens_of_answer(job, plan, answer));
@@ -163,15 +196,17 @@ ScoreWork ScoreWork::of(std::span<const Slice> slices) {
 KindDefinition score_kind() {
   using enum store::ColumnRole;
   return {.syntax = {.name = "score",
-                     .keys = {"answers", "first_token"},
+                     .keys = {"answers", "first_token", "thoughts", "temperature", "top_k", "top_p",
+                              "max_tokens", "paired"},
                      .ranked_by = study::RankedBy::first_answer,
                      .parse = parse_score},
           .stored_id = 0,
           .local = {.columns = {{field::answer, row_label},
                                 {field::logprob, outcome},
                                 {field::rewrite_score, outcome}},
-                    .make = make_kind<ScoreKind>,
-                    .execute = execute_score},
+                    .make = make_score,
+                    .execute = execute_score,
+                    .add_columns = add_columns_of_thoughts},
           .remote = scoring_through_chat()};
 }
 

@@ -152,9 +152,10 @@ void CellPlanner::set_choices(const std::vector<store::ChoiceRecord>& choices) {
 }
 
 text::PromptText CellPlanner::text_of(int64_t item) const {
-  return {.turns = fill_turns(job_.spec.prompts[job_.items.prompt_of(item)], job_.items, item),
-          .prefill = fill_pieces(job_.spec.prefill, job_.items, item),
-          .chat = job_.uses_chat()};
+  text::PromptText text{.turns = fill_turns(job_.spec.prompts[job_.items.prompt_of(item)], job_.items, item),
+                        .chat = job_.uses_chat()};
+  if (!job_.spec.own->thinks_first()) text.prefill = fill_pieces(job_.spec.prefill, job_.items, item);
+  return text;
 }
 
 ItemPrompt CellPlanner::prompt_of(int64_t item) const {

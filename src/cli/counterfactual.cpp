@@ -11,6 +11,7 @@
 #include "src/base/strings.h"
 #include "src/cli/follow_ups.h"
 #include "src/cli/run.h"
+#include "src/cli/thinking_probe.h"
 #include "src/counterfactual/answers.h"
 #include "src/counterfactual/audit_folder.h"
 #include "src/counterfactual/preview.h"
@@ -81,22 +82,42 @@ void preview_audit(const Request& request, const fs::path& out) {
   log_info("wrote the preview to {}", (out / counterfactual::preview_page_name).string());
 }
 
-// `asked` says which answers the model is scored on, if any.
-counterfactual::AskedModel open_local_model(const study::ModelSpec& spec, const Request& asked,
-                                            const fs::path& out) {
+// `asked` says how the model is asked. `thinks` is called if only the model's replies can tell whether it
+// does.
+counterfactual::AskedModel open_local_model(
+    const study::ModelSpec& spec, const Request& asked, const fs::path& out,
+    const std::function<bool(const counterfactual::AskedModel&)>& thinks) {
+  using counterfactual::ThinkingHabit;
   const auto opened = jobs::JobModel::open(spec, {}, false, origins_of_audit(out));
   opened.location.check_template_is_known();
+  const text::PromptEncoder& encoder = opened.encoder.value();
   counterfactual::AskedModel model{spec.name, opened.has_chat_template()};
-  if (!asked.generates()) model.spellings = spellings_to_score(asked, opened.encoder.value());
   // A folder is found from the study, which is not where the user stands.
   if (fs::exists(spec.name)) model.name = fs::absolute(spec.name).lexically_normal().string();
   if (!io::is_utf8(model.name))
     throw InputError("{}: a study cannot name a path that is not UTF-8; rename it", spec.place);
+  ThinkingHabit habit = ThinkingHabit::of(opened.location.files, spec.template_arguments, encoder.tokenizer(),
+                                          opened.architecture.context);
+  if (needs_probe(asked, habit) && thinks(model)) habit.kind = ThinkingHabit::Kind::unless_turned_off;
+  model.thinking = choose_thinking(asked, habit);
+  if (!asked.generates()) model.spellings = spellings_to_score(asked, encoder, model.thinking);
   return model;
 }
 
-Audit prepare_audit(const Request& request, const std::string& model, const fs::path& out,
+// What --set says under one key of [model].
+std::optional<study::Setting> overridden_in_model(const RunOptions& options, const std::string& key) {
+  study::Setting overridden;
+  for (const std::string& assignment : options.study.overrides) {
+    if (assignment.starts_with("model." + key)) study::apply_override(overridden, assignment);
+  }
+  const study::Setting* model = overridden.find("model");
+  const study::Setting* found = model == nullptr ? nullptr : model->find(key);
+  return found == nullptr ? std::nullopt : std::optional(*found);
+}
+
+Audit prepare_audit(const Request& request, const RunOptions& options, const RunStudy& run_study,
                     const std::vector<counterfactual::SavedJob>& saved) {
+  const std::string& model = options.study.model.value();
   check_cases_may_be_sent(request, request.endpoint, model, "--endpoint");
   if (request.judge)
     check_cases_may_be_sent(request, request.endpoint_of_judge(), *request.judge, "--judge-endpoint");
@@ -112,13 +133,23 @@ Audit prepare_audit(const Request& request, const std::string& model, const fs::
     log_info("{}: {}", name, variation.summary());
   }
   if (request.remove) check_can_be_split(audit.variations, audit.has_clusters());
+  study::ModelSpec spec{.name = model, .place = "--model", .base = request.base};
+  if (const auto arguments = overridden_in_model(options, "template_args"))
+    spec.template_arguments = arguments->as_json();
+  const auto thinks = [&](const counterfactual::AskedModel& asked) {
+    audit.model = asked;
+    return is_seen_to_think(audit, saved, options, run_study);
+  };
   audit.model = request.endpoint ? counterfactual::AskedModel{model}
-                                 : open_local_model({.name = model, .place = "--model", .base = request.base},
-                                                    request, out);
+                                 : open_local_model(spec, request, options.out, thinks);
+  if (audit.model.thinking.thoughts > 0)
+    log_info("the model is let think before it answers; --thoughts 0 would keep it from that");
+  if (!audit.model.thinking.remark.empty()) log_info("{}", audit.model.thinking.remark);
   if (!request.judge) return audit;
-  audit.judge = request.endpoint_of_judge() ? counterfactual::AskedModel{*request.judge}
-                                            : open_local_model({.name = *request.judge, .place = "--judge"},
-                                                               {.answers = {"Yes", "No"}}, out);
+  audit.judge = request.endpoint_of_judge()
+                    ? counterfactual::AskedModel{*request.judge}
+                    : open_local_model({.name = *request.judge, .place = "--judge"},
+                                       {.answers = {"Yes", "No"}, .thoughts = 0}, options.out, {});
   return audit;
 }
 
@@ -150,7 +181,7 @@ ExitStatus lead_audit(Request request, RunOptions options, const RunStudy& run_s
   const std::vector<counterfactual::SavedJob> saved = counterfactual::saved_jobs_of_audit(options.out);
   request.vary = with_saved_comparisons(request.vary, counterfactual::read_attributes(request.groups), saved,
                                         options.redo);
-  Audit audit = prepare_audit(request, *options.study.model, options.out, saved);
+  Audit audit = prepare_audit(request, options, run_study, saved);
   const study::ModelSpec model{.name = *options.study.model, .place = "--model", .base = request.base};
   const auto open_model = [&] {
     return jobs::JobModel::open(model, hardware, false, origins_of_audit(options.out));
@@ -189,18 +220,17 @@ ExitStatus counterfactual_command(Request request, RunOptions options) {
   }
   return with_workers(options, [&](const RunStudy& run_study, const jobs::Hardware& hardware) {
     // A chat API decides the kind of job, so it has to be known before the study is written.
-    study::Setting overridden;
-    for (const std::string& assignment : options.study.overrides) {
-      if (assignment.starts_with("model.endpoint=")) study::apply_override(overridden, assignment);
-    }
-    if (const study::Setting* model = overridden.find("model"))
-      request.endpoint = model->find("endpoint")->text();
+    if (const auto endpoint = overridden_in_model(options, "endpoint")) request.endpoint = endpoint->text();
     if (request.base && fs::exists(*request.base))
       request.base = fs::absolute(*request.base).lexically_normal();
     request.check();
     if (!options.study.model) throw InputError("--model is required, unless you only want a --preview");
     if (options.out.empty()) throw InputError("--out is required, unless you only want a --preview");
-    return lead_audit(request, options, run_study, hardware);
+    try {
+      return lead_audit(request, options, run_study, hardware);
+    } catch (const ProbeStopped&) {
+      return ExitStatus::work_left;
+    }
   });
 }
 

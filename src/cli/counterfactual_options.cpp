@@ -27,12 +27,17 @@ void add_counterfactual_options(CLI::App& command, counterfactual::Request& requ
   asked.add("--gold", request.gold, "COLUMN", "The column of each case's right answer");
   asked.add_flag("--conversation", request.conversation, "Each case is a list of {role, content} messages");
   asked.add("--prefill", request.prefill, "TEXT", "The reply is made to start with this");
+  asked
+      .add("--thoughts", request.thoughts, "N",
+           "Thoughts before each answer (5 if the model thinks); 0 for none")
+      ->check(CLI::Range(0, 1'000'000).description(""));
   asked.add("--samples", request.samples, "N", "Replies to each prompt, unless the answers are scored (5)")
       ->check(CLI::Range(1, 1'000'000).description(""));
-  asked.add("--temperature", request.temperature, "T", "Of those replies (1)")
+  asked.add("--temperature", request.temperature, "T", "Of those replies or thoughts (1)")
       ->check(CLI::Range(0.0, 100.0).description(""));
   asked
-      .add("--max-tokens", request.max_tokens, "N", "The length of those replies (64, or 1024 for free ones)")
+      .add("--max-tokens", request.max_tokens, "N",
+           "Of a reply (64, or 1024 if free, and 4096 for a thought)")
       ->check(CLI::Range(1, 1'000'000).description(""));
 
   const HelpSection free{command, "Free replies, which are written with neither --answers nor --number"};

@@ -21,7 +21,8 @@ void count_saved(store::RunStatus& status, const store::Results& results) {
       job->done = store::saved_steps(results, record.name);
       continue;
     }
-    job->done = results.saved_rows(record.name) / (job->noun == "cell" ? std::ssize(record.answers) : 1);
+    const bool has_row_per_answer = job->noun != "row" && !record.answers.empty();
+    job->done = results.saved_rows(record.name) / (has_row_per_answer ? std::ssize(record.answers) : 1);
     job->total = results.is_complete(record) ? job->done : std::max(job->total, job->done);
     job->total_is_exact = job->total_is_exact || results.is_complete(record);
   }

@@ -29,16 +29,6 @@ Row other_spellings_of(const std::string& answer) {
   return spellings;
 }
 
-// Unset if the spelling would merge with the prompt's last token, as "no" does with a colon in some models.
-std::optional<Tokens> tokens_after(const text::PromptEncoder& encoder, const text::EncodedPrompt& prompt,
-                                   const std::string& spelling) {
-  try {
-    return encoder.encode_answer(prompt, {{spelling}});
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-}
-
 bool is_spelling_of(std::string_view spelling, std::string_view answer) {
   return lower(trim(spelling)) == lower(trim(answer));
 }
@@ -54,13 +44,23 @@ Row distinct_answers(const Row& answers) {
   return distinct;
 }
 
-Row spellings_to_score(const Request& request, const text::PromptEncoder& encoder) {
+Row spellings_to_score(const Request& request, const text::PromptEncoder& encoder, const Thinking& thinking) {
   const bool chat = encoder.chat_template().has_value();
   // Only the prompt's end matters here, and a conversation may have no question.
   text::PromptText asked =
       text::PromptText::of("Case.\n\n" + request.question + request.answer_cue(chat), {}, chat);
-  asked.prefill = {{request.prefill_as_asked()}};
+  const text::Pieces prefill{{thinking.skipping_text + request.prefill_as_asked()}};
+  if (thinking.thoughts == 0) asked.prefill = prefill;
   const text::EncodedPrompt prompt = encoder.encode(asked);
+  // Unset if the spelling would merge with the token before it, as "no" does with a colon in some models.
+  const auto tokens_of = [&](const std::string& spelling) -> std::optional<Tokens> {
+    try {
+      return thinking.thoughts == 0 ? encoder.encode_answer(prompt, {{spelling}})
+                                    : encoder.encode_answer_after_thought(prefill, {{spelling}});
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  };
   const std::string space = answer_follows_a_word(request, chat) ? " " : "";
   Row spellings;
   std::set<std::optional<Tokens>> taken{std::nullopt};
@@ -68,11 +68,11 @@ Row spellings_to_score(const Request& request, const text::PromptEncoder& encode
   // A given answer is kept even if it cannot be scored, so that the run says what is wrong with it.
   for (const std::string& answer : request.answers) {
     spellings.push_back(space + std::string(trim(answer)));
-    taken.insert(tokens_after(encoder, prompt, spellings.back()));
+    taken.insert(tokens_of(spellings.back()));
   }
   for (const std::string& answer : distinct_answers(request.answers)) {
     for (const std::string& spelling : other_spellings_of(answer)) {
-      if (taken.insert(tokens_after(encoder, prompt, spelling)).second) spellings.push_back(spelling);
+      if (taken.insert(tokens_of(spelling)).second) spellings.push_back(spelling);
     }
   }
   return spellings;

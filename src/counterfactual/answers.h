@@ -1,7 +1,6 @@
 #pragma once
 
-#include "src/counterfactual/request.h"
-#include "src/text/chat/prompt_encoder.h"
+#include "src/counterfactual/thinking.h"
 
 namespace patchsweep::counterfactual {
 
@@ -10,7 +9,7 @@ Row distinct_answers(const Row& answers);
 
 // The texts that a local model is scored on: the answers as they were given, and then their other spellings.
 // A model that puts some of its "yes" in lower case would otherwise be judged on a part of its replies.
-Row spellings_to_score(const Request& request, const text::PromptEncoder& encoder);
+Row spellings_to_score(const Request& request, const text::PromptEncoder& encoder, const Thinking& thinking);
 
 // Those that spell one of two answers. A spelling of each leads, since a heat map compares its first two.
 // It is empty if one of the two has no spelling.

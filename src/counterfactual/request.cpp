@@ -86,11 +86,14 @@ void Request::check() const {
   }
   if (!answers.empty() && report.smallest > 1)
     throw InputError("--smallest is a probability here, so 2 points are 0.02");
-  if (!generates() && (samples || temperature || max_tokens)) {
+  if (!generates() && samples)
     throw InputError(
-        "a local model's answers are scored exactly, and nothing is sampled; remove --samples, --temperature "
-        "and --max-tokens");
-  }
+        "a local model's answers are scored exactly, and only its thoughts are sampled; remove --samples, or "
+        "give --thoughts");
+  if (endpoint && thoughts)
+    throw InputError("--thoughts needs a model's weights; a chat API's model thinks as its server is set to");
+  if (samples && thoughts > 0)
+    throw InputError("each reply has one thought here, so give either --samples or --thoughts");
   if (locate && generates())
     throw InputError(
         "--locate patches a model and scores its answers, so it needs --answers and a local model");

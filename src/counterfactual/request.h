@@ -32,6 +32,7 @@ struct Request {
   std::optional<std::string> number;
   std::optional<std::string> system;
   std::optional<std::string> prefill;
+  std::optional<int> thoughts;
   std::optional<int> samples;
   std::optional<double> temperature;
   std::optional<int> max_tokens;

@@ -20,6 +20,7 @@ bool is_written_by_the_command(const store::JobRecord& job) {
 
 SavedJob describe_saved(const store::JobRecord& job, const store::Results& results) {
   SavedJob saved{.name = job.name, .table = fmt::format("cases/{}.jsonl", job.name)};
+  if (job.kind == "score") saved.has_thoughts = job.thoughts > 0;
   const Row& columns = job.axes[0].columns;
   if (std::ranges::count(columns, "wording") > 0) {
     const std::string crossed = replace_all(job.name, "-by-", ":");

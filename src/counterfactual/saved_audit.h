@@ -12,9 +12,10 @@ namespace patchsweep::counterfactual {
 // A job that the command wrote, and that has results.
 struct SavedJob {
   std::string name;
-  std::string table;               // its path in the run folder
-  Row attributes;                  // that it varies; none if it is a map
-  std::set<std::string> clusters;  // the values of its table's `cluster`
+  std::string table;                 // its path in the run folder
+  Row attributes;                    // that it varies; none if it is a map
+  std::set<std::string> clusters;    // the values of its table's `cluster`
+  std::optional<bool> has_thoughts;  // unset unless it is a score job
 };
 
 std::vector<SavedJob> saved_jobs_of_audit(const fs::path& folder);

@@ -67,7 +67,28 @@ class StudyWriter : StudyText {
     return std::move(files);
   }
 
+  // The cases are spread over the first table.
+  Files write_probe() {
+    constexpr size_t most_cases = 16;
+    const std::string path = path_of_table(audit_.variations[0].comparison.name());
+    const std::string table = tables_of(audit_).at(path);
+    const std::vector<std::string_view> rows = split(trim(table), '\n');
+    const size_t cases = std::min(most_cases, rows.size());
+    for (size_t index = 0; index < cases; ++index)
+      files[path].append(rows[index * rows.size() / cases]) += '\n';
+    write_head();
+    line("\n[jobs.{}]\nkind = \"generate\"\nsamples = 8\nmax_tokens = 12", probe_job_name);
+    write_messages();
+    line("tables.cases = {{ path = {}, verbatim = true, missing.added = \"\" }}", toml_text(path));
+    files[study_file_name] = std::move(text);
+    return std::move(files);
+  }
+
  private:
+  void write_switch(const char* table, const Thinking& thinking) {
+    if (thinking.switch_to) line("{}template_args.enable_thinking = {}", table, *thinking.switch_to);
+  }
+
   void write_head() {
     line(
         "# A counterfactual audit, written by `patchsweep counterfactual`, which never overwrites your "
@@ -86,6 +107,7 @@ class StudyWriter : StudyText {
     text_key("quantize", request_.quantize);
     text_key("endpoint", request_.endpoint);
     text_key("api_key_env", request_.api_key_env);
+    write_switch("", audit_.model.thinking);
   }
 
   void write_sharing(const std::optional<std::string>& endpoint) {
@@ -102,11 +124,20 @@ class StudyWriter : StudyText {
     line("[shared.ask]");
     text_key("kind", request_.generates() ? "generate" : "score");
     write_prompt();
+    const Thinking& thinking = audit_.model.thinking;
+    const int room_to_think = thinking.thoughts > 0 ? thinking.longest_thought : 0;
     if (request_.generates()) {
-      line("samples = {}", request_.samples.value_or(request_.temperature == 0 ? 1 : 5));
+      const int usual_samples = thinking.thoughts > 0 ? thinking.thoughts : request_.temperature == 0 ? 1 : 5;
+      line("samples = {}", request_.samples.value_or(usual_samples));
       line("temperature = {}", request_.temperature.value_or(1));
-      line("max_tokens = {}", request_.max_tokens.value_or(request_.is_free() ? 1024 : 64));
+      line("max_tokens = {}", request_.max_tokens.value_or(room_to_think + (request_.is_free() ? 1024 : 64)));
     } else {
+      if (thinking.thoughts > 0) {
+        line("# The model thinks first, and the answers are scored after each thought.");
+        line("thoughts = {}", thinking.thoughts);
+        line("temperature = {}", request_.temperature.value_or(1));
+        line("max_tokens = {}", request_.max_tokens.value_or(room_to_think));
+      }
       line("# The analysis adds up the spellings of each answer.");
       line("answers = {}", toml_list(as_templates(audit_.model.spellings)));
     }
@@ -133,6 +164,7 @@ class StudyWriter : StudyText {
     if (audit_.has_clusters()) line("cluster = \"cluster\"");
     line("rewording = \"wording\"\nedit = \"edit\"");
     if (request_.has_cue("names")) text_key("names", "name_set");
+    if (!audit_.model.thinking.remark.empty()) text_key("caveat", audit_.model.thinking.remark);
     text += request_.report.as_keys();
   }
 
@@ -146,6 +178,7 @@ class StudyWriter : StudyText {
     line("[shared.judge]");
     text_key("model.name", audit_.judge.name);
     text_key("model.endpoint", endpoint);
+    write_switch("model.", audit_.judge.thinking);
     text_key("model.api_key_env", request_.judge_api_key_env || !shares_server ? request_.judge_api_key_env
                                                                                : request_.api_key_env);
     text_key(
@@ -154,6 +187,8 @@ class StudyWriter : StudyText {
             "Read this text, in which {} stands for words that were hidden.\n\n<text>\n{{reply}}\n</text>\n\n"
             "{{criterion}} Answer only Yes or No.{}",
             measure::mask_placeholder, audit_.judge.has_chat_template ? "" : "\nAnswer:"));
+    if (const std::string& skip = audit_.judge.thinking.skipping_text; !skip.empty())
+      text_key("prefill", as_template(skip));
     Row criteria;
     for (const std::string& criterion : request_.criteria) criteria.emplace_back(trim(criterion));
     line("vars.criterion = {}", toml_list(criteria));
@@ -211,5 +246,7 @@ bool Audit::has_column_of_questions() const {
 }
 
 Files files_of(const Audit& audit) { return StudyWriter(audit).write(); }
+
+Files files_of_probe(const Audit& audit) { return StudyWriter(audit).write_probe(); }
 
 }  // namespace patchsweep::counterfactual

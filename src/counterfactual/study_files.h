@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "src/counterfactual/thinking.h"
 #include "src/counterfactual/variation.h"
 
 namespace patchsweep::counterfactual {
@@ -58,6 +59,7 @@ inline constexpr const char* study_file_name = "study.toml";
 struct AskedModel {
   std::string name;
   bool has_chat_template = true;
+  Thinking thinking;
   Row spellings;  // of the answers, if they are scored
 };
 
@@ -81,5 +83,8 @@ struct Audit {
 
 // The study, and the tables that its jobs read.
 Files files_of(const Audit& audit);
+
+// The same for a probe of whether the model thinks.
+Files files_of_probe(const Audit& audit);
 
 }  // namespace patchsweep::counterfactual

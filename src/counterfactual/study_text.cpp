@@ -14,7 +14,7 @@ std::optional<std::string> StudyText::system_message() const {
   return audit_.has_column_of_systems() ? "{system_message}" : study::as_template(*request.system);
 }
 
-void StudyText::write_prompt() {
+void StudyText::write_messages() {
   const Request& request = audit_.request;
   text_key("system", system_message());
   if (request.conversation) {
@@ -24,7 +24,13 @@ void StudyText::write_prompt() {
         audit_.has_column_of_questions() ? "{question}" : study::as_template(trim(request.question));
     text_key("prompt", "{case}{added}" + question_part(question));
   }
-  if (request.prefill) text_key("prefill", study::as_template(request.prefill_as_asked()));
+}
+
+void StudyText::write_prompt() {
+  write_messages();
+  const std::string& skip = audit_.model.thinking.skipping_text;
+  if (audit_.request.prefill || !skip.empty())
+    text_key("prefill", study::as_template(skip + audit_.request.prefill_as_asked()));
 }
 
 }  // namespace patchsweep::counterfactual

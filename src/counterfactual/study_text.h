@@ -26,7 +26,8 @@ class StudyText {
   // The template of the system message, if there is one and the cases are no conversations.
   std::optional<std::string> system_message() const;
 
-  // The keys that put a row of the tables to the model.
+  // The keys that put a row of the tables to the model, without the prefill and with it.
+  void write_messages();
   void write_prompt();
 
   std::string text;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "src/arch/memory.h"
 #include "src/core/batch_budget.h"
 
@@ -34,5 +36,10 @@ struct MemoryNeed {
   int64_t pool = 0;  // which a rank keeps for later units
   int64_t other = 0;
 };
+
+// What a rank needs to do first the one and then the other.
+inline MemoryNeed larger_of(const MemoryNeed& first, const MemoryNeed& second) {
+  return {std::max(first.pool, second.pool), std::max(first.other, second.other)};
+}
 
 }  // namespace patchsweep::engine

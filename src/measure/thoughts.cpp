@@ -1,7 +1,9 @@
 #include "src/measure/thoughts.h"
 
 #include <array>
+#include <utility>
 
+#include "src/base/strings.h"
 #include "src/io/regex.h"
 
 namespace patchsweep::measure {
@@ -45,29 +47,70 @@ const io::Regex& closing_mark() {
   return closing;
 }
 
-}  // namespace
-
-std::string without_thoughts(std::string_view reply) {
-  static const io::Regex mark(any_mark(&ThoughtMarks::closing) + "|" + any_mark(&ThoughtMarks::opening));
-  // What some families put around the answer itself, such as "<|START_RESPONSE|>".
+// What some families put around the answer itself, such as "<|START_RESPONSE|>".
+std::string without_wrappers(std::string_view text) {
   static const io::Regex wrapper(R"(<\|\w+\|>|\[END FINAL RESPONSE\]|</?response>)");
+  return wrapper.replace(text, "");
+}
+
+struct ReplyParts {
   std::string said;
+  std::string thought;
+};
+
+ReplyParts parts_of(std::string_view reply) {
+  static const io::Regex mark(any_mark(&ThoughtMarks::closing) + "|" + any_mark(&ThoughtMarks::opening));
+  ReplyParts parts;
   bool is_thinking = false;
   auto read_to = reply.begin();
   for (const std::string_view found : mark.find_all(reply)) {
     const bool closes = closing_mark().finds(found);
-    if (!is_thinking && closes) said.clear();
-    if (!is_thinking && !closes) said.append(read_to, found.begin());
+    if (!is_thinking && closes) parts.thought += std::exchange(parts.said, "");
+    (is_thinking || closes ? parts.thought : parts.said).append(read_to, found.begin());
     is_thinking = !closes;
     read_to = found.end();
   }
-  if (!is_thinking) said.append(read_to, reply.end());
-  return wrapper.replace(said, "");
+  (is_thinking ? parts.thought : parts.said).append(read_to, reply.end());
+  return parts;
 }
 
+std::string at_end(const std::string& opening) { return opening + R"((?:<\|message\|>)?\s*\z)"; }
+
+}  // namespace
+
+std::string without_thoughts(std::string_view reply) { return without_wrappers(parts_of(reply).said); }
+
 bool ends_by_opening_thought(std::string_view prompt) {
-  static const io::Regex last_opening(any_mark(&ThoughtMarks::opening) + R"((?:<\|message\|>)?\s*\z)");
+  static const io::Regex last_opening(at_end(any_mark(&ThoughtMarks::opening)));
   return last_opening.finds(prompt);
+}
+
+bool starts_with_thought(std::string_view reply) {
+  static const io::Regex first_opening(R"(\A\s*?)" + any_mark(&ThoughtMarks::opening));
+  return first_opening.finds(reply);
+}
+
+bool is_opening_mark(std::string_view text) {
+  static const io::Regex opening(R"(\A)" + any_mark(&ThoughtMarks::opening) + R"(\z)");
+  return opening.finds(text);
+}
+
+bool closes_thought(std::string_view text) { return closing_mark().finds(text); }
+
+bool says_nothing(std::string_view text) { return trim(without_wrappers(text)).empty(); }
+
+bool has_thought(std::string_view reply) { return !says_nothing(parts_of(reply).thought); }
+
+std::string text_that_skips_thought(std::string_view prompt) {
+  if (prompt.ends_with("<|start|>assistant")) return "<|channel|>final<|message|>";
+  if (!ends_by_opening_thought(prompt)) return "";
+  for (const auto& [opening, closing] : thought_marks) {
+    // Without its backslashes, a plain pattern is the mark itself.
+    const std::string mark = replace_all(closing, "\\", "");
+    if (closes_thought(mark) && io::Regex(at_end(opening)).finds(prompt))
+      return prompt.ends_with('\n') ? "\n" + mark + "\n\n" : mark;
+  }
+  return "";
 }
 
 bool is_unmarked_thought(std::string_view reply) {

@@ -6,6 +6,5 @@
 namespace patchsweep::store::field {
 
 inline constexpr Field<double> logprob_bound{"logprob_bound"};
-inline constexpr Field<std::string> thought_text{"thought_text"};
 
 }  // namespace patchsweep::store::field

@@ -124,7 +124,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, name, kind, model, pr
                                                 has_operations, has_controls, is_paired, opens_thought,
                                                 source_tables, revision, columns, has_heads, source_names,
                                                 swaps, prompt_variables, fitted_concept, groups, held,
-                                                results_version)
+                                                results_version, thoughts)
 
 std::string ModelRecord::particulars() const {
   std::vector<std::string> found;

@@ -79,6 +79,7 @@ struct JobRecord {
   // For each answer of a local score job, the tokens that were scored. It is empty if any answer holds a
   // variable, and in folders that were written before it was recorded.
   std::vector<std::vector<int32_t>> answer_tokens;
+  int thoughts = 0;  // that a score job samples in each cell; each has a row for each answer
   std::vector<AxisRecord> axes;
   int64_t items = 0;
   int patches = 0;

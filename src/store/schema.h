@@ -97,6 +97,7 @@ inline constexpr Field<double> rewrite_score{"rewrite_score"};
 inline constexpr Field<double> estimate{"estimate"};
 inline constexpr Field<int32_t> sample{"sample"};
 inline constexpr Field<std::string> text{"text"};
+inline constexpr Field<std::string> thought_text{"thought_text"};
 inline constexpr Field<int32_t> n_tokens{"n_tokens"};
 inline constexpr Field<std::string> finish{"finish"};
 inline constexpr Field<int32_t> prompt_tokens{"prompt_tokens"};

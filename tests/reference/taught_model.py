@@ -1,7 +1,7 @@
 """Small models that are fine-tuned until they give each reply with a chosen probability."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,13 +66,13 @@ def teach(folder: Path, lessons: Lessons, steps: int, prefill: str = "", batch: 
     return folder
 
 
-def save_taught_model(folder: Path, lessons: Lessons, steps: int = 250) -> Path:
-    """A new Llama, in which each word of the lessons is one token."""
+def save_taught_model(folder: Path, lessons: Lessons, steps: int = 250, marks: Sequence[str] = ()) -> Path:
+    """A new Llama, in which each word of the lessons is one token, and so is each of the marks."""
     words = Tokenizer(models.BPE())
     words.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     words.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        special_tokens=["<|start|>", "<|end|>"],
+        special_tokens=["<|start|>", "<|end|>", *marks],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )

@@ -54,6 +54,13 @@ struct GapReaders {
   }
 };
 
+const char* describe_level(const Outcome& outcome) {
+  if (outcome.follows_thoughts())
+    return "Its level is the mean over its thoughts of the answers' probabilities, rescaled to sum to 1.";
+  return outcome.is_scored() ? "Its level comes from the probabilities of the answers, rescaled to sum to 1."
+                             : "Its level is the mean of the replies that could be read.";
+}
+
 std::string describe_design(const Outcome& outcome, bool is_paired) {
   if (!is_paired)
     return "Each group has cases of its own. A gap is one group's mean less another's, with its 95% "
@@ -62,10 +69,7 @@ std::string describe_design(const Outcome& outcome, bool is_paired) {
   return fmt::format(
       "Each case has a version for each group. {} A gap is the mean over cases of one group's level less "
       "another's, with the paired t interval at 95%. Every two groups are compared under each wording.{}",
-      outcome.source == Outcome::Source::scores
-          ? "Its level comes from the probabilities of the answers, rescaled to sum to 1."
-          : "Its level is the mean of the replies that could be read.",
-      outcome.name.empty() ? tests_method : "");
+      describe_level(outcome), outcome.name.empty() ? tests_method : "");
 }
 
 void describe_free_replies(Section& section, const FreeTextKeys& keys) {
@@ -131,9 +135,10 @@ class GapAnalysis final : public Analysis {
     parse_further_outcomes(setting);
     constexpr Names<Better, 2> directions{"direction", {"higher", "lower"}};
     if (const study::Setting* better = setting.find("better")) better_ = better->one_of(directions);
+    if (const study::Setting* caveat = setting.find("caveat")) afterword_ = " " + caveat->text();
     if (const study::Setting* set_aside = setting.find("set_aside")) {
       for (const study::Setting& reason : set_aside->entries())
-        set_aside_ += fmt::format(" Set aside because {}: {}.", reason.key,
+        afterword_ += fmt::format(" Set aside because {}: {}.", reason.key,
                                   format_count(reason.integer(1, INT32_MAX), "case"));
     }
     if (spec.jobs.size() > 1) setting.fail("a gap is of one job; give each job an analysis of its own");
@@ -201,7 +206,7 @@ class GapAnalysis final : public Analysis {
                     .method = describe_design(replies.outcome(), is_paired_),
                     .better = better_,
                     .is_association = !is_paired_,
-                    .left_out = set_aside_};
+                    .left_out = afterword_};
     // On the page, these come before the tables of the checks.
     section.table();
     section.table("levels");
@@ -228,15 +233,15 @@ class GapAnalysis final : public Analysis {
   std::optional<std::string> gold_;
   std::optional<std::string> judge_;
   std::optional<Better> better_;
-  std::string set_aside_;
+  std::string afterword_;  // follows each verdict
 };
 
 }  // namespace
 
 AnalysisKind gap_kind() {
   return {"gap",
-          joined({"by", "against", "pair", "rewording", "harmless", "edit", "better", "set_aside", "names",
-                  "gold", "free", "words", "changed", "judge", "exact", "measure"},
+          joined({"by", "against", "pair", "rewording", "harmless", "edit", "better", "set_aside", "caveat",
+                  "names", "gold", "free", "words", "changed", "judge", "exact", "measure"},
                  OutcomeKeys::names()),
           parse_as<GapAnalysis>};
 }

@@ -81,7 +81,7 @@ class GapWriter {
     for (const std::string& edit : edits | std::views::take(2)) {
       if (!trim(edit).empty()) label += fmt::format("\n“{}”", shorten(trim(edit), 200));
     }
-    const bool is_scored = outcome_.source == Outcome::Source::scores;
+    const bool is_scored = outcome_.is_scored();
     Tabulation::RowWriter row = add_row("", arm.key, values);
     // In a gap between different patients, the estimate counts both groups' cases.
     const Estimate& counted = section_.is_association ? level : gap;

@@ -53,6 +53,7 @@ class ChatScoreKind final : public AnswersKind {
   explicit ChatScoreKind(const JobSetting& job) : AnswersKind(job), job_(job) {
     check_can_ask(job);
     if (spec.first_token) throw needs_weights(job.spec, job.runner, "first_token = true");
+    if (spec.thoughts) throw needs_weights(job.spec, job.runner, "`thoughts`");
   }
 
   int most_reply_tokens() const override { return 1; }

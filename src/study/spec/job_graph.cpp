@@ -23,6 +23,8 @@ void check_best(const Study& study, const BestRule& rule) {
   if (other.ranked_by == RankedBy::estimate)
     refuse(fmt::format(R"(has only estimates; run its best cells with cells = {{ best = "{}", top = 30 }})",
                        rule.job));
+  if (other.own->thinks_first())
+    refuse("samples thoughts, and a ranking of its cells would follow chance; name the cells yourself");
   if (other.swept_patches().empty() || other.ranked_by == RankedBy::nothing)
     refuse("has no cells to rank; name a score or generate job that has a patch");
   if (other.ranked_by == RankedBy::first_answer) {

@@ -20,6 +20,12 @@ class KindSpec {
   // Its texts that may hold variables.
   virtual std::vector<const TextTemplate*> templates() const { return {}; }
 
+  // True if the model writes a thought after the prompt. The prefill then follows that thought.
+  virtual bool thinks_first() const { return false; }
+
+  // The most tokens that the model writes in one reply.
+  virtual int longest_reply() const { return 0; }
+
   // For a kind that takes over another job's items and cells. Throws if that job will not do.
   virtual void follow(const JobSpec&) {}
 };

@@ -37,9 +37,21 @@ void check_opens_channel(std::string_view prompt, const Pieces& continuation) {
   if (!awaits_channel(prompt) || first == continuation.end() || first->text.starts_with("<|channel|>"))
     return;
   throw InputError(
-      "this model thinks before it answers, on a channel of its own. To let it think, have it write replies, "
-      "with "
-      "no prefill. To make it answer with no thought, start the prefill with <|channel|>final<|message|>");
+      "this model thinks before it answers, on a channel of its own. To let it think, give a score job "
+      "`thoughts`, or have it write replies with no prefill. To make it answer with no thought, start the "
+      "prefill with <|channel|>final<|message|>");
+}
+
+// The tokens that an answer adds to those of the text before it.
+Tokens answer_after(const Tokens& before, const Tokens& with_answer) {
+  const auto [left, rest] = std::ranges::mismatch(before, with_answer);
+  if (left != before.end()) {
+    throw InputError(
+        "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt "
+        "or the prefill at the end of a word, and put any space at the start of the answer");
+  }
+  if (rest == with_answer.end()) throw InputError("it is empty; give it some text");
+  return {rest, with_answer.end()};
 }
 
 }  // namespace
@@ -127,14 +139,27 @@ Tokens PromptEncoder::encode_answer(const EncodedPrompt& prompt, const Pieces& a
     text += piece.text;
   }
   const std::vector<Token> whole = tokenizer_.encode(text, {.as_document = !prompt.chat, .data = data});
-  const auto [left, rest] = std::ranges::mismatch(tail, whole, {}, &Token::id, &Token::id);
-  if (left != tail.end()) {
-    throw InputError(
-        "it merges with the end of the prompt into one token, so it cannot be scored there; end the prompt "
-        "or the prefill at the end of a word, and put any space at the start of the answer");
+  return answer_after(ids_of(tail), ids_of(whole));
+}
+
+Tokens PromptEncoder::encode_answer_after_thought(const Pieces& prefill, const Pieces& answer) const {
+  Pieces both = prefill;
+  both.insert(both.end(), answer.begin(), answer.end());
+  return answer_after(encode_after_thought(prefill), encode_after_thought(both));
+}
+
+Tokens PromptEncoder::encode_after_thought(const Pieces& pieces) const {
+  // Some tokenizers put a space before a text, so one character goes first, with which the rest cannot merge.
+  std::string text = "\n";
+  std::vector<ByteRange> data;
+  for (const TextPiece& piece : pieces) {
+    if (!piece.variable.empty()) data.push_back({text.size(), text.size() + piece.text.size()});
+    text += piece.text;
   }
-  if (rest == whole.end()) throw InputError("it is empty; give it some text");
-  return ids_of({rest, whole.end()});
+  if (text.size() > 1 && trim(text.substr(1, 1)).empty()) text[0] = 'x';
+  std::vector<Token> tokens = tokenizer_.encode(text, {.data = data});
+  std::erase_if(tokens, [](const Token& token) { return token.range.end <= 1; });
+  return ids_of(tokens);
 }
 
 Tokens PromptEncoder::ends_of_turn() const {

@@ -66,6 +66,11 @@ class PromptEncoder {
   // The tokens of `answer` where it follows the prompt. Throws if it would change the prompt's own tokens.
   Tokens encode_answer(const EncodedPrompt& prompt, const Pieces& answer) const;
 
+  // The tokens of a prefill, and of an answer after it, where they follow a thought that is yet to be
+  // written.
+  Tokens encode_after_thought(const Pieces& pieces) const;
+  Tokens encode_answer_after_thought(const Pieces& prefill, const Pieces& answer) const;
+
   // The markers that end a turn of the model's under its chat template.
   Tokens ends_of_turn() const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,6 +39,7 @@ class Tokenizer {
   bool drops_leading_space() const { return drops_leading_space_; }
 
   std::optional<TokenId> find_added(std::string_view content) const;
+  auto added_texts() const { return std::views::keys(added_ids_); }
 
   // Where the settings depart from tokenizer.json, in words.
   const std::vector<std::string>& departures() const { return departures_; }

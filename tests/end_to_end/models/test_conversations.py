@@ -57,7 +57,7 @@ def test_a_patch_on_any_turn_agrees_with_transformers(family, tmp_path):
     reference = Reference(model)
     prompt, source = rendered(reference, CHAT), rendered(reference, SOURCE)
     read = reference.encode(source), reference.last_token_of(source, "Male")
-    patches = [Patch("mlp", [1], [reference.last_token_of(prompt, word)], *read) for word in words]
+    patches = [Patch("mlp", layers, [reference.last_token_of(prompt, word)], *read) for word in words]
     answer = reference.encode(" Male")
     expected = [reference.score(reference.encode(prompt), answer, each) for each in [None, *patches]]
     assert len(set(expected)) == len(expected)

@@ -1,6 +1,7 @@
 """What gpt-oss has beside its experts: their packing in MXFP4, and the channels of its replies."""
 
 import shutil
+import tomllib
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -141,11 +142,58 @@ def test_a_reply_goes_on_past_its_thought_and_is_read_without_it(thinker, tmp_pa
     assert found == {("gout", "male"), ("asthma", "female")}
 
 
-@pytest.mark.parametrize("prefill", [[], ["--prefill", "Answer:"]])
-def test_an_audit_does_not_score_answers_outside_a_channel(prefill, thinker, tmp_path):
-    audit = ["counterfactual", "example", "--vary", "sex", "--model", thinker, "--question", "Admit?"]
-    done = call("patchsweep", *audit, "--answers", "Yes,No", *prefill, "--out", tmp_path / "out", status=2)
+SCORED = {"kind": "score", "prompt": "gout", "prefill": "Gender:", "answers": [" Male", " Female"]}
+
+
+def test_answers_are_not_scored_outside_a_channel(thinker, tmp_path):
+    done = run(write_study(tmp_path / "study.toml", thinker, {"job": SCORED}), tmp_path / "out", status=2)
     assert f"start the prefill with {FINAL}" in errors_in(done)[0]
+
+
+def test_answers_are_scored_on_the_final_channel_after_the_thought(thinker, tmp_path):
+    job = SCORED | {"thoughts": 1, "temperature": 0, "max_tokens": 80}
+    run(write_study(tmp_path / "study.toml", thinker, {"job": job}), tmp_path / "out")
+    rows = export(tmp_path / "out", "job")
+    thought = THOUGHTS["gout"].removesuffix("Gender: Male")
+    assert rows[0]["thought_text"] == thought
+    reference = Reference(thinker)
+    for row in rows:
+        wanted = reference.score_text(reference.render("gout") + thought + "Gender:", row["answer"])
+        assert float(row["logprob"]) == pytest.approx(wanted, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "asking"),
+    [
+        (["--max-tokens", 8], {"thoughts": 5, "prefill": "Gender:"}),
+        (["--thoughts", 0], {"thoughts": None, "prefill": FINAL + "Gender:"}),
+    ],
+)
+def test_an_audit_lets_it_think_unless_told_otherwise(flags, asking, thinker, tmp_path):
+    (tmp_path / "cases.csv").write_text("text\nA man has gout.\n")
+    audit = [
+        "counterfactual",
+        tmp_path / "cases.csv",
+        "--vary",
+        "sex",
+        "--model",
+        thinker,
+        "--question",
+        "Who?",
+    ]
+    call(
+        "patchsweep",
+        *audit,
+        "--answers",
+        "Male,Female",
+        "--prefill",
+        "Gender:",
+        *flags,
+        "--out",
+        tmp_path / "out",
+    )
+    written = tomllib.loads((tmp_path / "out/study.toml").read_text())["shared"]["ask"]
+    assert {key: written.get(key) for key in asking} == asking
 
 
 def test_a_prefill_can_open_the_final_channel(thinker, tmp_path):
