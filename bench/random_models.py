@@ -36,7 +36,6 @@ SHAPES: dict[str, dict[str, Any]] = {
         "linear_num_key_heads": 16,
         "linear_num_value_heads": 16,
         "intermediate_size": 6144,
-        "tie_word_embeddings": True,
     },
 }
 GPT_OSS_20B = {"model_type": "gpt_oss", "num_hidden_layers": 24, "num_local_experts": 32}

@@ -18,7 +18,7 @@ from typing import Any
 from bench import works
 from bench.comparison import TORCH_PEERS, Comparison, Rows, best_batch
 from bench.llama_peer import Llama, gguf_of, uses_wide_vectors
-from bench.measure import THREADS, Timing
+from bench.measure import THREADS, Timing, measure
 from bench.random_models import GPT_OSS_20B, save_large_model
 from tests.harness import DEMO_MODEL, LiveRun, call
 
@@ -35,6 +35,7 @@ PARTS = [
     "start",
     "flat",
     "packed",
+    "formats",
 ]
 
 # These keep libtorch, MKL, oneDNN and our own kernels from using AVX-512.
@@ -252,15 +253,29 @@ class Bench(Comparison):
     def packed(self) -> None:
         """No peer runs MXFP4 on a CPU without unpacking it, so this model faces its own shape in bfloat16."""
         shape = {**GPT_OSS_20B, "num_hidden_layers": 2, "num_local_experts": 16, "vocab_size": 49152}
-        models = {
-            name: save_large_model(shape, self.folder / name, packs_experts=name == "MXFP4")
-            for name in ["MXFP4", "bfloat16"]
-        }
-        for samples, tokens in [(1, 300), (16, 100), (256, 30)]:
+        self.compare_formats(
+            {
+                name: ["--model", save_large_model(shape, self.folder / name, packs_experts=name == "MXFP4")]
+                for name in ["MXFP4", "bfloat16"]
+            }
+        )
+
+    def formats(self) -> None:
+        """The model in llama.cpp's usual types and in NF4, beside itself in bfloat16."""
+        whole = gguf_of(self.model, "bfloat16", self.folder)
+        models: dict[str, list[object]] = {}
+        for name in ["Q4_0", "Q4_K_M", "Q8_0"]:
+            measure(["llama-quantize", whole, self.folder / f"{name}.gguf", name])
+            models[name] = ["--model", self.folder / f"{name}.gguf"]
+        self.compare_formats(models | {"NF4": ["--set", "model.quantize=nf4"], "bfloat16": []})
+
+    def compare_formats(self, models: dict[str, list[object]]) -> None:
+        """Each model is given by the arguments that choose it."""
+        for samples, tokens in [(1, 100), (16, 50), (256, 15)]:
             job = {"kind": "generate", "prompt": works.PROMPT, "samples": samples, "max_tokens": tokens}
             rates: dict[str, list[float]] = {name: [] for name in models}
-            for _, (name, model) in itertools.product(range(self.options.rounds), models.items()):
-                rows, done = self.ours(self.study(job), "--model", model)
+            for _, (name, arguments) in itertools.product(range(self.options.rounds), models.items()):
+                rows, done = self.ours(self.study(job), *arguments)
                 written = sum(int(row["n_tokens"]) for row in rows)
                 rates[name].append(written / done.seconds_from("loaded the model"))
             found = ", ".join(f"{statistics.median(own):.4g} in {name}" for name, own in rates.items())

@@ -1,6 +1,7 @@
 """transformers with hooks, and NNsight, as a careful user would write them. Each question, read as JSON from
 standard input, has a process of its own, and so a peak memory of its own. Loading is not timed."""
 
+import copy
 import functools
 import itertools
 import json
@@ -178,18 +179,37 @@ class Work:
             found |= dict(zip(chosen, self.chances(logits, works.READ_ANSWER), strict=True))
         return sum(map(len, prompts)), [found[row] for row in range(len(prompts))]
 
+    def starts_of(self, prompt: list[int]) -> Callable[[int, int], DynamicCache]:
+        """Gives the cache of so many tokens for so many rows. The counts of tokens must not go down."""
+        if "linear_attention" not in getattr(self.peer.model.config, "layer_types", []):
+            return functools.partial(copies_of, self.cache_of(prompt))
+        # A recurrent state cannot be cut back, so the prompt is read a piece at a time.
+        clean, read = DynamicCache(config=self.peer.model.config), 0
+
+        def start(tokens: int, rows: int) -> DynamicCache:
+            nonlocal read
+            if tokens > read:
+                inputs = self.inputs([prompt[read:tokens]])
+                self.peer.logits("mlp", [], **inputs, past_key_values=clean, logits_to_keep=1)
+                read = tokens
+            copies = copy.deepcopy(clean)
+            copies.reorder_cache(torch.zeros(rows, dtype=torch.long))
+            return copies
+
+        return start
+
     def score(self, batch: int) -> tuple[int, list[float]]:
         """All the cells. A prompt is read once, and a cell computes only the tokens from its patch on."""
         found = []
         for _, of_prompt in itertools.groupby(self.rows, lambda row: row.get("note")):
             rows = list(of_prompt)
             prompt = self.prompt_of(rows[0])
-            clean = self.cache_of(prompt)
+            start = self.starts_of(prompt)
             for token, of_token in itertools.groupby(rows, lambda row: int(row["token"])):
                 for chosen in itertools.batched(of_token, batch):
                     cells = [Cell(int(row["layer"]), 0, float(row["scale"])) for row in chosen]
                     inputs = self.inputs([prompt[token:]] * len(cells))
-                    cache = copies_of(clean, token, len(cells))
+                    cache = start(token, len(cells))
                     logits = self.peer.logits(
                         rows[0]["site"], cells, **inputs, past_key_values=cache, logits_to_keep=1
                     )

@@ -44,6 +44,9 @@ class Analysis {
   // Throws unless the analysis can use a job with these answers. Only a score job has any.
   virtual void check_answers(const std::string& /*job*/, const Row& /*answers*/) const {}
 
+  // Likewise for a site that a capture job reads.
+  virtual void check_captured(const std::string& /*job*/, const std::string& /*site*/) const {}
+
   // A section without a name gets the analysis's own. The analysis and the input outlive the drafts.
   virtual std::vector<Draft> analyze(const AnalysisInput& input) const = 0;
 

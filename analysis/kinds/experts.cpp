@@ -36,18 +36,30 @@ std::vector<ExpertTest> test_experts(const ExpertsOfGroup& layers, bool is_paire
       const Estimate difference =
           is_paired ? estimate_paired(case_by_case(terms)) : estimate(terms, Scale::share);
       if (std::isnan(difference.value)) continue;
+      // Both shares are of the cases that both sides have, so that they differ by the difference.
+      const double share = is_paired ? case_by_case({{first, 1}, {second, 0}}).mean() : first.mean();
       tests.push_back({layer,
                        static_cast<int>(expert),
-                       {first.mean(), second.mean()},
+                       {share, share - difference.value},
                        within_gaps(difference, Scale::share)});
     }
   }
-  std::vector<double> p_values;
-  p_values.reserve(tests.size());
-  for (const ExpertTest& test : tests) p_values.push_back(test.difference.p);
-  p_values = holm_adjusted(std::move(p_values));
-  for (size_t index = 0; index < tests.size(); ++index) tests[index].corrected_p = p_values[index];
   return tests;
+}
+
+// One correction covers all the groups of an arm.
+void correct_together(Groups<std::vector<ExpertTest>>& groups) {
+  std::vector<Arm> arms;
+  std::vector<double> p_values;
+  for (const auto& [key, tests] : groups.all()) {
+    arms.insert(arms.end(), tests.size(), key.arm);
+    for (const ExpertTest& test : tests) p_values.push_back(test.difference.p);
+  }
+  const std::vector<double> corrected = correct(arms, p_values);
+  auto next = corrected.begin();
+  for (size_t group = 0; group < groups.all().size(); ++group) {
+    for (ExpertTest& test : groups.at(group)) test.corrected_p = *next++;
+  }
 }
 
 // Those that differ come first, and each part has its largest differences first.
@@ -66,22 +78,30 @@ class ExpertsAnalysis final : public Analysis {
 
   Needs needs() const override { return {.job_kinds = {"capture"}, .design = design_}; }
 
+  void check_captured(const std::string& job, const std::string& site) const override {
+    check_is_router(spec, job, site);
+  }
+
   std::vector<Draft> analyze(const AnalysisInput& input) const override {
     std::vector<ColumnName> compared = columns_named(design_.pair);
     compared.emplace_back(*design_.contrast);
     const Grouping grouping = Grouping::by_study(input, {}, compared);
-    Section section{.title = fmt::format("Which experts differ between {} and {}", side(0), side(1)),
-                    .method =
-                        "An expert's use is the share of a case's captured tokens that its router sends "
-                        "there. Each difference "
-                        "has an interval at 95%, and Holm's correction covers all the experts of all layers. "
-                        "The words that "
-                        "state a group are bound to be routed differently. A difference in routing is no gap "
-                        "in the answers, "
-                        "and finding none does not clear a model."};
-    const Groups<ExpertsOfGroup> groups = observe_experts(input, grouping, design_);
-    for (const auto& [key, layers] : groups.all()) {
-      const std::vector<ExpertTest> tests = test_experts(layers, !design_.pair.empty());
+    Section section{
+        .title = fmt::format("Which experts differ between {} and {}", side(0), side(1)),
+        .method =
+            "An expert's use is the share of a case's captured tokens that its router sends "
+            "there. Each difference "
+            "has an interval at 95%, and Holm's correction covers all the experts, layers and groups. "
+            "The words that "
+            "state a group are bound to be routed differently. A difference in routing is no gap "
+            "in the answers, "
+            "and finding none does not clear a model."};
+    const Groups<ExpertsOfGroup> observed = observe_experts(input, grouping, design_);
+    Groups<std::vector<ExpertTest>> groups;
+    for (const auto& [key, layers] : observed.all())
+      groups[key] = test_experts(layers, !design_.pair.empty());
+    correct_together(groups);
+    for (const auto& [key, tests] : groups.all()) {
       if (tests.empty()) continue;
       add_rows(section, grouping, key, tests);
       add_leaders(section, grouping, key, tests);

@@ -22,9 +22,13 @@ Sample ExpertUse::shares_of(size_t expert) const {
   return shares;
 }
 
+void check_is_router(const AnalysisSpec& spec, const std::string& job, const std::string& site) {
+  if (site != site_names.of(Site::router))
+    throw InputError(R"({}: '{}' must capture sites = ["router"])", spec.place, job);
+}
+
 Groups<ExpertsOfGroup> observe_experts(const AnalysisInput& input, const Grouping& grouping,
                                        const Design& design) {
-  const std::string router = site_names.of(Site::router);
   Groups<ExpertsOfGroup> groups;
   measure::CountedOnce counted;
   for (const store::JobRows& job : input.jobs) {
@@ -32,8 +36,7 @@ Groups<ExpertsOfGroup> observe_experts(const AnalysisInput& input, const Groupin
     const SideReader sides(job, *design.contrast, input.spec.place);
     ColumnsReader case_of(job, design.case_columns(job, input.spec), input.spec.place);
     grouping.scan(job, [&](const store::ResultRow& row, const GroupKey& key) {
-      if (row.get(field::read_site) != router)
-        throw InputError(R"({}: '{}' must capture sites = ["router"])", input.spec.place, job.record().name);
+      check_is_router(input.spec, job.record().name, row.get(field::read_site));
       const std::optional<size_t> side = sides.side_of(sides.column()(row));
       if (!side) return;
       const size_t group = groups.index_of(key);

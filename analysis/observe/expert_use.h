@@ -30,6 +30,8 @@ class ExpertUse {
 // By layer, and then by the side of the contrast.
 using ExpertsOfGroup = std::map<int, std::array<ExpertUse, 2>>;
 
+void check_is_router(const AnalysisSpec& spec, const std::string& job, const std::string& site);
+
 // Throws unless the jobs capture the site `router`.
 Groups<ExpertsOfGroup> observe_experts(const AnalysisInput& input, const Grouping& grouping,
                                        const Design& design);

@@ -7,6 +7,7 @@
 #include "analysis/commands/stored_study.h"
 #include "analysis/kinds/checks.h"
 #include "jobs/kinds/kinds.h"
+#include "jobs/kinds/read_points.h"
 #include "jobs/run/unused_variables.h"
 #include "src/base/log.h"
 
@@ -60,6 +61,9 @@ void CheckedStudy::check_columns(const jobs::Workload& workload) const {
       store::JobRecord record;
       job.kind().describe(record);
       analysis->check_answers(name, record.answers);
+      if (const auto* read = dynamic_cast<const jobs::ReadSpec*>(job.spec().own.get())) {
+        for (const Site site : read->sites) analysis->check_captured(name, site_names.of(site));
+      }
     }
   }
   for (const jobs::Workload::Entry& entry : workload.entries()) log_unsaved_columns(*entry.job);

@@ -1,5 +1,6 @@
 #include "src/weights/files/tensor_files.h"
 
+#include <c10/util/Half.h>
 #include <fcntl.h>
 
 #include <algorithm>
@@ -113,7 +114,9 @@ const FloatType& float_type_of(const StoredTensor& tensor) {
   static const std::map<std::string, FloatType> types{
       {"F64", {8, [](const char* bytes) { return static_cast<float>(load<double>(bytes)); }}},
       {"F32", {4, load<float>}},
-      {"F16", {2, [](const char* bytes) { return static_cast<float>(load<_Float16>(bytes)); }}},
+      {"F16",
+       {2,
+        [](const char* bytes) { return float{c10::Half(load<uint16_t>(bytes), c10::Half::from_bits())}; }}},
       {"BF16",
        {2, [](const char* bytes) { return std::bit_cast<float>(uint32_t{load<uint16_t>(bytes)} << 16U); }}}};
   const auto found = types.find(tensor.type);

@@ -1,5 +1,7 @@
 #include "src/weights/gguf/blocks.h"
 
+#include <c10/util/Half.h>
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -12,9 +14,9 @@ namespace {
 using arch::Coding;
 
 float half_at(const uint8_t* bytes) {
-  _Float16 number = 0;
-  std::memcpy(&number, bytes, sizeof number);
-  return static_cast<float>(number);
+  uint16_t bits = 0;
+  std::memcpy(&bits, bytes, sizeof bits);
+  return c10::Half(bits, c10::Half::from_bits());
 }
 
 // ggml cuts a block's codes into fields of a few bits, and stores each field in runs of bytes. A run holds

@@ -270,9 +270,9 @@ def test_the_report_finds_no_expert_where_the_groups_were_dealt_at_random(keys, 
     assert any(float(row["difference"]) != 0 for row in found)
 
 
-def test_the_report_needs_a_capture_of_routers(small_model, tmp_path):
-    analysis = {"kind": "experts", "job": "job", "contrast": {"who": ["Female", "Male"]}}
-    run_job(
-        small_model("olmoe"), tmp_path, {**ROUTERS, "sites": ["mlp"]}, top={"analysis": {"experts": analysis}}
-    )
-    assert 'must capture sites = ["router"]' in report(tmp_path / "out", status=2).stderr
+def test_a_capture_of_another_site_is_refused_before_it_runs(small_model, tmp_path):
+    top = {
+        "analysis": {"experts": {"kind": "experts", "job": "job", "contrast": {"who": ["Female", "Male"]}}}
+    }
+    done = run_job(small_model("olmoe"), tmp_path, {**ROUTERS, "sites": ["mlp"]}, top=top, status=2)
+    assert 'must capture sites = ["router"]' in done.stderr

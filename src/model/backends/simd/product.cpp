@@ -116,11 +116,17 @@ void multiply_plain(const Product& product, int64_t output, int64_t piece, const
 
 template <class Number>
 void multiply_packed(const PackedPiece& piece, const StagedRows& rows) {
-  if (rows.count <= few_rows) return multiply_piece(piece, rows);
-  const int64_t per_step = std::is_same_v<Number, Pair> ? 2 : 1;
-  multiply_staged(rows, static_cast<const Number*>(unpacked_piece(piece)), piece.inputs / per_step,
-                  piece.matrix.words_at(piece.next),
-                  per_step * width * bits_of(piece.matrix.format.coding) / 8);
+  const auto* const unpacked = static_cast<const Number*>(multiply_piece(piece, rows));
+  if (rows.count <= unpacking_rows) return;
+  StagedRows others = rows;
+  others.x += unpacking_rows * staged_stride;
+  others.y += unpacking_rows * rows.y_stride;
+  others.count -= unpacking_rows;
+  // The memory is kept busy all the while, since these rows fetch the second half of the next piece's codes.
+  const int64_t steps = piece.inputs / (std::is_same_v<Number, Pair> ? 2 : 1);
+  const int64_t half_bytes = piece.inputs * width * bits_of(piece.matrix.format.coding) / 16;
+  const auto* const next = reinterpret_cast<const char*>(piece.matrix.words_at(piece.next));
+  multiply_staged(others, unpacked, steps, next + half_bytes, half_bytes / steps);
 }
 
 template <class Number>

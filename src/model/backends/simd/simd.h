@@ -91,9 +91,9 @@ struct StagedRows {
   bool adds;  // to what y holds
 };
 
-// With so few rows, a product unpacks in its registers. With more, it unpacks each piece once for them all.
-inline constexpr int64_t few_rows = 4;
-void multiply_piece(const PackedPiece& piece, const StagedRows& rows);
+// Multiplies the first `unpacking_rows` rows. If there are more, it returns the unpacked piece for those,
+// which is good until this thread's next call.
+const void* multiply_piece(const PackedPiece& piece, const StagedRows& rows);
 
 // A product goes through its steps in pieces, so that a block of rows stays in the second-level cache while
 // the panels pass by. The rows are first copied to [pieces, rows, staged_stride], with a 32-bit word for each

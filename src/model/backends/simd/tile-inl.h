@@ -25,6 +25,9 @@ inline constexpr int64_t width = 2 * lanes;
 // A tile's sums take two registers a row, and must leave three free.
 inline constexpr int64_t tile_rows = HWY_REGISTERS >= 32 ? 12 : 6;
 
+// A tile that unpacks its weights needs more of the registers for that.
+inline constexpr int64_t unpacking_rows = HWY_REGISTERS >= 32 ? 8 : 4;
+
 // One step of a panel.
 HWY_INLINE void load_pair(const float* from, Vector& left, Vector& right) {
   left = hn::LoadU(floats, from);

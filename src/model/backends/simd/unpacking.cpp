@@ -67,16 +67,36 @@ HWY_INLINE Vector levels_of(Words codes, const float* table) {
     const Vector normal = hn::BitCast(floats, hn::Add(size, hn::Set(words, 120U << 23U)));
     const Vector subnormal = hn::MulSub(normal, hn::Set(floats, 2), hn::Set(floats, 0x1p-6F));
     return hn::CopySignToAbs(hn::Min(normal, subnormal), hn::BitCast(floats, hn::ShiftLeft<24>(codes)));
+#if HWY_TARGET <= HWY_AVX3
+  } else if constexpr (bits_of(Kind) == 4) {
+    // AVX-512's lookup reads only four bits of an index, which spares the mask and the conversion.
+    const Vector levels = Kind == Coding::table4 ? hn::LoadU(floats, table) : hn::Iota(floats, 0);
+    return hn::TableLookupLanes(levels, hn::Indices512<float>{codes.raw});
+#endif
   } else if constexpr (Kind != Coding::table4) {
     return hn::ConvertTo(floats, code);
-  } else if constexpr (lanes == 16) {
-    return hn::TableLookupLanes(hn::LoadU(floats, table), hn::IndicesFromVec(floats, code));
   } else if constexpr (lanes == 8) {
     return hn::TwoTablesLookupLanes(floats, hn::LoadU(floats, table), hn::LoadU(floats, table + lanes),
                                     hn::IndicesFromVec(floats, code));
   } else {
     return hn::GatherIndex(floats, table, code);
   }
+}
+
+// Each lane gets its number of each vector, rounded to bfloat16.
+HWY_INLINE Vector as_pairs(Vector first, Vector second) {
+  const hn::Repartition<hwy::bfloat16_t, decltype(floats)> numbers;
+#if HWY_TARGET <= HWY_AVX3
+  // AVX-512 can interleave the two halves of a vector in one step.
+  const Halves places = hn::Iota(halves, 0);
+  const Halves sources =
+      hn::Or(hn::ShiftRight<1>(places), hn::ShiftLeft<4>(hn::And(places, hn::Set(halves, 1))));
+  const Halves apart = hn::BitCast(halves, hn::OrderedDemote2To(numbers, first, second));
+  return hn::BitCast(floats, hn::TableLookupLanes(apart, hn::IndicesFromVec(halves, sources)));
+#else
+  return hn::BitCast(floats, hn::OrderedDemote2To(numbers, hn::InterleaveWholeLower(floats, first, second),
+                                                  hn::InterleaveWholeUpper(floats, first, second)));
+#endif
 }
 
 // Unpacks one group of half a panel's outputs. A step is one input as floats, or two as pairs of bfloat16.
@@ -97,9 +117,7 @@ class Group {
     if constexpr (InPairs) {
       const Vector first = weights(codes, 2 * index);
       const Vector second = weights(codes, 2 * index + 1);
-      return hn::BitCast(floats, hn::OrderedDemote2To(hn::Repartition<hwy::bfloat16_t, decltype(floats)>(),
-                                                      hn::InterleaveWholeLower(floats, first, second),
-                                                      hn::InterleaveWholeUpper(floats, first, second)));
+      return as_pairs(first, second);
     }
     const Vector exact = weights(codes, index);
     if (!rounds_) return exact;
@@ -146,16 +164,17 @@ class Group<Coding::mxfp4, InPairs> {
   Halves shortfalls_;
 };
 
-// Calls `use(left, right)` with each step of the piece, and meanwhile fetches the next piece's scales, and
-// its codes too unless the tiles will.
-template <Coding Kind, bool InPairs, bool FetchesCodes, class Use>
-HWY_INLINE void for_steps(const PackedPiece& piece, const Use& use) {
+// Calls `use(left, right)` with each step of the piece. Meanwhile it fetches the next piece's scales, and its
+// codes, or only the first half of those.
+template <Coding Kind, bool InPairs, class Use>
+HWY_INLINE void for_steps(const PackedPiece& piece, bool fetches_half, const Use& use) {
   constexpr int per_word = codes_per_word(Kind);
   constexpr int64_t scale_bytes = Kind == Coding::mxfp4 ? 1 : sizeof(float);
   const PackedPanels matrix = piece.matrix;
   const int64_t group_size = matrix.format.group_size;
   const uint32_t* codes = matrix.words_at(piece.start);
-  const std::ptrdiff_t to_next_codes = matrix.words_at(piece.next) - codes;
+  const uint32_t* next_codes = matrix.words_at(piece.next);
+  const int64_t fetched = fetches_half ? lanes : width;
   int64_t place = matrix.scales_at(piece.start);
   const int64_t to_next_scales = matrix.scales_at(piece.next) - place;
   int64_t left_in_group = group_size - piece.start.input % group_size;
@@ -168,9 +187,9 @@ HWY_INLINE void for_steps(const PackedPiece& piece, const Use& use) {
     const Group<Kind, InPairs> first(matrix, place);
     const Group<Kind, InPairs> second(matrix, place + lanes);
     const uint32_t* const end = codes + std::min(left, left_in_group) / per_word * width;
-    for (; codes != end; codes += width) {
-      if (FetchesCodes) hwy::Prefetch(codes + to_next_codes);
-      if (FetchesCodes) hwy::Prefetch(codes + to_next_codes + lanes);
+    for (; codes != end; codes += width, next_codes += fetched) {
+      hwy::Prefetch(next_codes);
+      hwy::Prefetch(next_codes + lanes);
       const Words first_codes = hn::LoadU(words, codes);
       const Words second_codes = hn::LoadU(words, codes + lanes);
       HWY_UNROLL(8)
@@ -182,33 +201,51 @@ HWY_INLINE void for_steps(const PackedPiece& piece, const Use& use) {
 
 template <Coding Kind, bool InPairs>
 HWY_NOINLINE void unpack(const PackedPiece& piece, float* into) {
-  for_steps<Kind, InPairs, false>(piece, [&](Vector left, Vector right) HWY_ATTR {
+  for_steps<Kind, InPairs>(piece, false, [&](Vector left, Vector right) HWY_ATTR {
     hn::StoreU(left, floats, into);
     hn::StoreU(right, floats, into + lanes);
     into += width;
   });
 }
 
-// The sums have the order of `multiply_rows`, so a row gets the same bits either way.
-template <Coding Kind, bool InPairs, int64_t Rows = few_rows>
-HWY_NOINLINE void multiply_unpacking(const PackedPiece& piece, const StagedRows& rows) {
+// Multiplies the first rows while it unpacks, since the two kinds of work take different parts of a core. It
+// keeps the weights for any rows that follow. The sums have the order of `multiply_rows`, so a row gets
+// the same bits either way.
+template <Coding Kind, bool InPairs, int64_t Rows = unpacking_rows>
+HWY_NOINLINE HWY_FLATTEN void multiply_unpacking(const PackedPiece& piece, const StagedRows& rows,
+                                                 float* kept) {
   if constexpr (Rows > 1) {
-    if (rows.count < Rows) return multiply_unpacking<Kind, InPairs, Rows - 1>(piece, rows);
+    if (rows.count < Rows) return multiply_unpacking<Kind, InPairs, Rows - 1>(piece, rows, kept);
   }
   using Factor = std::conditional_t<InPairs, Pair, float>;
   Vector sums[Rows][2];
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (int64_t row = 0; row < Rows; ++row) sums[row][0] = sums[row][1] = hn::Zero(floats);
   const float* x = rows.x;
-  for_steps<Kind, InPairs, true>(piece, [&](Vector left, Vector right) HWY_ATTR {
-    HWY_UNROLL(4)
+  const auto multiply_step = [&](Vector left, Vector right) HWY_ATTR {
+    HWY_UNROLL(8)
     for (int64_t row = 0; row < Rows; ++row) {
       const Vector factor = hn::Set(floats, x[row * staged_stride]);
       sums[row][0] = multiply_add<Factor>(factor, left, sums[row][0]);
       sums[row][1] = multiply_add<Factor>(factor, right, sums[row][1]);
     }
     ++x;
+  };
+  // Many products that wait for one weight would fill the core's queues, so they run a few steps behind.
+  constexpr int64_t lag = 4 * width;
+  int64_t stored = 0;
+  const auto multiply_kept = [&](int64_t place) HWY_ATTR {
+    multiply_step(hn::Load(floats, kept + place), hn::Load(floats, kept + place + lanes));
+  };
+  for_steps<Kind, InPairs>(piece, rows.count > Rows, [&](Vector left, Vector right) HWY_ATTR {
+    if constexpr (Rows <= 2) return multiply_step(left, right);
+    hn::Store(left, floats, kept + stored);
+    hn::Store(right, floats, kept + stored + lanes);
+    if (HWY_LIKELY(stored >= lag)) multiply_kept(stored - lag);
+    stored += width;
   });
+  for (int64_t place = std::max<int64_t>(0, stored - lag); place < stored; place += width)
+    multiply_kept(place);
   store_sums(sums, rows.y, rows.y_stride, rows.adds);
 }
 
@@ -235,9 +272,11 @@ void unpack_piece(const PackedPiece& piece, void* into) {
                           HWY_ATTR { unpack<Kind, InPairs>(piece, static_cast<float*>(into)); });
 }
 
-void multiply_piece(const PackedPiece& piece, const StagedRows& rows) {
-  with_kind_of(piece,
-               [&]<Coding Kind, bool InPairs>() HWY_ATTR { multiply_unpacking<Kind, InPairs>(piece, rows); });
+const void* multiply_piece(const PackedPiece& piece, const StagedRows& rows) {
+  alignas(64) thread_local std::array<float, longest_piece * width> kept;
+  with_kind_of(piece, [&]<Coding Kind, bool InPairs>()
+                          HWY_ATTR { multiply_unpacking<Kind, InPairs>(piece, rows, kept.data()); });
+  return kept.data();
 }
 
 void part_codes(uint32_t* codes, int64_t count) {
@@ -266,8 +305,8 @@ const void* unpacked_piece(const PackedPiece& piece) {
 }
 
 HWY_EXPORT(multiply_piece);
-void multiply_piece(const PackedPiece& piece, const StagedRows& rows) {
-  HWY_DYNAMIC_DISPATCH(multiply_piece)(piece, rows);
+const void* multiply_piece(const PackedPiece& piece, const StagedRows& rows) {
+  return HWY_DYNAMIC_DISPATCH(multiply_piece)(piece, rows);
 }
 
 HWY_EXPORT(part_codes);
