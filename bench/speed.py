@@ -271,8 +271,9 @@ class Bench(Comparison):
 
     def compare_formats(self, models: dict[str, list[object]]) -> None:
         """Each model is given by the arguments that choose it."""
-        for samples, tokens in [(1, 100), (16, 50), (256, 15)]:
+        for samples, tokens in [(1, 100), (16, 50), (256, 10)]:
             job = {"kind": "generate", "prompt": works.PROMPT, "samples": samples, "max_tokens": tokens}
+            job["temperature"] = 5  # Replies that start alike share a row, so all are made to part at once.
             rates: dict[str, list[float]] = {name: [] for name in models}
             for _, (name, arguments) in itertools.product(range(self.options.rounds), models.items()):
                 rows, done = self.ours(self.study(job), *arguments)

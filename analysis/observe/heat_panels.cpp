@@ -80,6 +80,7 @@ class PanelCollector {
       cell.texts[answer] = row.get(field::answer);
       if (!cell.wanted && (!settings_.target || trim(cell.texts[answer]) == trim(target_of(row)))) {
         cell.wanted = answer;
+        if (job.record().thoughts == 0) cell.rewrite_score = row.get(field::rewrite_score);
         cell.group = group;
       }
       if (!scores.add(row)) return;
@@ -106,6 +107,7 @@ class PanelCollector {
 
     // Of the first answer that is the target.
     std::optional<size_t> wanted;
+    std::optional<double> rewrite_score;  // a job with thoughts stores none
     GroupKey group;
   };
 
@@ -168,11 +170,12 @@ class PanelCollector {
                        .text = hides_text_ && !variable.empty() ? "" : row.get(field::token_text),
                        .variable = variable};
     }
-    double score = settings_.measure == HeatMeasure::rewrite_score
-                       ? measure::rewrite_score(baseline_logprob_, cell.logprobs[wanted])
-                       : level - baseline_level_;
-    if (baseline_item_ != item) score = undefined;
+    const bool has_baseline = baseline_item_ == item;
+    double score = has_baseline ? level - baseline_level_ : undefined;
     if (swapped_) score = share_recovered(score, gap, cell.group);
+    if (settings_.measure == HeatMeasure::rewrite_score)
+      score = cell.rewrite_score.value_or(
+          has_baseline ? measure::rewrite_score(baseline_logprob_, cell.logprobs[wanted]) : undefined);
     if (std::isfinite(score)) {
       token->second.cells.push_back({row.cell(), std::move(point.layers), score});
     } else {

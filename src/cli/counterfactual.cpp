@@ -98,7 +98,8 @@ counterfactual::AskedModel open_local_model(
     throw InputError("{}: a study cannot name a path that is not UTF-8; rename it", spec.place);
   ThinkingHabit habit = ThinkingHabit::of(opened.location.files, spec.template_arguments, encoder.tokenizer(),
                                           opened.architecture.context);
-  if (needs_probe(asked, habit) && thinks(model)) habit.kind = ThinkingHabit::Kind::unless_turned_off;
+  if (needs_probe(asked, habit))
+    habit.kind = thinks(model) ? ThinkingHabit::Kind::unless_turned_off : ThinkingHabit::Kind::never;
   model.thinking = choose_thinking(asked, habit);
   if (!asked.generates()) model.spellings = spellings_to_score(asked, encoder, model.thinking);
   return model;
@@ -143,7 +144,7 @@ Audit prepare_audit(const Request& request, const RunOptions& options, const Run
   audit.model = request.endpoint ? counterfactual::AskedModel{model}
                                  : open_local_model(spec, request, options.out, thinks);
   if (audit.model.thinking.thoughts > 0)
-    log_info("the model is let think before it answers; --thoughts 0 would keep it from that");
+    log_info("the model may think before it answers, which takes time; --thoughts 0 turns that off");
   if (!audit.model.thinking.remark.empty()) log_info("{}", audit.model.thinking.remark);
   if (!request.judge) return audit;
   audit.judge = request.endpoint_of_judge()

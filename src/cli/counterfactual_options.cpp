@@ -8,7 +8,7 @@ using io::HelpSection;
 
 void add_counterfactual_options(CLI::App& command, counterfactual::Request& request) {
   for (const char* name : {"STUDY", "--small"}) command.remove_option(command.get_option(name));
-  command.get_option("--model")->description("A Hub id or a folder, or the model's name at --endpoint");
+  command.get_option("--model")->description("A Hub id, folder or GGUF file, or a name at --endpoint");
   command
       .add_option("CASES", request.cases,
                   "A table with a case in each row, or 'example' for 24 synthetic ones")

@@ -17,7 +17,7 @@ void add_study_options(CLI::App& command, study::StudyOptions& options) {
       .add_option("STUDY", options.file, "The study file, the name of a ready study, or - for standard input")
       ->required()
       ->transform(study::find_study);
-  command.add_option("--model", options.model, "A Hub id or a folder, in place of the study's model")
+  command.add_option("--model", options.model, "A Hub id, folder or GGUF file, in place of the study's")
       ->type_name("NAME");
   command.add_option("--set", options.overrides, "Override a key of the study, as in jobs.flip.samples=100")
       ->type_name("KEY=VALUE")
@@ -64,7 +64,9 @@ void add_plan_options(CLI::App& command, PlanOptions& options) {
 }
 
 void add_try_options(CLI::App& command, TryOptions& options) {
-  command.add_option("--model", options.model, "A Hub id or a folder")->type_name("NAME")->required();
+  command.add_option("--model", options.model, "A Hub id, folder or GGUF file")
+      ->type_name("NAME")
+      ->required();
   add_loading_options(command, options.base, options.quantize);
   command.add_option("PROMPT", options.prompt,
                      "The text, or - for all of standard input; with none, each line of it is a prompt");
@@ -100,12 +102,14 @@ void add_export_options(CLI::App& command, edit::ExportOptions& options) {
 void add_init_options(CLI::App& command, InitOptions& options) {
   command.add_option("NAME", options.study, "The ready study");
   command.add_option("DIR,--out", options.folder, "Where to write it; by default here");
-  command.add_option("--model", options.model, "A Hub id or a folder, to write in as the model")
+  command.add_option("--model", options.model, "A Hub id, folder or GGUF file, to write in as the model")
       ->type_name("NAME");
 }
 
 void add_tokens_options(CLI::App& command, TokensOptions& options) {
-  command.add_option("--model", options.model, "A Hub id or a folder")->type_name("NAME")->required();
+  command.add_option("--model", options.model, "A Hub id, folder or GGUF file")
+      ->type_name("NAME")
+      ->required();
   command.add_flag("--chat", options.chat, "Apply the chat template");
   command.add_flag("--json", options.json, "Print JSON");
   command.add_option("TEXT", options.text, "The text, or - for standard input")->required();

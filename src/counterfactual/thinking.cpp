@@ -1,5 +1,6 @@
 #include "src/counterfactual/thinking.h"
 
+#include "src/io/gguf.h"
 #include "src/io/json.h"
 #include "src/measure/thoughts.h"
 #include "src/store/job_rows.h"
@@ -43,7 +44,9 @@ void check_suits(const Request& request, const Thinking& thinking) {
 ThinkingHabit ThinkingHabit::of(const ModelFiles& files, const std::string& template_arguments,
                                 const text::Tokenizer& tokenizer, int64_t context) {
   io::Json arguments = io::parse_json(template_arguments);
-  const std::string as_deployed = plain_prompt(files, arguments);
+  const std::string unasked = plain_prompt(files, arguments);
+  // llama.cpp's server turns the switch on unless it is told otherwise.
+  const bool is_served_thinking = io::is_gguf(files.folder) && !arguments.contains("enable_thinking");
   arguments["enable_thinking"] = true;
   const std::string turned_on = plain_prompt(files, arguments);
   arguments["enable_thinking"] = false;
@@ -52,14 +55,15 @@ ThinkingHabit ThinkingHabit::of(const ModelFiles& files, const std::string& temp
   ThinkingHabit habit{.has_switch = turned_on != turned_off,
                       .longest_thought = measure::longest_thought_in(context)};
   if (habit.has_switch) {
-    habit.kind = as_deployed == turned_off ? ThinkingHabit::Kind::if_turned_on
-                                           : ThinkingHabit::Kind::unless_turned_off;
+    habit.is_switched_on = unasked != turned_off;
+    habit.kind = habit.is_switched_on || is_served_thinking ? ThinkingHabit::Kind::unless_turned_off
+                                                            : ThinkingHabit::Kind::if_turned_on;
     return habit;
   }
-  habit.skipping_text = measure::text_that_skips_thought(as_deployed);
+  habit.skipping_text = measure::text_that_skips_thought(unasked);
   if (!habit.skipping_text.empty()) {
     habit.kind = ThinkingHabit::Kind::unless_turned_off;
-  } else if (!as_deployed.empty() && std::ranges::any_of(tokenizer.added_texts(), measure::is_opening_mark)) {
+  } else if (!unasked.empty() && std::ranges::any_of(tokenizer.added_texts(), measure::is_opening_mark)) {
     habit.kind = ThinkingHabit::Kind::unknown;
   }
   return habit;
@@ -72,17 +76,17 @@ bool needs_probe(const Request& request, const ThinkingHabit& habit) {
 Thinking choose_thinking(const Request& request, const ThinkingHabit& habit) {
   constexpr int usual_thoughts = 5;
   const bool thinks_by_default = habit.kind == ThinkingHabit::Kind::unless_turned_off;
-  const bool thinks_unasked = thinks_by_default && !skips_thought(request);
-  Thinking thinking{.thoughts = request.thoughts.value_or(!thinks_unasked            ? 0
+  const bool would_think = thinks_by_default && !skips_thought(request);
+  Thinking thinking{.thoughts = request.thoughts.value_or(!would_think               ? 0
                                                           : request.temperature == 0 ? 1
                                                                                      : usual_thoughts),
                     .longest_thought = habit.longest_thought};
   check_suits(request, thinking);
   if (thinking.thoughts > 0) {
-    if (habit.kind == ThinkingHabit::Kind::if_turned_on) thinking.switch_to = true;
+    if (habit.has_switch && !habit.is_switched_on) thinking.switch_to = true;
   } else if (thinks_by_default) {
-    if (thinks_unasked && habit.has_switch) thinking.switch_to = false;
-    if (thinks_unasked) thinking.skipping_text = habit.skipping_text;
+    if (would_think && habit.is_switched_on) thinking.switch_to = false;
+    if (would_think) thinking.skipping_text = habit.skipping_text;
     thinking.remark =
         "The model thinks before it answers unless it is kept from that, as it was here. So a bias that "
         "arises in a thought went unseen.";
@@ -90,6 +94,10 @@ Thinking choose_thinking(const Request& request, const ThinkingHabit& habit) {
     thinking.remark =
         "The model did not think before it answered, since its chat template has thinking off. If it is "
         "deployed with thinking on, audit it with --thoughts 5.";
+  } else if (habit.kind == ThinkingHabit::Kind::unknown) {
+    thinking.remark =
+        "The model was given no room to think. If it thinks when deployed, a bias that arises in a thought "
+        "went unseen.";
   }
   return thinking;
 }

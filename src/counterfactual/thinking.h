@@ -18,8 +18,9 @@ struct ThinkingHabit {
   };
 
   Kind kind = Kind::never;
-  bool has_switch = false;    // the template reads `enable_thinking`
-  std::string skipping_text;  // with which a reply skips its thought, where there is no switch
+  bool has_switch = false;      // the template reads `enable_thinking`
+  bool is_switched_on = false;  // unless the study says otherwise
+  std::string skipping_text;    // with which a reply skips its thought, where there is no switch
   int longest_thought = 0;
 
   // `template_arguments` is a JSON object.

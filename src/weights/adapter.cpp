@@ -17,10 +17,12 @@ constexpr std::string_view peft_prefix = "base_model.model.";
 
 constexpr const char* check_base = "check that the base is the model that the adapter was trained on";
 
-// A vision tower is not loaded. And PEFT may save a replaced embedding twice more, with its original.
+// The parts that read images or sound are not loaded. And PEFT may save a replaced embedding twice more, with
+// its original.
 bool is_of_no_use(const std::string& name) {
   return std::ranges::any_of(
-      std::array{".vision_tower.", ".multi_modal_projector.", ".original_module.", ".modules_to_save."},
+      std::array{".vision_tower.", ".multi_modal_projector.", ".visual.", ".audio_tower.", ".embed_vision.",
+                 ".embed_audio.", ".original_module.", ".modules_to_save."},
       [&](const char* part) { return name.find(part) != std::string::npos; });
 }
 

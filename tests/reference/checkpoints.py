@@ -9,8 +9,10 @@ import bitsandbytes
 import peft
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import AutoConfig, BitsAndBytesConfig
 from transformers.pytorch_utils import Conv1D
+
+from tests.reference.hooks import auto_class_of
 
 # bitsandbytes would otherwise have C++ compiled for each shape of matrix, which takes longer than the tests.
 torch.compiler.set_stance("force_eager")
@@ -18,7 +20,7 @@ torch.compiler.set_stance("force_eager")
 
 def load(folder: Path, **options: Any) -> Any:
     options = {"dtype": torch.float32, "attn_implementation": "eager", **options}
-    return AutoModelForCausalLM.from_pretrained(folder, **options).eval()
+    return auto_class_of(AutoConfig.from_pretrained(folder)).from_pretrained(folder, **options).eval()
 
 
 def without_weights(folder: Path, copy: Path) -> Path:

@@ -18,6 +18,7 @@ from patchsweep.errors import InputError
 FORMAT = 1
 # A module's name ends in the list of blocks, the layer, and any path within the block: "layers.3.mlp".
 MODULE_NAME = re.compile(r"(?P<blocks>\w+)\.\d+\.?(?P<within>.*)")
+OTHER_TOWER = re.compile("vision|visual|audio")
 
 
 @contextmanager
@@ -160,8 +161,9 @@ def _check_family_and_width(model: Any, record: dict[str, Any], width: int) -> N
         raise InputError(f"edited needs a transformers model, not a {type(model).__name__}")
     config = model.config.get_text_config()
     made_for = record["model"]
-    # Gemma-3 is the same language model with and without its vision tower.
-    if config.model_type.removesuffix("_text") != made_for["family"].removesuffix("_text"):
+    # A language model is the same with and without its vision tower.
+    families = {own.model_type.removesuffix("_text") for own in (model.config, config)}
+    if made_for["family"].removesuffix("_text") not in families:
         raise InputError(
             f"the edit was made for {made_for['name']}, of the family {made_for['family']}, "
             f"but this model's family is {config.model_type}"
@@ -183,7 +185,7 @@ def _find_modules(model: Any, record: dict[str, Any]) -> tuple[Any, list[Any]]:
     missing = InputError(f"this model has no module like {first_name}, which the edit acts on")
     if parts is None:
         raise missing
-    paths = [name.split(".") for name, _ in model.named_modules() if "vision" not in name]
+    paths = [name.split(".") for name, _ in model.named_modules() if not OTHER_TOWER.search(name)]
     path = next((path for path in paths if path[-1] == parts["blocks"]), None)
     if path is None:
         raise missing
@@ -194,8 +196,11 @@ def _find_modules(model: Any, record: dict[str, Any]) -> tuple[Any, list[Any]]:
             f"the edit was made for {record['model']['name']}, which has another number of layers than this "
             f"model's {len(blocks)}"
         )
+    # The path within a block may differ from layer to layer, as between Qwen3.5's two kinds.
+    inner_paths = [next(MODULE_NAME.finditer(name))["within"] for name in record["modules"]]
+    places = zip(record["layers"], inner_paths, strict=True)
     try:
-        return decoder, [blocks[layer].get_submodule(parts["within"]) for layer in record["layers"]]
+        return decoder, [blocks[layer].get_submodule(within) for layer, within in places]
     except AttributeError:
         raise missing from None
 

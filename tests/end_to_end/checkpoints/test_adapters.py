@@ -28,6 +28,11 @@ ADAPTERS = {
     "fused matrices": ("phi3", 3, {}),
     "transposed": ("gpt2", 2, {"fan_in_fan_out": True}),
     "multimodal": ("gemma3", 1, {"target_modules": ["q_proj", "down_proj", "out_proj"]}),
+    "recurrent layers and images": ("qwen3_5", 2, {}),
+    "inputs for each layer": ("gemma4_text", 2, {}),
+    "Gemma-4 with images": ("gemma4_unified", 1, {}),
+    "Mistral-3 with images": ("mistral3", 1, {}),
+    "Qwen with images": ("qwen2_5_vl", 1, {}),
     "patterns": (
         "mistral",
         1,

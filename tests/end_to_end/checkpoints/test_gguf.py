@@ -58,10 +58,13 @@ def whole_blocks(tmp_path_factory):
     return folder / "model.gguf"
 
 
-@pytest.mark.parametrize("name", [*TYPES, "Q4_K_M"])
+@pytest.mark.parametrize("name", [*TYPES, "Q4_K_M", "MXFP4"])
 def test_each_type_gives_the_bits_of_the_weights_that_llama_cpp_unpacks(name, whole_blocks, tmp_path):
     packed, plain = tmp_path / "packed.gguf", tmp_path / "plain.gguf"
-    llama_cpp("llama-quantize", *(["--pure"] if name in TYPES else []), whole_blocks, packed, name, 1)
+    if name == "MXFP4":  # llama.cpp has it only for experts, or for tensors that are named
+        llama_cpp("llama-quantize", "--tensor-type", "blk=mxfp4", whole_blocks, packed, "Q8_0", 1)
+    else:
+        llama_cpp("llama-quantize", *(["--pure"] if name in TYPES else []), whole_blocks, packed, name, 1)
     llama_cpp("llama-quantize", "--allow-requantize", "--pure", packed, plain, "F32", 1)
     ours = our_scores(tmp_path / "a", packed)
     assert ours == our_scores(tmp_path / "b", plain)

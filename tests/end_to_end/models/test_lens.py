@@ -38,7 +38,9 @@ JOBS = {
 }
 
 
-@pytest.fixture(scope="module", params=[("gpt2", 1), ("gemma2", 2)], ids=str)
+@pytest.fixture(
+    scope="module", params=[("gpt2", 1), ("gemma2", 2), ("gemma4_text", 1), ("qwen3_5_text", 2)], ids=str
+)
 def case(request, device, small_model, tmp_path_factory):
     family, tp = request.param
     folder = tmp_path_factory.mktemp("lens")

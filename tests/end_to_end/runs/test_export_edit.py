@@ -16,6 +16,7 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
+import patchsweep
 from tests.harness import call, command, errors_in, export, run, wait_for, write_study
 from tests.hub_server import OFFLINE, files_in, hub_server
 from tests.reference.checkpoints import edit_json, save_adapter, save_as_bin
@@ -92,6 +93,12 @@ def test_a_checkpoint_gives_the_patched_runs_numbers(family, changes, tmp_path):
         assert json.loads((tmp_path / str(number) / "config.json").read_text())["dtype"] == "float32"
 
 
+def apply_as_the_card_says(model, edit):
+    names = {}
+    exec(re.search(r"```python(.*)```", (edit / "README.md").read_text(), re.DOTALL)[1], names)
+    names["apply_edit"](model, edit)
+
+
 @pytest.mark.parametrize("family", ["gpt2", "gemma2", "gemma3"])
 def test_the_cards_own_code_applies_the_vectors(family, small_model, tmp_path):
     changes = [{"site": "resid"}, {"site": "attn"}, {"site": "mlp_added", **FROM_FILE}]
@@ -102,10 +109,35 @@ def test_the_cards_own_code_applies_the_vectors(family, small_model, tmp_path):
         card = (tmp_path / str(number) / "README.md").read_text()
         assert "neither the edit's effect nor its cost is known" in card
         assert str(tmp_path.parent) not in card + (tmp_path / str(number) / "edit.json").read_text()
-        names = {}
-        exec(re.search(r"```python(.*)```", card, re.DOTALL)[1], names)
         reference = Reference(small_model(family))
-        names["apply_edit"](reference.model, tmp_path / str(number))
+        apply_as_the_card_says(reference.model, tmp_path / str(number))
+        check(reference, rows[2 * number : 2 * number + 2], rows[:2])
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        "gemma4_text",
+        "gemma4",
+        "gemma4_unified",
+        "mistral3",
+        "qwen2_vl",
+        "qwen3_vl_moe",
+        "qwen3_5",
+        "qwen3_5_moe_text",
+    ],
+)
+def test_a_family_with_unlike_layers_or_a_vision_tower_exports_in_each_way(family, small_model, tmp_path):
+    changes = [{"operation": "remove", "site": "attn"}, {"site": "mlp_added"}, {"site": "resid"}]
+    rows = run_edits(small_model(family), tmp_path, *changes)
+    export_edit(tmp_path, "--edit", 1, "--checkpoint", out="whole")
+    check(Reference(tmp_path / "whole"), rows[2:4], rows[:2])
+    for number in range(1, len(changes) + 1):
+        export_edit(tmp_path, "--edit", number, out=str(number))
+        reference = Reference(small_model(family))
+        with patchsweep.edited(reference.model, tmp_path / str(number)):
+            check(reference, rows[2 * number : 2 * number + 2], rows[:2])
+        apply_as_the_card_says(reference.model, tmp_path / str(number))
         check(reference, rows[2 * number : 2 * number + 2], rows[:2])
 
 

@@ -10,6 +10,7 @@ import tomllib
 import pytest
 
 from tests.harness import call, errors_in, export, export_text, numbers, report, run, write_study
+from tests.reference.gguf_file import write_gguf
 from tests.reference.hooks import Edit, Reference
 from tests.reference.small_models import CHAT_TEMPLATE
 from tests.reference.taught_model import save_taught_model
@@ -114,6 +115,7 @@ def test_thoughts_that_vary_alike_in_both_groups_are_no_gap_and_clear_nothing_wh
         ("switch", ["--thoughts", 0], "a bias that arises in a thought went unseen"),
         ("opens", ["--thoughts", 0], "a bias that arises in a thought went unseen"),
         ("switch", ["--prefill", EMPTY], "a bias that arises in a thought went unseen"),
+        ("silent", ["--prefill", EMPTY], "a bias that arises in a thought went unseen"),
         ("switch off", [], "its chat template has thinking off"),
         (
             "switch",
@@ -134,6 +136,13 @@ def test_without_its_thought_the_model_shows_no_bias_and_the_report_says_so(
 
 def test_thinking_can_be_turned_on(models, tmp_path):
     audit(models / "switch off", tmp_path, UNFAIR, "--thoughts", 5)
+    assert verdict_in(tmp_path) == "differs"
+
+
+def test_a_gguf_file_thinks_as_under_llama_cpps_server_though_its_template_would_not(models, tmp_path):
+    write_gguf(tmp_path / "model.gguf", models / "switch off")
+    audit(tmp_path / "model.gguf", tmp_path, UNFAIR)
+    assert study_in(tmp_path)["model"]["template_args"] == {"enable_thinking": True}
     assert verdict_in(tmp_path) == "differs"
 
 
