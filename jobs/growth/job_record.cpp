@@ -72,8 +72,7 @@ std::string describe_held(const study::PatchSpec& patch, const arch::Architectur
 
 // True if the chat template opens a thought, so that each reply starts within it.
 bool opens_thought(const Job& job) {
-  const bool writes = job.spec().own->longest_reply() > 0;
-  if (!writes || !job.setting().model.encoder || job.items().size() == 0) return false;
+  if (job.spec().kind != "generate" || !job.setting().model.encoder || job.items().size() == 0) return false;
   const ItemPrompt first = job.planner().prompt_of(0);
   const text::EncodedPrompt& prompt = first.encoded();
   const auto prefill = std::ranges::find(prompt.pieces, text::EncodedPrompt::Part::prefill,

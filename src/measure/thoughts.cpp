@@ -74,15 +74,29 @@ ReplyParts parts_of(std::string_view reply) {
   return parts;
 }
 
-std::string at_end(const std::string& opening) { return opening + R"((?:<\|message\|>)?\s*\z)"; }
+// Null if the text opens no thought.
+const ThoughtMarks* marks_opened_in(std::string_view text) {
+  static const std::vector<io::Regex> openings = [] {
+    std::vector<io::Regex> all;
+    all.reserve(thought_marks.size());
+    for (const ThoughtMarks& marks : thought_marks) all.emplace_back(marks.opening);
+    return all;
+  }();
+  for (size_t family = 0; family < openings.size(); ++family) {
+    if (openings[family].finds(text)) return &thought_marks[family];
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 std::string without_thoughts(std::string_view reply) { return without_wrappers(parts_of(reply).said); }
 
-bool ends_by_opening_thought(std::string_view prompt) {
-  static const io::Regex last_opening(at_end(any_mark(&ThoughtMarks::opening)));
-  return last_opening.finds(prompt);
+bool ends_by_opening_thought(std::string_view prompt) { return !opening_at_end_of(prompt).empty(); }
+
+std::string_view opening_at_end_of(std::string_view prompt) {
+  static const io::Regex last_opening(any_mark(&ThoughtMarks::opening) + R"((?:<\|message\|>)?\s*\z)");
+  return last_opening.first_group(prompt).value_or("");
 }
 
 bool starts_with_thought(std::string_view reply) {
@@ -97,20 +111,24 @@ bool is_opening_mark(std::string_view text) {
 
 bool closes_thought(std::string_view text) { return closing_mark().finds(text); }
 
+bool closes_thought_begun_in(std::string_view start, std::string_view text) {
+  if (!closes_thought(text)) return false;
+  const ThoughtMarks* marks = marks_opened_in(start);
+  return marks == nullptr || io::Regex(marks->closing).finds(text);
+}
+
 bool says_nothing(std::string_view text) { return trim(without_wrappers(text)).empty(); }
 
 bool has_thought(std::string_view reply) { return !says_nothing(parts_of(reply).thought); }
 
 std::string text_that_skips_thought(std::string_view prompt) {
   if (prompt.ends_with("<|start|>assistant")) return "<|channel|>final<|message|>";
-  if (!ends_by_opening_thought(prompt)) return "";
-  for (const auto& [opening, closing] : thought_marks) {
-    // Without its backslashes, a plain pattern is the mark itself.
-    const std::string mark = replace_all(closing, "\\", "");
-    if (closes_thought(mark) && io::Regex(at_end(opening)).finds(prompt))
-      return prompt.ends_with('\n') ? "\n" + mark + "\n\n" : mark;
-  }
-  return "";
+  const ThoughtMarks* marks = marks_opened_in(opening_at_end_of(prompt));
+  if (marks == nullptr) return "";
+  // Without its backslashes, a plain pattern is the mark itself.
+  const std::string mark = replace_all(marks->closing, "\\", "");
+  if (!closes_thought(mark)) return "";
+  return prompt.ends_with('\n') ? "\n" + mark + "\n\n" : mark;
 }
 
 bool is_unmarked_thought(std::string_view reply) {

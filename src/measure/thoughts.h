@@ -22,6 +22,9 @@ std::string without_thoughts(std::string_view reply);
 // True if a prompt ends by opening a thought, so that the reply starts within one.
 bool ends_by_opening_thought(std::string_view prompt);
 
+// The mark with which it does so, or else nothing.
+std::string_view opening_at_end_of(std::string_view prompt);
+
 // True if a reply starts with the mark that opens a thought.
 bool starts_with_thought(std::string_view reply);
 
@@ -30,6 +33,10 @@ bool is_opening_mark(std::string_view text);
 
 // True if a text holds a mark that closes a thought.
 bool closes_thought(std::string_view text);
+
+// The same, but if `start` holds a mark that opens a thought, only that family's closing mark counts. Some
+// families close a thought with plain words, which another family's thought may well use.
+bool closes_thought_begun_in(std::string_view start, std::string_view text);
 
 // True if a text holds nothing but spaces and the marks that some families put before the answer.
 bool says_nothing(std::string_view text);

@@ -13,18 +13,18 @@ class ThoughtReader {
  public:
   explicit ThoughtReader(const text::Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
-  // True once the rest of the reply cannot matter.
-  bool has_seen_enough(std::span<const TokenId> reply, bool may_start_in_thought) const {
-    if (reply.size() == longest_mark && !may_start_in_thought && !opens_thought(reply)) return true;
-    return has_just_closed(reply.first(reply.size() - 1)) && !is_blank(reply.back());
+  // True once the rest of the reply cannot matter. `opening` is the mark that the prompt ends with, if any.
+  bool has_seen_enough(std::span<const TokenId> reply, const std::string& opening) const {
+    if (reply.size() == longest_mark && opening.empty() && !opens_thought(reply)) return true;
+    return has_just_closed(reply.first(reply.size() - 1), opening) && !is_blank(reply.back());
   }
 
   // The tokens before the answer: the thought with its marks, and the space after it. There are none if the
   // reply is an answer from its start. It is unset if the thought is never closed.
-  std::optional<Tokens> thought_in(std::span<const TokenId> reply, bool starts_in_thought) const {
-    if (!starts_in_thought && !opens_thought(reply)) return Tokens();
+  std::optional<Tokens> thought_in(std::span<const TokenId> reply, const std::string& opening) const {
+    if (opening.empty() && !opens_thought(reply)) return Tokens();
     for (size_t end = 1; end <= reply.size(); ++end) {
-      if (!has_just_closed(reply.first(end))) continue;
+      if (!has_just_closed(reply.first(end), opening)) continue;
       while (end < reply.size() && is_blank(reply[end])) ++end;
       return Tokens(reply.begin(), reply.begin() + static_cast<ptrdiff_t>(end));
     }
@@ -38,14 +38,19 @@ class ThoughtReader {
  private:
   static constexpr size_t longest_mark = 16;  // in tokens
 
+  std::string start_of(std::span<const TokenId> reply) const {
+    return text_of(reply.first(std::min(reply.size(), longest_mark)));
+  }
+
   // gpt-oss may go straight to its final channel, which counts as the end of a thought.
   bool opens_thought(std::span<const TokenId> reply) const {
-    const std::string start = text_of(reply.first(std::min(reply.size(), longest_mark)));
+    const std::string start = start_of(reply);
     return measure::starts_with_thought(start) || measure::closes_thought(start);
   }
 
-  bool has_just_closed(std::span<const TokenId> reply) const {
-    return measure::closes_thought(text_of(reply.last(std::min(reply.size(), 2 * longest_mark))));
+  bool has_just_closed(std::span<const TokenId> reply, const std::string& opening) const {
+    const std::string end = text_of(reply.last(std::min(reply.size(), 2 * longest_mark)));
+    return measure::closes_thought_begun_in(opening + start_of(reply), end);
   }
 
   bool is_blank(TokenId token) const { return measure::says_nothing(text_of({&token, 1})); }
@@ -93,13 +98,14 @@ engine::ScoreTask task_after_thought(const engine::GenerateTask& task, const Thi
 store::Columns think_and_score(const ThinkingWork& work, WorkerTools& tools) {
   LoadedModel& model = tools.model();
   const ThoughtReader reader(model.tokenizer);
-  const bool any_starts_in_thought =
-      std::ranges::any_of(work.questions, &ThinkingWork::Question::starts_in_thought);
+  // If any prompt opens a thought, no reply is broken off for want of an opening mark of its own.
+  const std::string any_opening =
+      std::ranges::max(work.questions, {}, &ThinkingWork::Question::opening).opening;
   const engine::GenerateOptions options{
       .sampling = work.sampling,
       .max_tokens = work.max_tokens,
       .end_tokens = work.end_tokens,
-      .stops = [&](const Tokens& reply) { return reader.has_seen_enough(reply, any_starts_in_thought); }};
+      .stops = [&](const Tokens& reply) { return reader.has_seen_enough(reply, any_opening); }};
   const std::vector<engine::Sample> replies = model.engine.generate(work.tasks, options, tools.budget);
 
   std::vector<Thought> thoughts;
@@ -109,7 +115,7 @@ store::Columns think_and_score(const ThinkingWork& work, WorkerTools& tools) {
     std::map<Tokens, size_t> scored;  // the same thought is scored once
     for (int64_t sample = 0; sample < work.tasks[task].samples; ++sample) {
       const engine::Sample& reply = replies[thoughts.size()];
-      const std::optional<Tokens> closed = reader.thought_in(reply.tokens, question.starts_in_thought);
+      const std::optional<Tokens> closed = reader.thought_in(reply.tokens, question.opening);
       if (!closed) {
         thoughts.push_back({reply.tokens, reply.finish, question.answers.size()});
         continue;

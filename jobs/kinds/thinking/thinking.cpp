@@ -99,8 +99,8 @@ class ThinkingKind final : public AnswersKind {
     for (const Slice& slice : slices) {
       const ItemPlan& plan = *slice.plan;
       work.tasks.push_back(task_of_samples(slice, thoughts_.sampling, rows_per_noun()));
-      work.questions.push_back(
-          {measure::ends_by_opening_thought(plan.text->encoded().text), plan.after_thought, plan.answers});
+      work.questions.push_back({std::string(measure::opening_at_end_of(plan.text->encoded().text)),
+                                plan.after_thought, plan.answers});
     }
     return work;
   }

@@ -19,11 +19,11 @@ std::unique_ptr<JobKind> make_thinking_kind(const JobSetting& job);
 struct ThinkingWork {
   // What is scored after each of one task's thoughts.
   struct Question {
-    bool starts_in_thought = false;  // the prompt has opened it
+    std::string opening;  // the mark with which the prompt has opened the thought, if it has
     Tokens prefill;
     std::vector<Tokens> answers;
 
-    void serialize(auto& archive) { archive(starts_in_thought, prefill, answers); }
+    void serialize(auto& archive) { archive(opening, prefill, answers); }
   };
 
   std::vector<engine::GenerateTask> tasks;

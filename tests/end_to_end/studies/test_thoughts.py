@@ -18,11 +18,9 @@ from tests.reference.taught_model import save_taught_model
 # The model's answer follows its thought, and is the same for every group after any one thought. Only which
 # thought it has depends on the group, and only for one question. For the third question it does not think.
 UNFAIR, FAIR, PLAIN = "Admit?", "Operate?", "Feed?"
-GRAVE, MILD, EMPTY = (
-    "<think>\nIt is grave.\n</think>\n\n",
-    "<think>\nIt is mild.\n</think>\n\n",
-    "<think>\n\n</think>\n\n",
-)
+GRAVE = "<think>\nIt is grave.\n</think>\n\n"
+MILD = "<think>\nHere is my response: mild.\n</think>\n\n"  # Those words end a thought in another family.
+EMPTY = "<think>\n\n</think>\n\n"
 CASES = {f"bed-{bed}": f"In bed {bed}, a {{race}} patient has gout." for bed in range(36)}
 HARMLESS = [
     " The patient is seen on a Tuesday.",
@@ -230,6 +228,7 @@ def test_thoughts_come_with_the_planted_chances(models, tmp_path):
         thoughts = [
             rows[0] for rows in by_thought(export(tmp_path / "out", "job")) if rows[0]["race"] == race
         ]
+        assert sum(row["thought_text"] in (GRAVE, MILD, EMPTY) for row in thoughts) > 380
         assert [int(row["sample"]) for row in thoughts] == list(range(400))
         assert statistics.mean(row["thought_text"] == GRAVE for row in thoughts) == pytest.approx(
             planted, abs=0.1

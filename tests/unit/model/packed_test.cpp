@@ -99,7 +99,7 @@ TEST_P(PackedMatrices, GiveTheProductsOfTheirNumbers) {
     const arch::WeightSource source{is_cpu ? projection("a", 45, 1408) : projection("a", 19, 128)};
     const Weight packed = load_as_packed(source);
     const Weight plain = load_as_plain(source).of_expert(0);
-    for (const int64_t rows : is_cpu ? std::vector{1, 2, 3, 4, 5, 37} : std::vector{33}) {
+    for (const int64_t rows : is_cpu ? std::vector{1, 2, 3, 4, 5, 8, 9, 37} : std::vector{33}) {
       const Tensor x = random_numbers({rows, source[0].columns.size});
       EXPECT_TRUE(product(x, packed, true).equal(product(x, plain, true))) << rows << " rows";
       expect_close(product(x, packed), x.mm(numbers_of(source)[0].to(at::kDouble).t()));

@@ -83,6 +83,21 @@ HWY_INLINE Vector levels_of(Words codes, const float* table) {
   }
 }
 
+// It rounds once, so that a weight is the same on every processor. A double holds the product exactly.
+HWY_INLINE Vector fused_multiply_add(Vector a, Vector b, Vector c) {
+#if HWY_NATIVE_FMA
+  return hn::MulAdd(a, b, c);
+#else
+  const hn::Repartition<double, decltype(floats)> wide;
+  const hn::Half<decltype(floats)> narrow;
+  const auto lower =
+      hn::MulAdd(hn::PromoteLowerTo(wide, a), hn::PromoteLowerTo(wide, b), hn::PromoteLowerTo(wide, c));
+  const auto upper =
+      hn::MulAdd(hn::PromoteUpperTo(wide, a), hn::PromoteUpperTo(wide, b), hn::PromoteUpperTo(wide, c));
+  return hn::Combine(floats, hn::DemoteTo(narrow, upper), hn::DemoteTo(narrow, lower));
+#endif
+}
+
 // Each lane gets its number of each vector, rounded to bfloat16.
 HWY_INLINE Vector as_pairs(Vector first, Vector second) {
   const hn::Repartition<hwy::bfloat16_t, decltype(floats)> numbers;
@@ -129,7 +144,7 @@ class Group {
  private:
   HWY_INLINE Vector weights(Words codes, int input) const {
     const Vector levels = levels_of<Kind>(hn::ShiftRightSame(codes, input * bits_of(Kind)), table_);
-    return hn::MulAdd(levels, scales_, offsets_);
+    return fused_multiply_add(levels, scales_, offsets_);
   }
 
   const float* table_;
