@@ -88,8 +88,9 @@ void Request::check() const {
     throw InputError("--smallest is a probability here, so 2 points are 0.02");
   if (!generates() && samples)
     throw InputError(
-        "a local model's answers are scored exactly, and only its thoughts are sampled; remove --samples, or "
-        "give --thoughts");
+        "a local model's answers are scored exactly, and nothing is sampled but its thoughts; remove "
+        "--samples, "
+        "or give --thoughts");
   if (endpoint && thoughts)
     throw InputError("--thoughts needs a model's weights; a chat API's model thinks as its server is set to");
   if (samples && thoughts > 0)

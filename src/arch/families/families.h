@@ -20,7 +20,7 @@ Architecture gemma4_unified_text(const io::Json& config);
 Architecture gpt2(const io::Json& config);
 Architecture gpt_oss(const io::Json& config);
 Architecture llama(const io::Json& config);
-Architecture ministral3(const io::Json& config);
+Architecture ministral3(const io::Json& given);
 Architecture mistral(const io::Json& config);
 Architecture mistral3(const io::Json& config);
 Architecture mixtral(const io::Json& config);

@@ -46,7 +46,10 @@ std::optional<std::string> find_mismatch(const arch::Architecture& whole, const 
 
   // On a GPU the prompt is longer than a tile of flash attention.
   const int length = options.gpu ? 160 : 32;
-  const arch::Architecture model = two_layers_of(whole, length);
+  arch::Architecture model = two_layers_of(whole, length);
+  // A rank by itself sums only its own squares for a norm across heads, so its queries and keys come out too
+  // long. Their softmax would then be so sharp that it magnifies every rounding.
+  if (model.query_key_norm == arch::QueryKeyNorm::across_heads) model.attention_scale /= group.size();
   const Trial trial(model, length, arch::shard_of(model, group.rank(), group.size()).vocabulary);
   const arch::RandomWeights weights(model);
   SingleRank own_part(group.rank(), group.size());
@@ -116,6 +119,7 @@ model::ModelOptions choose_backend(const arch::Architecture& model, model::Model
     mismatch = error.what();
   }
   trim_heap();
+  if (mismatch && group.rank() > 0) log_warning("the fast kernels failed their check here: {}", *mismatch);
   if (model::holds_on_any_rank(mismatch.has_value(), options.gpu, group)) {
     // The reference backend does not keep a row's bits, which bfloat16 needs.
     throw Halt(

@@ -178,6 +178,7 @@ std::string describe_types(const io::Gguf& file) {
   std::vector<std::pair<uint32_t, int64_t>> ranked(numbers.begin(), numbers.end());
   std::ranges::stable_sort(ranked, std::greater(), &std::pair<uint32_t, int64_t>::second);
   std::vector<std::string> names;
+  names.reserve(ranked.size());
   for (const auto& [type, count] : ranked)
     names.emplace_back(at_place(file.files[0].string(), [&] { return ggml_type(type).name; }));
   if (names.empty()) names = {"F32"};

@@ -5,6 +5,7 @@
 
 #include "jobs/estimate/memory_estimate.h"
 #include "jobs/kinds/kinds.h"
+#include "src/arch/random_weights.h"
 #include "src/base/strings.h"
 #include "src/io/json.h"
 #include "src/model/device.h"
@@ -18,8 +19,22 @@ using simulated::device;
 
 class NoWeights final : public arch::WeightStore {
  public:
+  explicit NoWeights(const arch::Architecture& model) : random_(model) {}
+
   arch::StoredType check(const arch::StoredBlock&) const override { return arch::StoredType::bfloat16; }
   void read(const arch::StoredBlock&, char*) const override {}
+
+  std::optional<arch::Quantization> quantization_of(const arch::StoredBlock& block) const override {
+    return random_.quantization_of(block);
+  }
+
+  // It has no rows, which spares the work of packing them.
+  arch::QuantizedRows read_codes(const arch::StoredBlock& block, arch::Range) const override {
+    return {quantization_of(block).value().format, 0, block.all_inputs(), 1};
+  }
+
+ private:
+  arch::RandomWeights random_;
 };
 
 // A sum is a launch like any other.
@@ -108,9 +123,9 @@ ExitStatus count(const study::StudyOptions& options, int tp, bool runs_all) {
       loaded = &job.setting().runner;
       model.reset();
       found["loading"] = costs_of([&] {
-        model.emplace(
-            engine::Engine(loaded->architecture, NoWeights(), model::ModelOptions{loaded->dtype, 0}, rank),
-            text::Tokenizer::load(loaded->location.files));
+        model.emplace(engine::Engine(loaded->architecture, NoWeights(loaded->architecture),
+                                     model::ModelOptions{loaded->dtype, 0}, rank),
+                      text::Tokenizer::load(loaded->location.files));
       });
     }
     const std::vector<Span> units = runs_all ? all_units(job) : largest_unit(entry, budget);

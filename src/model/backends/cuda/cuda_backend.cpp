@@ -238,13 +238,14 @@ class CudaBackend final : public ReferenceBackend {
     return matrix.format ? matrix.in_plain_order(unpacked<Operand>(*this, matrix)) : matrix.values;
   }
 
-  void multiply(const Tensor& x, const Tensor& matrix, Tensor into) const {
+  void multiply(const Tensor& x, const Tensor& matrix, const Tensor& into) const {
     if constexpr (is_bfloat16) {
       const ProductShape shape{matrix.size(0), matrix.size(1), into.scalar_type() == at::kFloat};
       PinnedProduct::of(shape, device()).multiply(x, matrix, into);
     } else {
       // Float32 is not rounded again between the layers, so the order of a sum stays in its last digits.
-      at::mm_out(into, x, matrix.t());
+      Tensor same_memory = into;
+      at::mm_out(same_memory, x, matrix.t());
     }
   }
 
